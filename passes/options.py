@@ -1,0 +1,46 @@
+"""What a caller can choose about a compilation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The settings of `passes.offload`. Each stands for the `opt-py` flag named beside it."""
+
+    managed_memory: bool = False
+    """`-polly-acc-codegen-managed-memory`: kernels take host pointers, and nothing is copied."""
+
+    min_compute: int | None = None
+    """`-polly-acc-mincompute`: offload from this many operations. `None` leaves it to us."""
+
+    process_unprofitable: bool = False
+    """`-polly-process-unprofitable`: also generate kernels for nests too small ever to pay."""
+
+    emulate: bool = False
+    """`-polly-acc-emulate`: embed each kernel's CPU twin, for `POLLY_DEVICE=emulator`."""
+
+    cuda_version: str | None = None
+    """`-polly-acc-cuda-version`: the one target, such as `"sm_80"`. `None` is portable."""
+
+    libdevice: str | None = None
+    """`-polly-acc-libdevice`: the path of NVIDIA's math library. `None` searches for it."""
+
+    fastmath: bool = False
+    """`-polly-acc-fastmath`: floating-point operations may be reordered and fused."""
+
+    ignore_aliasing: bool = False
+    """`-polly-ignore-aliasing`: take the caller's word that different pointers do not overlap."""
+
+    use_shared: bool = True
+    """`-polly-acc-use-shared`: stage reused data in shared memory."""
+
+    use_private: bool = True
+    """`-polly-acc-use-private`: keep reused cells in registers."""
+
+    invariant_load_hoisting: bool = True
+    """`-polly-invariant-load-hoisting`: read bounds and base pointers once, before the region."""
+
+    verify: bool = False
+    """`-polly-codegen-verify`: run the compiler's checks on its own work."""

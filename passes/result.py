@@ -1,0 +1,58 @@
+"""What a compilation gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in the program's source, from its debug information."""
+
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remark:
+    """What became of one loop nest."""
+
+    offloaded: bool
+    name: str
+    """`Offloaded`, or the name of the reason why not, such as `UnknownCall`."""
+    message: str
+    function: str
+    location: Location | None
+    """Where the loop starts, or the instruction that kept it on the CPU."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel:
+    """One generated GPU kernel."""
+
+    name: str
+    function: str
+    """The host function that launches it."""
+    variants: Mapping[str, str]
+    """The PTX for each target, such as `"sm_80"`, from the oldest to the newest."""
+
+    @property
+    def ptx(self) -> str:
+        """The PTX of the most portable variant."""
+        return next(iter(self.variants.values()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A module with its loops offloaded."""
+
+    ir: str
+    kernels: tuple[Kernel, ...]
+    remarks: tuple[Remark, ...]
+    _stages: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The text of the stages that the dump flags asked for."""
