@@ -1,0 +1,56 @@
+"""The parts of the build that pyproject.toml cannot state: the packages and the C runtime."""
+
+import runpy
+from pathlib import Path
+from typing import ClassVar
+
+from setuptools import Command, Distribution, find_namespace_packages, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build import build
+
+ROOT = Path(__file__).resolve().parent
+
+
+class BuildRuntime(Command):
+    """Compiles libGPURuntime: into the wheel, or in place for an editable install."""
+
+    editable_mode = False
+
+    def initialize_options(self) -> None:
+        self.build_lib = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("build", ("build_lib", "build_lib"))
+
+    def run(self) -> None:
+        top = ROOT if self.editable_mode else Path(self.build_lib)
+        runpy.run_path(str(ROOT / "tools/dev/native.py"))["build"](top / "gpujit/lib")
+
+
+class Build(build):
+    sub_commands: ClassVar = [*build.sub_commands, ("build_runtime", None)]
+
+
+class NativeDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return True
+
+
+class AnyPythonWheel(bdist_wheel):
+    """The runtime does not use Python's C API, so one wheel serves every Python version."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+setup(
+    # tools/ is installed as opt_py. Its subpackages are for work in a checkout, and stay there.
+    packages=[
+        *find_namespace_packages(include=["passes", "passes.*"], exclude=["*.__pycache__"]),
+        "gpujit",
+        "opt_py",
+    ],
+    package_dir={"passes": "passes", "gpujit": "gpujit", "opt_py": "tools"},
+    distclass=NativeDistribution,
+    cmdclass={"build": Build, "build_runtime": BuildRuntime, "bdist_wheel": AnyPythonWheel},
+)

@@ -1,0 +1,1 @@
+"""The commands. Installed as `opt_py`, so its modules import each other relatively."""

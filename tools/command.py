@@ -1,0 +1,71 @@
+"""What the commands have in common: signals, `--help`, `--version` and exit statuses."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import files
+from .arguments import Parser
+from .diagnostics import CommandError, report
+from .flags import Sections, Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    name: str
+    operands: str
+    summary: str
+    flags: Sections
+    action: Callable[[Settings, list[str]], None]
+    flags_end_at_operand: bool = False
+
+    def main(self) -> int:
+        """Runs the command on the process's arguments, and gives its exit status."""
+        _restore_signals()
+        try:
+            self._run(sys.argv[1:])
+        except CommandError as error:
+            report(error.place or self.name, "error", str(error))
+            return 1
+        except Exception as error:
+            if os.environ.get("POLLY_DEBUG"):
+                raise
+            report(self.name, "error", f"internal error: {type(error).__name__}: {error}")
+            report(self.name, "note", "set POLLY_DEBUG=1 for the traceback")
+            return 1
+        return 0
+
+    def _run(self, words: list[str]) -> None:
+        parser = Parser(self.flags)
+        settings, operands = parser.parse(words, stop_at_operand=self.flags_end_at_operand)
+        if settings.help:
+            usage = f"usage: {self.name} [flags] {self.operands}"
+            files.write("-", f"{usage}\n\n{self.summary}\n{parser.describe()}\n")
+        elif settings.version:
+            files.write("-", _versions(self.name))
+        else:
+            self.action(settings, operands)
+
+
+def _restore_signals() -> None:
+    """Ctrl-C and a closed pipe end the process quietly, even in the middle of native code."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _versions(name: str) -> str:
+    from importlib import metadata
+
+    def version(distribution: str) -> str:
+        try:
+            return metadata.version(distribution)
+        except metadata.PackageNotFoundError:
+            return "(not installed)"
+
+    libraries = ", ".join(f"{library} {version(library)}" for library in ("llvmlite", "islpy"))
+    return f"{name} {version('opt-py')}\n{libraries}\n"

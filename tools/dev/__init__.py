@@ -1,0 +1,1 @@
+"""Tools for work in a checkout: `python -m tools.dev --help`."""

@@ -1,0 +1,89 @@
+"""Tests and benchmarks on a machine that has a GPU but no clang, and the preparation for it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpujit._machine import has_gpu
+
+_ROOT = Path(__file__).resolve().parents[2]
+_SANITIZERS = ("memcheck", "racecheck")
+STEPS = ("tests", *_SANITIZERS, "benchmark")
+DEFAULT_STEPS = ("tests", "benchmark")
+
+# The runtime's own tests make bad launches on purpose, so they are not run under a sanitizer.
+_SANITIZED_TESTS = ("test/execution",)
+_BENCHMARK = (sys.executable, "-m", "tools.benchmark")
+
+
+@dataclass(frozen=True)
+class Selection:
+    steps: Sequence[str]
+    tests: Sequence[str]
+    keywords: str
+    programs: Sequence[str]
+
+    def pytest(self, *flags: str, default_tests: Sequence[str] = ()) -> list[str]:
+        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", "gpu"]
+        return [*command, "-k", self.keywords, *flags, *(self.tests or default_tests)]
+
+
+def prepare(selection: Selection) -> int:
+    """Caches the IR of the GPU tests, by rehearsing them on the emulator, and of the benchmark."""
+    outcomes = {}
+    if set(selection.steps) - {"benchmark"}:
+        outcomes["tests"] = _step(selection.pytest("--rehearse"))
+    if "benchmark" in selection.steps:
+        outcomes["benchmark"] = _step([*_BENCHMARK, "--prepare", *selection.programs])
+    return _summarise(outcomes)
+
+
+def run(selection: Selection, json_file: str | None) -> int:
+    os.environ.setdefault("POLLY_MANAGED_BACKING", "pinned")
+    if not has_gpu():
+        sys.exit("error: there is no usable GPU; 'python -m gpujit' says why")
+    outcomes = {}
+    if "tests" in selection.steps:
+        outcomes["tests"] = _step(selection.pytest())
+    sanitizers = [tool for tool in _SANITIZERS if tool in selection.steps]
+    with ThreadPoolExecutor() as pool:
+        clean = pool.map(lambda tool: _sanitize(tool, selection), sanitizers)
+        outcomes |= zip(sanitizers, clean, strict=True)
+    if "benchmark" in selection.steps:
+        report = ["--json", str(Path(json_file).resolve())] if json_file else []
+        outcomes["benchmark"] = _step([*_BENCHMARK, *report, *selection.programs])
+    return _summarise(outcomes)
+
+
+def _step(command: Sequence[str]) -> bool:
+    return subprocess.run(command, cwd=_ROOT, check=False).returncode == 0
+
+
+def _sanitize(tool: str, selection: Selection) -> bool:
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    sanitizer = shutil.which("compute-sanitizer") or shutil.which(toolkit / "compute-sanitizer")
+    if sanitizer is None:
+        print(f"error: {tool} needs compute-sanitizer on PATH", file=sys.stderr)
+        return False
+    command = [sanitizer, "--tool", tool, "--error-exitcode", "1", "--print-limit", "10"]
+    if tool == "memcheck":
+        # The runtime asks the driver about pointers that it may not know, and expects refusals.
+        command += ["--report-api-errors", "no"]
+    command += selection.pytest("--numprocesses=0", default_tests=_SANITIZED_TESTS)
+    done = subprocess.run(
+        command, cwd=_ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
+    )
+    print(f"{tool}:\n{done.stdout.decode(errors='replace')}", flush=True)
+    return done.returncode == 0
+
+
+def _summarise(outcomes: Mapping[str, bool]) -> int:
+    print(", ".join(f"{step}: {'ok' if ok else 'FAILED'}" for step, ok in outcomes.items()))
+    return 0 if all(outcomes.values()) else 1

@@ -1,0 +1,61 @@
+"""Remarks in LLVM's two formats: lines for a terminal, and YAML records."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from .diagnostics import printable
+
+if TYPE_CHECKING:
+    from passes import Remark
+
+PASS_NAME = "polly"
+# Polly's passes report under these names, so command lines written for it ask for them.
+_POLLY_PASSES = ("polly-detect", "polly-scops", "polly-codegen", "polly-codegen-ppcg")
+
+_PLAIN_SCALAR = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
+_YAML_KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off", "y", "n"})
+
+
+def selected(pattern: re.Pattern[str] | None) -> bool:
+    """Whether the value of `-pass-remarks` or `-pass-remarks-missed` asks for our remarks."""
+    return pattern is not None and any(map(pattern.search, (PASS_NAME, *_POLLY_PASSES)))
+
+
+def as_line(remark: Remark) -> str:
+    """The line that `opt` would print. Without debug information it names the function."""
+    if remark.location:
+        return printable(f"remark: {remark.location}: {remark.message}")
+    return printable(f"remark: <unknown>:0:0: {remark.message} (in function '{remark.function}')")
+
+
+def as_yaml(remarks: Iterable[Remark]) -> str:
+    lines = []
+    for remark in remarks:
+        lines += [
+            "--- !Passed" if remark.offloaded else "--- !Missed",
+            f"Pass:            {PASS_NAME}",
+            f"Name:            {_scalar(remark.name)}",
+        ]
+        if place := remark.location:
+            fields = f"File: {_scalar(place.file)}, Line: {place.line}, Column: {place.column}"
+            lines.append(f"DebugLoc:        {{ {fields} }}")
+        lines += [
+            f"Function:        {_scalar(remark.function)}",
+            "Args:",
+            f"  - String:          {_scalar(remark.message)}",
+            "...",
+        ]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _scalar(text: str) -> str:
+    if _PLAIN_SCALAR.fullmatch(text) and text.lower() not in _YAML_KEYWORDS:
+        return text
+    if text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    # A lone surrogate stands for a byte that is not UTF-8, which YAML cannot hold.
+    text = re.sub("[\ud800-\udfff]", "\ufffd", text)
+    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
