@@ -1,0 +1,71 @@
+"""Fixtures and hooks for every test. test/support/__init__.py shows how to write one."""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from gpujit import _machine, _runtime  # noqa: E402
+from support import lit_items, ptx  # noqa: E402
+from tools.dev import native  # noqa: E402
+
+LIT_FOLDER = Path(__file__).resolve().parent / "lit"
+has_gpu = functools.cache(_machine.has_gpu)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rehearse",
+        action="store_true",
+        help="run the GPU tests on the emulator, which caches the IR that they need",
+    )
+
+
+def pytest_configure(config):
+    for variable in ("POLLY_DEVICE", "POLLY_STATS"):
+        os.environ.pop(variable, None)
+    if has_gpu():
+        os.environ.setdefault("POLLY_MANAGED_BACKING", "pinned")
+    if not hasattr(config, "workerinput"):
+        native.build_if_stale()
+    ptx.assemble_every_compilation()
+
+
+def pytest_report_header():
+    assembler = ptx.ptxas() or "not found, so PTX is not assembled"
+    return f"GPU: {'yes' if has_gpu() else 'no'}; ptxas: {assembler}"
+
+
+def pytest_collect_file(file_path, parent):
+    if file_path.is_relative_to(LIT_FOLDER) and lit_items.is_test(file_path):
+        return lit_items.LitFile.from_parent(parent, path=file_path)
+    return None
+
+
+def pytest_runtest_setup(item):
+    marker = item.get_closest_marker("gpu")
+    if marker is None:
+        return
+    if item.config.getoption("rehearse"):
+        if not marker.kwargs.get("can_rehearse"):
+            pytest.skip("needs a real GPU")
+    elif not has_gpu():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(params=["emulator", pytest.param("cuda", marks=pytest.mark.gpu(can_rehearse=True))])
+def device(request, monkeypatch):
+    """The name of each device in turn, selected in this process and for its children."""
+    name = "emulator" if request.config.getoption("rehearse") else request.param
+    monkeypatch.setenv("POLLY_DEVICE", name)
+    _runtime.select_device(name)
+    return name
+
+
+@pytest.fixture(params=[False, True], ids=["copy", "managed"])
+def managed(request):
+    """Copy mode, then managed mode."""
+    return request.param
