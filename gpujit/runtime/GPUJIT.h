@@ -10,6 +10,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 /* ---- Polly's entry points ------------------------------------------------------------------
  *
@@ -181,6 +182,7 @@ void polly_skipRegion(PollyRegion *region, uint32_t reason);
 /* Reports why the thread's last region failed after its commit point, and ends the process. */
 void polly_reportFailure(void);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,155 @@
+/* Driver calls for the device, its contexts, waiting and events. */
+#include <stdlib.h>
+
+#include "calls.h"
+#include "stream.h"
+
+enum { MAX_CONTEXT_DEPTH = 16 };
+
+/* One for each kind of device that the options can describe: when they change, the runtime sees
+ * another context, and asks again what its device can do. */
+static struct CUctx_st {
+  char unused;
+} contexts[MAX_ARCHITECTURE + 1][2];
+
+static _Thread_local CUcontext context_stack[MAX_CONTEXT_DEPTH];
+static _Thread_local int context_depth;
+
+bool gpuemu_hasContext(void) { return context_depth > 0; }
+
+unsigned gpuemu_sharedLimit(void) {
+  unsigned architecture = gpuemu_options.architecture;
+  unsigned kibibytes = architecture < 70                          ? 48
+                       : architecture < 75                        ? 96
+                       : architecture < 80                        ? 64
+                       : architecture == 80 || architecture == 87 ? 163
+                       : architecture < 90 || architecture >= 120 ? 99
+                                                                  : MAX_SHARED_BYTES / 1024;
+  return kibibytes * 1024;
+}
+
+CUresult gpuemu_cuInit(unsigned flags) {
+  return flags ? gpuemu_error(CUDA_ERROR_INVALID_VALUE, "cuInit takes no flags") : CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuGetErrorName(CUresult code, const char **name) {
+#define NAMED(error)                                                                              \
+  case error:                                                                                     \
+    *name = #error;                                                                               \
+    return CUDA_SUCCESS
+  switch (code) {
+    NAMED(CUDA_ERROR_INVALID_VALUE);
+    NAMED(CUDA_ERROR_OUT_OF_MEMORY);
+    NAMED(CUDA_ERROR_INVALID_DEVICE);
+    NAMED(CUDA_ERROR_INVALID_CONTEXT);
+    NAMED(CUDA_ERROR_NO_BINARY_FOR_GPU);
+    NAMED(CUDA_ERROR_NOT_READY);
+    NAMED(CUDA_ERROR_ILLEGAL_ADDRESS);
+    NAMED(CUDA_ERROR_LAUNCH_FAILED);
+    NAMED(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+    NAMED(CUDA_ERROR_UNKNOWN);
+  }
+#undef NAMED
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult checkDevice(CUdevice device) {
+  return device == 0 ? CUDA_SUCCESS
+                     : gpuemu_refuse(CUDA_ERROR_INVALID_DEVICE, "the emulator has one device");
+}
+
+CUresult gpuemu_cuDeviceGet(CUdevice *device, int ordinal) {
+  *device = ordinal;
+  return checkDevice(ordinal);
+}
+
+CUresult gpuemu_cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
+  int architecture = (int)gpuemu_options.architecture;
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+    *value = architecture / 10;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+    *value = architecture % 10;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    *value = MULTIPROCESSORS;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    *value = (int)gpuemu_sharedLimit();
+  else if (attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)
+    *value = gpuemu_options.pageable;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)
+    *value = architecture >= 60;
+  else
+    return gpuemu_error(CUDA_ERROR_INVALID_VALUE, "unknown device attribute %d", attribute);
+  return checkDevice(device);
+}
+
+CUresult gpuemu_cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+  *bytes = gpuemu_options.memory_bytes;
+  return checkDevice(device);
+}
+
+CUresult gpuemu_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  *context = &contexts[gpuemu_options.architecture][gpuemu_options.pageable];
+  return checkDevice(device);
+}
+
+CUresult gpuemu_cuCtxGetCurrent(CUcontext *context) {
+  *context = context_depth ? context_stack[context_depth - 1] : NULL;
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuCtxGetDevice(CUdevice *device) {
+  *device = 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuCtxGetId(CUcontext context, unsigned long long *id) {
+  *id = (uintptr_t)context;
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuCtxPushCurrent(CUcontext context) {
+  if (context_depth == MAX_CONTEXT_DEPTH)
+    return gpuemu_error(CUDA_ERROR_INVALID_CONTEXT, "contexts are pushed and never popped");
+  context_stack[context_depth++] = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuCtxPopCurrent(CUcontext *context) {
+  *context = context_stack[--context_depth];
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuCtxSynchronize(void) {
+  CUresult result = gpuemu_drain();
+  gpuemu_forgetFault();
+  return result;
+}
+
+CUresult gpuemu_cuStreamSynchronize(CUstream stream) {
+  (void)stream; /* the default stream is the only one */
+  return gpuemu_cuCtxSynchronize();
+}
+
+CUresult gpuemu_cuEventCreate(CUevent *event, unsigned flags) {
+  (void)flags;
+  *event = calloc(1, sizeof **event);
+  return *event ? CUDA_SUCCESS : gpuemu_refuse(CUDA_ERROR_OUT_OF_MEMORY, "no room for an event");
+}
+
+CUresult gpuemu_cuEventRecord(CUevent event, CUstream stream) {
+  (void)stream;
+  return gpuemu_queueEvent(event);
+}
+
+CUresult gpuemu_cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop) {
+  if (!start->complete || !stop->complete)
+    return gpuemu_refuse(CUDA_ERROR_NOT_READY, "the stream has not reached the event");
+  *milliseconds = (float)(int64_t)(stop->nanoseconds - start->nanoseconds) / 1e6f;
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuEventDestroy(CUevent event) {
+  gpuemu_drain();
+  free(event);
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,26 @@
+/* The default stream. Work runs only when something waits for it. */
+#ifndef GPUEMU_STREAM_H
+#define GPUEMU_STREAM_H
+
+#include "grid.h"
+
+struct CUevent_st {
+  bool complete;
+  uint64_t nanoseconds;
+};
+
+/* Copies the launch and the values of its arguments. */
+CUresult gpuemu_queueLaunch(const Launch *launch);
+CUresult gpuemu_queueCopy(CUdeviceptr to, CUdeviceptr from, size_t bytes);
+CUresult gpuemu_queueEvent(CUevent event);
+
+/* Runs all queued work, and answers the fault, if any, of the calling thread's kernels.
+ *
+ * A GPU's fault ruins its context for good. Here it drops the rest of that thread's work and is
+ * answered until gpuemu_forgetFault, so that one process can test many faults. */
+CUresult gpuemu_drain(void);
+void gpuemu_forgetFault(void);
+/* Drops the calling thread's queued work, as a fault would. */
+void gpuemu_discardWork(void);
+
+#endif

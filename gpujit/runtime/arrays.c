@@ -1,0 +1,112 @@
+#include "arrays.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "thread.h"
+
+/* Moves `cursor` past the allocation that holds it, if kernels reach that at the same address. */
+static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end) {
+  unsigned type = 0, is_managed = 0;
+  int ordinal = -1;
+  CUdeviceptr on_device = 0, start = 0;
+  size_t bytes = 0;
+  int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  void *values[] = {&type, &is_managed, &ordinal, &on_device, &start, &bytes};
+  if (!CALL(device, cuPointerGetAttributes, sizeof values / sizeof *values, attributes, values,
+            *cursor))
+    return false;
+  if (type == 0 && device->reads_pageable_memory) {
+    *cursor = end;
+    return true;
+  }
+  bool elsewhere = type == CU_MEMORYTYPE_DEVICE && !is_managed && ordinal != device->ordinal;
+  if (type == 0 || elsewhere || on_device != *cursor || *cursor - start >= bytes)
+    return false;
+  *cursor = start + bytes;
+  return true;
+}
+
+static bool isReachable(Device *device, const PollyArray *array) {
+  CUdeviceptr cursor = (uintptr_t)array->start, end = cursor + (uint64_t)array->bytes;
+  while (cursor < end)
+    if (!skipReachable(device, &cursor, end))
+      return false;
+  return true;
+}
+
+/* Has the system read a byte, since it answers with an error where a load would raise a signal. */
+static bool isLoadable(uintptr_t address) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0)
+    return false;
+  bool loadable = write(ends[1], (const void *)address, 1) == 1;
+  close(ends[0]);
+  close(ends[1]);
+  return loadable;
+}
+
+static bool isMapped(const PollyArray *array) {
+  FILE *maps = fopen("/proc/self/maps", "re");
+  if (!maps)
+    return false;
+  uintptr_t cursor = (uintptr_t)array->start, end = cursor + (uint64_t)array->bytes;
+  char *line = NULL;
+  size_t capacity = 0;
+  while (cursor < end && getline(&line, &capacity, maps) > 0) {
+    uintptr_t low, high, inode;
+    char access[5];
+    if (sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s %*s %*s %" SCNuPTR, &low, &high, access,
+               &inode) != 4 ||
+        low > cursor)
+      break;
+    if (high <= cursor)
+      continue;
+    if (access[0] != 'r' || (array->flags & POLLY_ARRAY_WRITE && access[1] != 'w'))
+      break;
+    /* A mapping may run on past the end of its file. */
+    if (inode && !isLoadable((high < end ? high : end) - 1))
+      break;
+    cursor = high;
+  }
+  free(line);
+  fclose(maps);
+  return cursor >= end;
+}
+
+/* Saves copying some arrays only to find no room for the rest. The driver is slow to say how much
+ * is free, so small regions just try. */
+static bool fitsOnDevice(Device *device, size_t bytes) {
+  size_t available = device->total_bytes, total;
+  if (bytes > available / 64 && !CALL(device, cuMemGetInfo, &available, &total))
+    return false;
+  return bytes <= available || gpurt_fail("the arrays do not fit in the device's free memory");
+}
+
+bool gpurt_checkArrays(Device *device, bool managed, const PollyArray *arrays, uint32_t count) {
+  size_t needed = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    const PollyArray *array = &arrays[i];
+    if (array->bytes <= 0)
+      continue;
+    if ((gpurt_isScratch(array) || !managed) &&
+        __builtin_add_overflow(needed, array->bytes, &needed))
+      needed = SIZE_MAX;
+    if (gpurt_isScratch(array))
+      continue;
+    if ((uint64_t)array->bytes > UINTPTR_MAX - (uintptr_t)array->start)
+      return gpurt_fail("array %u runs past the end of the address space", i);
+    if (managed && !isReachable(device, array))
+      return gpurt_fail("array %u is not reachable by the device: it is not wholly in managed, "
+                        "pinned or device memory", i);
+    if (!managed && array->flags & POLLY_ARRAY_UNCERTAIN && !isMapped(array))
+      return gpurt_fail("array %u is accessed under a condition, and is not wholly mapped for %s",
+                        i, array->flags & POLLY_ARRAY_WRITE ? "writing" : "reading");
+  }
+  return fitsOnDevice(device, needed);
+}

@@ -1,0 +1,249 @@
+#include "device.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "private.h"
+#include "process.h"
+#include "thread.h"
+
+#define FORKED "the process was forked after it had used the device"
+
+typedef enum { WANT_ANY, WANT_CUDA, WANT_EMULATOR, WANT_CPU } Wanted;
+
+/* What POLLY_DEVICE asks for, and what has been opened for it so far. */
+typedef struct {
+  Wanted wanted;
+  int ordinal; /* -1 for whichever device the thread already uses */
+  const Driver *driver;
+  CUcontext primary;
+  char absent[MESSAGE_BYTES]; /* why WANT_ANY found no GPU, which is not looked for again */
+} Selection;
+
+/* Under LOCK_DEVICES. */
+static Selection selection;
+static bool selected;
+static Device *devices;
+
+static bool parseSelection(Selection *choice, const char *name, char *why) {
+  *choice = (Selection){.wanted = WANT_CUDA, .ordinal = -1};
+  if (!name || !*name) {
+    choice->wanted = WANT_ANY;
+  } else if (strcmp(name, "cpu") == 0) {
+    choice->wanted = WANT_CPU;
+  } else if (strcmp(name, "emulator") == 0) {
+    choice->wanted = WANT_EMULATOR;
+  } else if (strcmp(name, "cuda") != 0) {
+    char *end = NULL;
+    bool numbered = strncmp(name, "cuda:", 5) == 0 && name[5] >= '0' && name[5] <= '9';
+    long ordinal = numbered ? strtol(name + 5, &end, 10) : 0;
+    if (!numbered || *end || ordinal > INT_MAX) {
+      snprintf(why, MESSAGE_BYTES,
+               "unknown device '%s': POLLY_DEVICE takes cuda, cuda:N, emulator or cpu", name);
+      return false;
+    }
+    choice->ordinal = (int)ordinal;
+  }
+  return true;
+}
+
+static bool openDriver(Selection *choice, char *why) {
+  if (choice->driver)
+    return true;
+  uint64_t start = gpurt_nanoseconds();
+  const Driver *driver = choice->wanted == WANT_EMULATOR ? gpuemu_driver() : gpurt_cudaDriver(why);
+  if (driver && TRY(driver, why, cuInit, 0)) {
+    choice->driver = driver;
+    gpurt_noteDriverInUse();
+  }
+  gpurt_countStartup(start);
+  return choice->driver != NULL;
+}
+
+static bool contextId(const Driver *driver, CUcontext context, unsigned long long *id, char *why) {
+  *id = 0;
+  return !driver->cuCtxGetId || TRY(driver, why, cuCtxGetId, context, id);
+}
+
+static bool queryProperties(Device *device, char *why) {
+  int major, minor;
+  const struct {
+    int attribute, *value;
+  } queries[] = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->multiprocessors},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->shared_limit},
+      {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, &device->reads_pageable_memory},
+      {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &device->launches_cooperatively},
+  };
+  for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
+    if (!TRY(device->driver, why, cuDeviceGetAttribute, queries[i].value, queries[i].attribute,
+             device->ordinal))
+      return false;
+  device->architecture = 10 * major + minor;
+  if (device->shared_limit < DEFAULT_SHARED_LIMIT)
+    device->shared_limit = DEFAULT_SHARED_LIMIT;
+  if (device->driver->emulated)
+    strcpy(device->name, "emulator");
+  else
+    snprintf(device->name, sizeof device->name, "cuda:%d", device->ordinal);
+  return TRY(device->driver, why, cuDeviceTotalMem, &device->total_bytes, device->ordinal);
+}
+
+static Device *recordFor(const Driver *driver, CUcontext context, CUdevice ordinal, char *why) {
+  unsigned long long id;
+  if (!contextId(driver, context, &id, why))
+    return NULL;
+  for (Device *device = devices; device; device = device->next)
+    if (device->driver == driver && device->context == context && device->context_id == id)
+      return device;
+
+  Device found = {
+      .driver = driver, .context = context, .context_id = id, .ordinal = ordinal, .next = devices};
+  if (!queryProperties(&found, why))
+    return NULL;
+  Device *device = malloc(sizeof *device);
+  if (!device) {
+    strcpy(why, OUT_OF_HOST_MEMORY);
+    return NULL;
+  }
+  *device = found;
+  return devices = device;
+}
+
+static Device *primaryDevice(Selection *choice, char *why) {
+  const Driver *driver = choice->driver;
+  CUdevice ordinal;
+  if (!TRY(driver, why, cuDeviceGet, &ordinal, choice->ordinal < 0 ? 0 : choice->ordinal))
+    return NULL;
+  /* A context that was retained earlier is gone if the program has reset the device since. */
+  Device *device = choice->primary ? recordFor(driver, choice->primary, ordinal, why) : NULL;
+  if (device)
+    return device;
+
+  uint64_t start = gpurt_nanoseconds();
+  bool retained = TRY(driver, why, cuDevicePrimaryCtxRetain, &choice->primary, ordinal);
+  gpurt_countStartup(start);
+  return retained ? recordFor(driver, choice->primary, ordinal, why) : NULL;
+}
+
+/* The thread's own context if it has one on a suitable device, else the primary one. */
+static Device *findDevice(Selection *choice, CUcontext *current, char *why) {
+  if (!openDriver(choice, why) || !TRY(choice->driver, why, cuCtxGetCurrent, current))
+    return NULL;
+  if (*current) {
+    CUdevice ordinal;
+    if (!TRY(choice->driver, why, cuCtxGetDevice, &ordinal))
+      return NULL;
+    if (choice->ordinal < 0 || choice->ordinal == ordinal)
+      return recordFor(choice->driver, *current, ordinal, why);
+  }
+  return primaryDevice(choice, why);
+}
+
+static bool makeCurrent(Activation *activation, Device *device, CUcontext current, char *why) {
+  bool push = current != device->context;
+  if (push && !TRY(device->driver, why, cuCtxPushCurrent, device->context))
+    return false;
+  *activation = (Activation){device, push};
+  return true;
+}
+
+static DeviceStatus activateChoice(Selection *choice, Activation *activation, char *why) {
+  *activation = (Activation){0};
+  const char *none = choice->wanted == WANT_CPU ? "the selected device is cpu"
+                     : gpurt_driverLostToFork() ? FORKED
+                                                : choice->absent;
+  if (*none) {
+    strcpy(why, none);
+    return DEVICE_NONE;
+  }
+
+  CUcontext current = NULL;
+  char cause[MESSAGE_BYTES];
+  Device *device = findDevice(choice, &current, cause);
+  if (device && makeCurrent(activation, device, current, cause))
+    return DEVICE_ACTIVE;
+
+  if (choice->wanted == WANT_ANY) {
+    snprintf(why, MESSAGE_BYTES, "no usable GPU: %.1900s", cause);
+    if (!current && !choice->primary)
+      strcpy(choice->absent, why);
+    return DEVICE_NONE;
+  }
+  if (choice->ordinal >= 0)
+    snprintf(why, MESSAGE_BYTES, "cannot use device cuda:%d: %.1900s", choice->ordinal, cause);
+  else
+    snprintf(why, MESSAGE_BYTES, "cannot use device %s: %.1900s",
+             choice->wanted == WANT_CUDA ? "cuda" : "emulator", cause);
+  return DEVICE_UNUSABLE;
+}
+
+DeviceStatus gpurt_activateSelected(Activation *activation, char *why) {
+  *activation = (Activation){0};
+  gpurt_lock(LOCK_DEVICES);
+  if (!selected)
+    selected = parseSelection(&selection, getenv("POLLY_DEVICE"), why);
+  DeviceStatus status = selected ? activateChoice(&selection, activation, why) : DEVICE_UNUSABLE;
+  gpurt_unlock(LOCK_DEVICES);
+  return status;
+}
+
+bool gpurt_activate(Activation *activation, Device *device, char *why) {
+  *activation = (Activation){0};
+  if (gpurt_driverLostToFork()) {
+    strcpy(why, FORKED);
+    return false;
+  }
+  unsigned long long id;
+  if (!contextId(device->driver, device->context, &id, why))
+    return false;
+  if (id != device->context_id) {
+    strcpy(why, "the CUDA context has been destroyed");
+    return false;
+  }
+  CUcontext current;
+  return TRY(device->driver, why, cuCtxGetCurrent, &current) &&
+         makeCurrent(activation, device, current, why);
+}
+
+void gpurt_deactivate(Activation *activation) {
+  CUcontext popped;
+  if (activation->pushed)
+    activation->device->driver->cuCtxPopCurrent(&popped);
+  *activation = (Activation){0};
+}
+
+int polly_privateSelectDevice(const char *name) {
+  char why[MESSAGE_BYTES];
+  Selection choice;
+  Activation activation = {0};
+  gpurt_lock(LOCK_DEVICES);
+  bool usable =
+      parseSelection(&choice, name, why) &&
+      (choice.wanted == WANT_ANY || activateChoice(&choice, &activation, why) != DEVICE_UNUSABLE);
+  if (usable) {
+    selection = choice;
+    selected = true;
+  }
+  gpurt_unlock(LOCK_DEVICES);
+  gpurt_deactivate(&activation);
+  gpurt_flushFigures();
+  if (!usable)
+    gpurt_keepError(why);
+  return usable ? 0 : -1;
+}
+
+const char *polly_privateDeviceName(void) {
+  char why[MESSAGE_BYTES];
+  Activation activation;
+  if (gpurt_activateSelected(&activation, why) == DEVICE_UNUSABLE)
+    gpurt_fatal(why);
+  const char *name = activation.device ? activation.device->name : "cpu";
+  gpurt_deactivate(&activation);
+  gpurt_flushFigures();
+  return name;
+}

@@ -1,0 +1,135 @@
+/* Chooses a kernel's variant and has the driver compile it. */
+#include "kernel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "process.h"
+#include "thread.h"
+
+static PollyGPUFunction *newFunction(Device *device, const char *name) {
+  PollyGPUFunction *function = calloc(1, sizeof *function + strlen(name) + 1);
+  if (!function) {
+    gpurt_fail(OUT_OF_HOST_MEMORY);
+    return NULL;
+  }
+  function->device = device;
+  strcpy(function->name, name);
+  return function;
+}
+
+static CUresult compile(const Driver *driver, CUmodule *module, const char *ptx, char *why) {
+  char log[MESSAGE_BYTES / 2] = "";
+  int options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void *values[] = {log, (void *)(sizeof log - 1)};
+  CUresult result = driver->cuModuleLoadDataEx(module, ptx, 2, options, values);
+  if (!gpurt_succeeded(driver, "cuModuleLoadDataEx", result, why) && *log) {
+    size_t used = strlen(why);
+    snprintf(why + used, MESSAGE_BYTES - used, ": %s", log);
+  }
+  return result;
+}
+
+/* `kernel` and `variant` are null for PTX that came without a descriptor. */
+static CUresult load(PollyGPUFunction *function, const char *ptx, const PollyKernel *kernel,
+                     const PollyKernelVariant *variant, char *why) {
+  const Driver *driver = function->device->driver;
+  CUmodule module;
+  CUresult result = compile(driver, &module, ptx, why);
+  if (result != CUDA_SUCCESS)
+    return result;
+
+  const char *call = "cuModuleGetFunction";
+  result = driver->cuModuleGetFunction(&function->function, module, function->name);
+  if (result == CUDA_SUCCESS && driver->bindTwin) {
+    call = "emulator";
+    result = driver->bindTwin(function->function, kernel, variant);
+  }
+  if (result == CUDA_SUCCESS && function->shared_bytes > DEFAULT_SHARED_LIMIT) {
+    call = "cuFuncSetAttribute";
+    result = driver->cuFuncSetAttribute(function->function,
+                                        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                        (int)function->shared_bytes);
+  }
+  if (gpurt_succeeded(driver, call, result, why))
+    function->module = module;
+  else
+    driver->cuModuleUnload(module);
+  return result;
+}
+
+static CUresult loadBestVariant(PollyGPUFunction *function, const PollyKernel *kernel, char *why) {
+  const Device *device = function->device;
+  CUresult result = CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (function->cooperative && !device->launches_cooperatively) {
+    strcpy(why, "the device has no cooperative launches");
+    return result;
+  }
+  snprintf(why, MESSAGE_BYTES, "no variant fits sm_%d with %d bytes of shared memory",
+           device->architecture, device->shared_limit);
+  for (uint32_t i = kernel->variant_count; i-- > 0;) {
+    const PollyKernelVariant *variant = &kernel->variants[i];
+    if (variant->architecture > (uint32_t)device->architecture ||
+        variant->shared_bytes > (uint32_t)device->shared_limit)
+      continue;
+    function->shared_bytes = variant->shared_bytes;
+    result = load(function, variant->ptx, kernel, variant, why);
+    if (result == CUDA_SUCCESS)
+      gpurt_debug("   loaded %s for sm_%u", kernel->name, variant->architecture);
+    /* An earlier variant may be in a version of PTX that an old driver knows. */
+    if (result != CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+      break;
+  }
+  return result;
+}
+
+static bool isPermanent(CUresult result) {
+  return result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
+         result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_INVALID_IMAGE ||
+         result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
+}
+
+PollyGPUFunction *gpurt_loadKernel(Device *device, const PollyKernel *kernel) {
+  PollyGPUFunction *function = newFunction(device, kernel->name);
+  if (!function)
+    return NULL;
+  function->cooperative = kernel->flags & POLLY_KERNEL_COOPERATIVE;
+  char why[MESSAGE_BYTES];
+  uint64_t start = gpurt_nanoseconds();
+  CUresult result = loadBestVariant(function, kernel, why);
+  gpurt_countStartup(start);
+  if (result == CUDA_SUCCESS || (isPermanent(result) && (function->refusal = strdup(why))))
+    return function;
+  free(function);
+  gpurt_fail("cannot load %s: %s", kernel->name, why);
+  return NULL;
+}
+
+PollyGPUFunction *gpurt_loadPtx(Device *device, const char *ptx, const char *name) {
+  PollyGPUFunction *function = newFunction(device, name);
+  if (!function)
+    return NULL;
+  char why[MESSAGE_BYTES];
+  uint64_t start = gpurt_nanoseconds();
+  CUresult result = load(function, ptx, NULL, NULL, why);
+  gpurt_countStartup(start);
+  if (result == CUDA_SUCCESS)
+    return function;
+  free(function);
+  gpurt_fail("cannot load %s: %s", name, why);
+  return NULL;
+}
+
+/* Failures are ignored: at exit the driver may have shut down first, and taken the module along. */
+void gpurt_unloadKernel(PollyGPUFunction *function) {
+  char why[MESSAGE_BYTES];
+  Activation activation;
+  if (function->module && gpurt_activate(&activation, function->device, why)) {
+    function->device->driver->cuStreamSynchronize(NULL);
+    function->device->driver->cuModuleUnload(function->module);
+    gpurt_deactivate(&activation);
+  }
+  free(function->refusal);
+  free(function);
+}

@@ -1,0 +1,187 @@
+/* The registry of modules, each with its kernels as loaded on each device.
+ *
+ * The driver is never called under the lock: it may dlopen its compiler, while another thread's
+ * dlclose holds the dynamic linker's lock and waits here. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "kernel.h"
+#include "private.h"
+#include "process.h"
+#include "thread.h"
+
+int __cxa_atexit(void (*handler)(void *), void *argument, void *owner);
+
+struct KernelSet {
+  struct Module *module;
+  Device *device;
+  KernelSet *next;
+  _Atomic(PollyGPUFunction *) functions[]; /* by index in the module; null until first needed */
+};
+
+typedef struct Module {
+  PollyModule *descriptor;
+  void *owner;
+  uint32_t kernel_count;
+  atomic_uint references; /* one for the registry, and one for each running region */
+  KernelSet *sets;
+  struct Module *next;
+} Module;
+
+/* An owner for which __cxa_atexit holds a handler. */
+typedef struct Hook {
+  void *owner;
+  struct Hook *next;
+} Hook;
+
+/* Under LOCK_KERNELS, as are PollyModule.state and Module.sets. */
+static Module *modules;
+static Hook *hooks;
+
+static void releaseModule(Module *module) {
+  if (atomic_fetch_sub(&module->references, 1) != 1)
+    return;
+  for (KernelSet *set = module->sets, *next; set; set = next) {
+    next = set->next;
+    for (uint32_t i = 0; i < module->kernel_count; i++)
+      if (set->functions[i])
+        gpurt_unloadKernel(set->functions[i]);
+    free(set);
+  }
+  free(module);
+}
+
+/* Takes one of the owner's modules out of the registry, with the registry's reference. */
+static Module *detachOne(void *owner) {
+  gpurt_lock(LOCK_KERNELS);
+  Module **link = &modules;
+  while (*link && (*link)->owner != owner)
+    link = &(*link)->next;
+  Module *module = *link;
+  if (module) {
+    *link = module->next;
+    module->descriptor->state = NULL;
+  }
+  gpurt_unlock(LOCK_KERNELS);
+  return module;
+}
+
+/* Runs at dlclose or exit. It finds modules through the registry, so it never touches one that
+ * was unloaded earlier. A region still running on another thread unloads its module as it ends. */
+static void onOwnerGone(void *argument) {
+  Hook *hook = argument;
+  gpurt_lock(LOCK_KERNELS);
+  Hook **link = &hooks;
+  while (*link != hook)
+    link = &(*link)->next;
+  *link = hook->next;
+  gpurt_unlock(LOCK_KERNELS);
+  for (Module *module; (module = detachOne(hook->owner));)
+    releaseModule(module);
+  free(hook);
+}
+
+void polly_privateUnloadOwner(void *owner) {
+  for (Module *module; (module = detachOne(owner));) {
+    while (module->references > 1 && !gpurt_driverLostToFork())
+      nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    releaseModule(module);
+  }
+}
+
+static bool hookOwner(void *owner) {
+  for (const Hook *hook = hooks; hook; hook = hook->next)
+    if (hook->owner == owner)
+      return true;
+  Hook *hook = malloc(sizeof *hook);
+  if (!hook || __cxa_atexit(onOwnerGone, hook, owner) != 0) {
+    free(hook);
+    return false;
+  }
+  *hook = (Hook){owner, hooks};
+  hooks = hook;
+  return true;
+}
+
+static Module *newModule(PollyModule *descriptor) {
+  Module *module = calloc(1, sizeof *module);
+  if (module) {
+    module->descriptor = descriptor;
+    module->owner = descriptor->owner;
+    module->kernel_count = descriptor->kernel_count;
+  }
+  return module;
+}
+
+static Module *registeredModule(PollyModule *descriptor) {
+  if (descriptor->state)
+    return descriptor->state;
+  if (descriptor->owner && !hookOwner(descriptor->owner))
+    return NULL;
+  Module *module = newModule(descriptor);
+  if (module) {
+    module->references = 1;
+    module->next = modules;
+    descriptor->state = modules = module;
+  }
+  return module;
+}
+
+static KernelSet *setFor(Module *module, Device *device) {
+  for (KernelSet *set = module->sets; set; set = set->next)
+    if (set->device == device)
+      return set;
+  KernelSet *set = calloc(1, sizeof *set + module->kernel_count * sizeof *set->functions);
+  if (set) {
+    set->module = module;
+    set->device = device;
+    set->next = module->sets;
+    module->sets = set;
+  }
+  return set;
+}
+
+static bool ensureLoaded(KernelSet *set, const PollyKernel *kernels, uint32_t index) {
+  PollyGPUFunction *function = set->functions[index];
+  if (!function) {
+    PollyGPUFunction *loaded = gpurt_loadKernel(set->device, &kernels[index]);
+    if (!loaded)
+      return false;
+    if (atomic_compare_exchange_strong(&set->functions[index], &function, loaded))
+      function = loaded;
+    else
+      gpurt_unloadKernel(loaded); /* another thread was quicker */
+  }
+  return !function->refusal || gpurt_fail("cannot load %s: %s", function->name, function->refusal);
+}
+
+KernelSet *gpurt_acquireKernels(PollyRegion *region, Device *device) {
+  /* Without caching, the region has a module to itself, which goes when it ends. */
+  bool cached = !gpurt_settings()->no_cache;
+  gpurt_lock(LOCK_KERNELS);
+  Module *module = cached ? registeredModule(region->module) : newModule(region->module);
+  KernelSet *set = module ? setFor(module, device) : NULL;
+  if (set)
+    module->references++;
+  else if (!cached)
+    free(module);
+  gpurt_unlock(LOCK_KERNELS);
+  if (!set) {
+    gpurt_fail(OUT_OF_HOST_MEMORY);
+    return NULL;
+  }
+  for (uint32_t i = 0; i < region->kernel_count; i++)
+    if (!ensureLoaded(set, region->module->kernels, region->first_kernel + i))
+      break;
+  return set;
+}
+
+void gpurt_releaseKernels(KernelSet *set) {
+  if (set)
+    releaseModule(set->module);
+}
+
+PollyGPUFunction *gpurt_kernelAt(const KernelSet *set, uint32_t index) {
+  return set->functions[index];
+}

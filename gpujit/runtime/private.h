@@ -1,0 +1,37 @@
+/* Entry points for the gpujit Python package and for tests. They are exported, but are not part
+ * of the ABI in GPUJIT.h and may change with any release. */
+#ifndef GPURT_PRIVATE_H
+#define GPURT_PRIVATE_H
+
+#include <stddef.h>
+
+#pragma GCC visibility push(default)
+
+/* Writes the POLLY_STATS JSON as snprintf would, and answers its full length. */
+size_t polly_privateStats(char *buffer, size_t size);
+void polly_privateResetStats(void);
+/* Whether device_ms is measured even without POLLY_STATS. */
+void polly_privateCollectTimes(int on);
+
+/* Takes the place of POLLY_DEVICE; null stands for unset. Answers 0 on success. Otherwise the
+ * previous choice stays, and polly_privateTakeError has the message. */
+int polly_privateSelectDevice(const char *name);
+/* Opens the device, and answers "cuda:N", "emulator" or "cpu". */
+const char *polly_privateDeviceName(void);
+
+/* While on, an error on this thread that would end the process is kept, and the call returns. */
+void polly_privateKeepErrors(int on);
+/* The first error kept since the last call, or null. Valid until the thread keeps another. */
+const char *polly_privateTakeError(void);
+
+/* Waits for, then unloads, the modules with this owner. Their descriptors may then be freed. */
+void polly_privateUnloadOwner(void *owner);
+
+/* One of the emulator's counters, or -1 if there is none of that name. */
+long polly_privateEmulatorCount(const char *name);
+/* Takes the place of POLLY_EMULATOR_FAIL, counting calls from now; null clears the faults.
+ * Answers 0 on success. */
+int polly_privateEmulatorFail(const char *faults);
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,97 @@
+#include "process.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "stats.h"
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static Settings settings;
+static pthread_mutex_t locks[LOCK_COUNT];
+static bool driver_in_use, driver_lost;
+
+static void lockAll(void) {
+  for (int i = 0; i < LOCK_COUNT; i++)
+    pthread_mutex_lock(&locks[i]);
+}
+
+static void unlockAll(void) {
+  for (int i = 0; i < LOCK_COUNT; i++)
+    pthread_mutex_unlock(&locks[i]);
+}
+
+static void startChild(void) {
+  unlockAll();
+  driver_lost = driver_in_use;
+  gpurt_restartStatsInChild();
+}
+
+static bool isSet(const char *variable) {
+  const char *value = getenv(variable);
+  return value && *value && strcmp(value, "0") != 0;
+}
+
+/* The file is written at exit, by when the program may have changed directory. */
+static char *absolutePath(const char *path) {
+  char *directory = path[0] == '/' ? NULL : getcwd(NULL, 0);
+  char *result;
+  if (!directory || asprintf(&result, "%s/%s", directory, path) < 0)
+    result = strdup(path);
+  free(directory);
+  return result;
+}
+
+static void initialise(void) {
+  settings.debug = isSet("POLLY_DEBUG");
+  settings.no_cache = isSet("POLLY_NOCACHE");
+  const char *path = getenv("POLLY_STATS");
+  if (path && *path)
+    settings.stats_path = absolutePath(path);
+  for (int i = 0; i < LOCK_COUNT; i++)
+    pthread_mutex_init(&locks[i], NULL);
+  pthread_atfork(lockAll, unlockAll, startChild);
+}
+
+const Settings *gpurt_settings(void) {
+  pthread_once(&once, initialise);
+  return &settings;
+}
+
+void gpurt_debug(const char *format, ...) {
+  if (!gpurt_settings()->debug)
+    return;
+  va_list arguments;
+  va_start(arguments, format);
+  flockfile(stderr);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+  funlockfile(stderr);
+  va_end(arguments);
+}
+
+void gpurt_trace(const char *entry_point) {
+  if (gpurt_settings()->debug)
+    fprintf(stderr, "-> %s\n", entry_point);
+}
+
+void gpurt_lock(Lock lock) {
+  pthread_once(&once, initialise);
+  pthread_mutex_lock(&locks[lock]);
+}
+
+void gpurt_unlock(Lock lock) { pthread_mutex_unlock(&locks[lock]); }
+
+void gpurt_noteDriverInUse(void) { driver_in_use = true; }
+
+bool gpurt_driverLostToFork(void) { return driver_lost; }
+
+uint64_t gpurt_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}

@@ -1,0 +1,31 @@
+/* What the whole process shares: settings, locks, the clock, and what fork does to them. */
+#ifndef GPURT_PROCESS_H
+#define GPURT_PROCESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+  bool debug, no_cache;
+  const char *stats_path; /* null without POLLY_STATS */
+} Settings;
+
+/* The environment, as it was at the first call. */
+const Settings *gpurt_settings(void);
+
+/* Prints a line under POLLY_DEBUG. */
+__attribute__((format(printf, 1, 2))) void gpurt_debug(const char *format, ...);
+void gpurt_trace(const char *entry_point);
+
+/* No thread holds two of these at once. */
+typedef enum { LOCK_DEVICES, LOCK_KERNELS, LOCK_MEMORY, LOCK_TIMERS, LOCK_STATS, LOCK_COUNT } Lock;
+void gpurt_lock(Lock lock);
+void gpurt_unlock(Lock lock);
+
+/* A driver does not survive fork: once one is in use, children must leave it alone. */
+void gpurt_noteDriverInUse(void);
+bool gpurt_driverLostToFork(void);
+
+uint64_t gpurt_nanoseconds(void);
+
+#endif

@@ -1,0 +1,105 @@
+#include "thread.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "private.h"
+#include "process.h"
+#include "timer.h"
+
+_Thread_local Thread gpurt_thread;
+
+Device *gpurt_enter(const char *entry_point, Device *device) {
+  gpurt_trace(entry_point);
+  Thread *thread = &gpurt_thread;
+  if (thread->region) {
+    if (device && device != thread->active.device)
+      gpurt_fail("%s: the handle belongs to another device than the region's", entry_point);
+    return thread->failed ? NULL : thread->active.device;
+  }
+  char why[MESSAGE_BYTES];
+  if (device ? !gpurt_activate(&thread->active, device, why)
+             : gpurt_activateSelected(&thread->active, why) != DEVICE_ACTIVE)
+    gpurt_fail("%s: %s", entry_point, why);
+  return thread->active.device;
+}
+
+void gpurt_leave(void) {
+  if (gpurt_thread.region)
+    return;
+  gpurt_deactivate(&gpurt_thread.active);
+  gpurt_flushFigures();
+}
+
+bool gpurt_fail(const char *format, ...) {
+  char message[MESSAGE_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+
+  Thread *thread = &gpurt_thread;
+  if (!thread->region) {
+    gpurt_fatal(message);
+  } else if (!thread->failed) {
+    thread->failed = true;
+    strcpy(thread->failure, message);
+  }
+  return false;
+}
+
+void gpurt_fatal(const char *message) {
+  if (gpurt_thread.keeps_errors) {
+    gpurt_keepError(message);
+    return;
+  }
+  fprintf(stderr, "libGPURuntime: error: %s\n", message);
+  exit(EXIT_FAILURE);
+}
+
+void gpurt_keepError(const char *message) {
+  Thread *thread = &gpurt_thread;
+  if (!thread->has_kept_error)
+    snprintf(thread->kept_error, sizeof thread->kept_error, "%s", message);
+  thread->has_kept_error = true;
+}
+
+void polly_privateKeepErrors(int on) { gpurt_thread.keeps_errors = on; }
+
+const char *polly_privateTakeError(void) {
+  Thread *thread = &gpurt_thread;
+  const char *message = thread->has_kept_error ? thread->kept_error : NULL;
+  thread->has_kept_error = false;
+  return message;
+}
+
+bool gpurt_check(const Driver *driver, const char *call, CUresult result) {
+  char why[MESSAGE_BYTES];
+  return gpurt_succeeded(driver, call, result, why) || gpurt_fail("%s", why);
+}
+
+bool gpurt_waitForKernels(Device *device) {
+  Thread *thread = &gpurt_thread;
+  if (!thread->kernels_queued)
+    return true;
+  thread->kernels_queued = false;
+  gpurt_markTimer(device);
+  bool ran = CALL(device, cuStreamSynchronize, NULL);
+  if (!thread->region)
+    gpurt_finishTimer(device);
+  return ran;
+}
+
+void gpurt_countStartup(uint64_t start) {
+  gpurt_thread.figures.startup_ns += gpurt_nanoseconds() - start;
+}
+
+void gpurt_flushFigures(void) {
+  Thread *thread = &gpurt_thread;
+  if (thread->region)
+    return;
+  gpurt_countOutsideRegion(&thread->figures);
+  thread->figures = (Figures){0};
+}

@@ -1,0 +1,55 @@
+/* A host thread's state: its region, its errors, and the frame around every entry point. */
+#ifndef GPURT_THREAD_H
+#define GPURT_THREAD_H
+
+#include "device.h"
+#include "stats.h"
+
+#define OUT_OF_HOST_MEMORY "out of host memory"
+
+typedef struct {
+  Activation active; /* for the whole of a region; outside one, for a single call */
+  Figures figures;   /* not yet added to the statistics */
+  bool kernels_queued;
+  struct Timer *timer;
+
+  PollyRegion *region; /* null outside a region */
+  struct KernelSet *kernels;
+  uint32_t last_kernel; /* where polly_getKernel starts to look */
+  struct Block *scratch;
+  uint64_t began;
+  int saved_errno;
+  bool committed, failed;
+  char failure[MESSAGE_BYTES];
+
+  bool keeps_errors, has_kept_error;
+  char kept_error[MESSAGE_BYTES];
+} Thread;
+
+extern _Thread_local Thread gpurt_thread;
+
+/* Starts an entry point that needs `device`, or the selected device if that is null. Answers null
+ * when the call is to do nothing. Otherwise the context is current until gpurt_leave. */
+Device *gpurt_enter(const char *entry_point, Device *device);
+void gpurt_leave(void);
+
+/* An error: sticky inside a region, fatal outside one. Answers false. */
+__attribute__((format(printf, 1, 2))) bool gpurt_fail(const char *format, ...);
+/* Ends the process with a message, unless the thread keeps its errors. */
+void gpurt_fatal(const char *message);
+void gpurt_keepError(const char *message);
+
+/* Makes a driver call, whose failure goes to gpurt_fail. */
+bool gpurt_check(const Driver *driver, const char *call, CUresult result);
+#define CALL(device, call, ...)                                                                   \
+  gpurt_check((device)->driver, #call, (device)->driver->call(__VA_ARGS__))
+
+/* Waits for the kernels that this thread has launched, and answers whether they ran. */
+bool gpurt_waitForKernels(Device *device);
+
+/* Counts the time since `start` as start-up. */
+void gpurt_countStartup(uint64_t start);
+/* Outside a region, adds the thread's figures to the totals. */
+void gpurt_flushFigures(void);
+
+#endif

@@ -1,0 +1,14 @@
+/* Measures device_ms with a pair of events. A timer that fails loses its figure, not the run. */
+#ifndef GPURT_TIMER_H
+#define GPURT_TIMER_H
+
+#include "device.h"
+
+/* Before a launch: starts the thread's timer, if times are collected and it is not running. */
+void gpurt_startTimer(Device *device);
+/* Before a wait: moves the end of the interval behind the kernels queued so far. */
+void gpurt_markTimer(Device *device);
+/* After a wait: adds the interval to the thread's figures. */
+void gpurt_finishTimer(Device *device);
+
+#endif
