@@ -11,7 +11,7 @@ from passes import pipeline
 from passes.ir import llvm
 
 from . import files, remarks
-from .diagnostics import CommandError
+from .diagnostics import CommandError, report
 from .flags import Settings
 
 _STAGES = ("scops", "schedule", "code", "kernel-ir", "kernel-asm")
@@ -61,5 +61,7 @@ def _report(found: Sequence[passes.Remark], settings: Settings) -> None:
         pattern = settings.remarks_passed if remark.offloaded else settings.remarks_missed
         if remarks.selected(pattern):
             print(remarks.as_line(remark), file=sys.stderr, flush=True)
+        elif remark.name == "InternalError":
+            report(str(remark.location or remark.function), "warning", remark.message)
     if settings.remarks_file:
         files.write(settings.remarks_file, remarks.as_yaml(found))

@@ -112,7 +112,7 @@ def test_a_loop_that_is_not_offloaded_still_works():
         double j0(double);
         void f(int n, double *x) { for (int i = 0; i < n; i++) x[i] = j0(x[i]); }
     """
-    check("emulator", compile_c(source), "f", 100, random_array(100), on_cpu="Call")
+    check("emulator", compile_c(source), "f", 100, random_array(100), on_cpu="UnknownCall")
 
 
 def test_an_object_links_with_the_runtime_and_runs(device, tmp_path):

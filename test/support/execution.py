@@ -102,7 +102,7 @@ def check(device, ir, function, *arguments, managed=False, on_cpu=None, **option
 
     misses = [remark for remark in result.remarks if not remark.offloaded]
     reasons = [remark.name for remark in misses]
-    reasons += [region["reason"] for region in actual.stats["regions"] if region.get("reason")]
+    reasons += [reason for region in actual.stats["regions"] for reason in region["reasons"]]
     launches = actual.stats["launches"]
     if on_cpu is None:
         assert launches > 0, f"no kernel ran: {reasons}, {[miss.message for miss in misses]}"
