@@ -8,6 +8,8 @@
 
 #include "thread.h"
 
+enum { SMALLEST_PAGE_BYTES = 4096 };
+
 /* Moves `cursor` past the allocation that holds it, if kernels reach that at the same address. */
 static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end) {
   unsigned type = 0, is_managed = 0;
@@ -26,9 +28,10 @@ static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end) 
     return true;
   }
   bool elsewhere = type == CU_MEMORYTYPE_DEVICE && !is_managed && ordinal != device->ordinal;
-  if (type == 0 || elsewhere || on_device != *cursor || *cursor - start >= bytes)
+  if (type == 0 || elsewhere || on_device != *cursor)
     return false;
-  *cursor = start + bytes;
+  /* Where the driver gives no extent, only this page is known to be reachable. */
+  *cursor = *cursor - start < bytes ? start + bytes : (*cursor | (SMALLEST_PAGE_BYTES - 1)) + 1;
   return true;
 }
 
