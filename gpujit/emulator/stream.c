@@ -58,8 +58,8 @@ static CUresult runLaunch(const Launch *launch, char *report) {
   }
   int argument = gpuemu_findHostAccess(launch);
   if (argument >= 0) {
-    snprintf(report, DETAIL_BYTES, "%s: illegal access to ordinary host memory, through argument %d",
-             name, argument);
+    snprintf(report, DETAIL_BYTES,
+             "%s: illegal access to ordinary host memory, through argument %d", name, argument);
     return gpuemu_error(CUDA_ERROR_ILLEGAL_ADDRESS, "%s", report);
   }
   const Trap *trap = gpuemu_runGrid(launch, report, DETAIL_BYTES);

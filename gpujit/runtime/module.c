@@ -52,8 +52,11 @@ static void releaseModule(Module *module) {
   free(module);
 }
 
-/* Takes one of the owner's modules out of the registry, with the registry's reference. */
+/* Takes one of the owner's modules out of the registry, with the registry's reference. A forked
+ * child, which can neither use nor unload its parent's modules, leaves them all alone. */
 static Module *detachOne(void *owner) {
+  if (gpurt_driverLostToFork())
+    return NULL;
   gpurt_lock(LOCK_KERNELS);
   Module **link = &modules;
   while (*link && (*link)->owner != owner)
@@ -84,7 +87,7 @@ static void onOwnerGone(void *argument) {
 
 void polly_privateUnloadOwner(void *owner) {
   for (Module *module; (module = detachOne(owner));) {
-    while (module->references > 1 && !gpurt_driverLostToFork())
+    while (module->references > 1)
       nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
     releaseModule(module);
   }
