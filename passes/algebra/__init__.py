@@ -1,0 +1,1 @@
+"""Integer polynomials and conditions, and their bridge to isl."""

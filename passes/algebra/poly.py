@@ -1,0 +1,375 @@
+"""Polynomials over the unbounded integers, and conditions on them.
+
+    Poly      = sum of (integer * product of Atom)
+    Atom      = Var | Param | Div(Poly, Poly) | Mod(Poly, Poly) | Min | Max | Select(Condition, ...)
+    Condition = Poly >= 0 | Poly == 0 | Poly != 0 | all of Condition | any of Condition
+
+Subscripts, loop bounds, thread indices and the guard are all written in this one language.
+Values are immutable, and equal when they print alike. Div rounds down; divisors are positive.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property, reduce
+from typing import Literal, TypeAlias
+
+Monomial: TypeAlias = "tuple[Atom, ...]"
+Operand: TypeAlias = "Poly | int"
+Substitution: TypeAlias = "Mapping[str, Poly]"
+
+
+class _Term:
+    text: str
+    variables: frozenset[Var]
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return self.text == str(other)
+        return isinstance(other, type(self)) and self.text == other.text
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(variable.text for variable in self.variables)
+
+    @cached_property
+    def is_invariant(self) -> bool:
+        """Whether it depends on the region's parameters alone."""
+        return all(isinstance(variable, Param) for variable in self.variables)
+
+
+class Atom(_Term):
+    def substitute(self, values: Substitution) -> Poly:
+        raise NotImplementedError
+
+
+class Var(Atom):
+    """A loop iterator, a thread index, or anything else that varies within a region."""
+
+    def __init__(self, name: str) -> None:
+        self.text = name
+        self.variables = frozenset([self])
+
+    def substitute(self, values: Substitution) -> Poly:
+        return values[self.text] if self.text in values else Poly({(self,): 1})
+
+
+class Param(Var):
+    """A value that is fixed before the region starts."""
+
+
+class Binary(Atom):
+    def __init__(self, kind: Literal["div", "mod", "min", "max"], left: Poly, right: Poly) -> None:
+        self.kind, self.left, self.right = kind, left, right
+        self.text = f"{kind}({left}, {right})"
+        self.variables = left.variables | right.variables
+
+    def substitute(self, values: Substitution) -> Poly:
+        left, right = self.left.substitute(values), self.right.substitute(values)
+        if self.kind in ("div", "mod"):
+            return left // right if self.kind == "div" else left % right
+        return minimum(left, right) if self.kind == "min" else maximum(left, right)
+
+
+class Select(Atom):
+    def __init__(self, condition: Condition, left: Poly, right: Poly) -> None:
+        self.condition, self.left, self.right = condition, left, right
+        self.text = f"({condition} ? {left} : {right})"
+        self.variables = condition.variables | left.variables | right.variables
+
+    def substitute(self, values: Substitution) -> Poly:
+        left, right = self.left.substitute(values), self.right.substitute(values)
+        return select(self.condition.substitute(values), left, right)
+
+
+class Poly(_Term):
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        kept = [(monomial, factor) for monomial, factor in terms.items() if factor]
+        if len(kept) > 1:
+            kept.sort(key=lambda term: (not term[0], [atom.text for atom in term[0]]))
+        self.terms: dict[Monomial, int] = dict(kept)
+
+    @cached_property
+    def text(self) -> str:  # type: ignore[override]
+        words = []
+        for monomial, factor in self.terms.items():
+            scale = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
+            words += ["-" if factor < 0 else "+", "*".join(scale + [a.text for a in monomial])]
+        return (words[0].strip("+") + " ".join(words[1:])) if words else "0"
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:  # type: ignore[override]
+        return frozenset().union(*(atom.variables for each in self.terms for atom in each))
+
+    @property
+    def constant(self) -> int | None:
+        """Its value, if it is a plain number."""
+        return None if any(self.terms) else self.offset
+
+    @property
+    def offset(self) -> int:
+        return self.terms.get((), 0)
+
+    @property
+    def content(self) -> int:
+        """The greatest common divisor of its coefficients; 0 for the zero polynomial."""
+        return math.gcd(*self.terms.values())
+
+    @cached_property
+    def is_affine(self) -> bool:
+        """Whether isl can hold it, given that any product of parameters is a parameter too."""
+        return all(
+            all(atom.is_invariant for atom in monomial)
+            or (len(monomial) == 1 and is_affine_atom(monomial[0]))
+            for monomial in self.terms
+        )
+
+    def split(self) -> tuple[Poly, Poly]:
+        """The terms that vary within the region, and the rest."""
+        fixed = Poly({m: f for m, f in self.terms.items() if all(a.is_invariant for a in m)})
+        return self - fixed, fixed
+
+    def substitute(self, values: Substitution) -> Poly:
+        if self.names.isdisjoint(values):
+            return self
+        return total(
+            reduce(lambda product, atom: product * atom.substitute(values), monomial, poly(factor))
+            for monomial, factor in self.terms.items()
+        )
+
+    def step(self, name: str) -> Poly:
+        """How much it grows when one variable grows by one."""
+        return self.substitute({name: var(name) + 1}) - self
+
+    def __add__(self, other: Operand) -> Poly:
+        return total([self, other])
+
+    def __sub__(self, other: Operand) -> Poly:
+        return self + -poly(other)
+
+    def __rsub__(self, other: Operand) -> Poly:
+        return -self + other
+
+    def __neg__(self) -> Poly:
+        return self * -1
+
+    def __mul__(self, other: Operand) -> Poly:
+        terms: dict[Monomial, int] = {}
+        for right, right_factor in poly(other).terms.items():
+            for left, left_factor in self.terms.items():
+                monomial = tuple(sorted(left + right, key=str)) if right else left
+                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+        return Poly(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: Operand) -> Poly:
+        divisor = poly(other).constant
+        if not divisor:
+            return atom(Binary("div", self, poly(other)))
+        whole = Poly({m: f // divisor for m, f in self.terms.items() if f % divisor == 0})
+        rest = self - whole * divisor
+        if rest.constant is not None:
+            return whole + rest.constant // divisor
+        return whole + atom(Binary("div", rest, poly(divisor)))
+
+    def __mod__(self, other: Operand) -> Poly:
+        divisor = poly(other).constant
+        if not divisor:
+            return atom(Binary("mod", self, poly(other)))
+        rest = Poly({m: f for m, f in self.terms.items() if f % divisor})
+        if rest.constant is not None:
+            return poly(rest.constant % divisor)
+        return atom(Binary("mod", rest, poly(divisor)))
+
+    def __ge__(self, other: Operand) -> Condition:
+        return compare(">=", self - other)
+
+    def __le__(self, other: Operand) -> Condition:
+        return compare(">=", other - self)
+
+    def __gt__(self, other: Operand) -> Condition:
+        return compare(">=", self - other - 1)
+
+    def __lt__(self, other: Operand) -> Condition:
+        return compare(">=", other - self - 1)
+
+    def equals(self, other: Operand) -> Condition:
+        return compare("==", self - other)
+
+    def between(self, low: Operand, high: Operand) -> Condition:
+        """low <= self <= high."""
+        return (self >= low) & (self <= high)
+
+
+class Condition(_Term):
+    is_affine: bool
+
+    def substitute(self, values: Substitution) -> Condition:
+        raise NotImplementedError
+
+    def __invert__(self) -> Condition:
+        raise NotImplementedError
+
+    def __and__(self, other: Condition) -> Condition:
+        return all_of([self, other])
+
+    def __or__(self, other: Condition) -> Condition:
+        return any_of([self, other])
+
+    def __bool__(self) -> bool:
+        raise TypeError("a condition has no truth value at compile time; compare it with TRUE")
+
+    def conjuncts(self) -> tuple[Condition, ...]:
+        return self.parts if isinstance(self, Junction) and self.is_all else (self,)
+
+
+Relation = Literal[">=", "==", "!="]
+
+
+class Compare(Condition):
+    """`value relation 0`."""
+
+    def __init__(self, relation: Relation, value: Poly) -> None:
+        self.relation, self.value = relation, value
+        positive = Poly({m: f for m, f in value.terms.items() if f > 0})
+        self.text = f"{positive} {relation} {positive - value}"
+        self.variables = value.variables
+        self.is_affine = value.is_affine
+
+    def substitute(self, values: Substitution) -> Condition:
+        return compare(self.relation, self.value.substitute(values))
+
+    def __invert__(self) -> Condition:
+        if self.relation == ">=":
+            return self.value < 0
+        return Compare("!=" if self.relation == "==" else "==", self.value)
+
+
+class Junction(Condition):
+    def __init__(self, is_all: bool, parts: tuple[Condition, ...]) -> None:
+        self.is_all, self.parts = is_all, parts
+        joined = (" && " if is_all else " || ").join(part.text for part in parts)
+        self.text = f"({joined})" if parts else str(is_all).lower()
+        self.variables = frozenset().union(*(part.variables for part in parts))
+        self.is_affine = all(part.is_affine for part in parts)
+
+    def substitute(self, values: Substitution) -> Condition:
+        return _join(self.is_all, (part.substitute(values) for part in self.parts))
+
+    def __invert__(self) -> Condition:
+        return _join(not self.is_all, (~part for part in self.parts))
+
+
+TRUE: Condition = Junction(True, ())
+FALSE: Condition = Junction(False, ())
+
+
+def poly(value: Operand) -> Poly:
+    return Poly({(): value}) if isinstance(value, int) else value
+
+
+def atom(value: Atom) -> Poly:
+    return Poly({(value,): 1})
+
+
+def var(name: str) -> Poly:
+    return atom(Var(name))
+
+
+def param(name: str) -> Poly:
+    return atom(Param(name))
+
+
+def total(values: Iterable[Operand]) -> Poly:
+    terms: dict[Monomial, int] = {}
+    for value in values:
+        for monomial, factor in poly(value).terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+    return Poly(terms)
+
+
+def product(values: Iterable[Operand]) -> Poly:
+    return reduce(Poly.__mul__, values, poly(1))
+
+
+def ceil_div(value: Operand, divisor: Operand) -> Poly:
+    return (poly(value) + divisor - 1) // divisor
+
+
+def is_affine_atom(value: Atom) -> bool:
+    if isinstance(value, Binary):
+        if value.kind in ("div", "mod"):
+            return value.left.is_affine and value.right.constant is not None
+        return value.left.is_affine and value.right.is_affine
+    if isinstance(value, Select):
+        return value.condition.is_affine and value.left.is_affine and value.right.is_affine
+    return True
+
+
+def _common_part(left: Poly, right: Poly) -> Poly:
+    return Poly({m: f for m, f in left.terms.items() if right.terms.get(m) == f})
+
+
+def _extreme(kind: Literal["min", "max"], left: Poly, right: Poly) -> Poly:
+    difference = (left - right).constant
+    if difference is not None:
+        return left if (difference < 0) == (kind == "min") else right
+    common = _common_part(left, right)
+    left, right = sorted((left - common, right - common), key=str)
+    return common + atom(Binary(kind, left, right))
+
+
+def minimum(first: Operand, *others: Operand) -> Poly:
+    return reduce(lambda a, b: _extreme("min", a, b), dict.fromkeys(map(poly, others)), poly(first))
+
+
+def maximum(first: Operand, *others: Operand) -> Poly:
+    return reduce(lambda a, b: _extreme("max", a, b), dict.fromkeys(map(poly, others)), poly(first))
+
+
+def select(condition: Condition, if_true: Operand, if_false: Operand) -> Poly:
+    left, right = poly(if_true), poly(if_false)
+    if condition == FALSE:
+        return right
+    if condition == TRUE or left == right:
+        return left
+    common = _common_part(left, right)
+    left, right = left - common, right - common
+    scale = math.gcd(left.content, right.content)
+    return common + atom(Select(condition, left // scale, right // scale)) * scale
+
+
+def compare(relation: Relation, value: Poly) -> Condition:
+    if (number := value.constant) is not None:
+        holds = number >= 0 if relation == ">=" else (number == 0) == (relation == "==")
+        return TRUE if holds else FALSE
+    return Compare(relation, value)
+
+
+def _join(is_all: bool, parts: Iterable[Condition]) -> Condition:
+    kept: dict[Condition, None] = {}
+    for part in parts:
+        if isinstance(part, Junction) and part.is_all == is_all:
+            kept.update(dict.fromkeys(part.parts))
+        elif isinstance(part, Junction) and not part.parts:
+            return part
+        else:
+            kept[part] = None
+    return next(iter(kept)) if len(kept) == 1 else Junction(is_all, tuple(kept))
+
+
+def all_of(parts: Iterable[Condition]) -> Condition:
+    return _join(True, parts)
+
+
+def any_of(parts: Iterable[Condition]) -> Condition:
+    return _join(False, parts)

@@ -1,0 +1,1 @@
+"""From an offload plan to PTX and host IR. Nothing here decides anything."""

@@ -1,0 +1,89 @@
+"""Turns accepted plans into kernels, and then into the final module."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from passes.codegen import nvptx
+from passes.codegen.descriptors import Additions
+from passes.codegen.host import Loaded, host_code
+from passes.codegen.kernel import Kernel
+from passes.codegen.nvptx import Compiled
+from passes.codegen.splice import Offload, splice
+from passes.ir import debug, llvm
+from passes.ir.module import Function, Module
+from passes.mapping.plan import Plan
+from passes.options import Options
+from passes.result import Location
+
+
+@dataclass(frozen=True, eq=False)
+class Generated:
+    """A region for which nothing can fail any more."""
+
+    plan: Plan
+    kernels: tuple[tuple[Kernel, tuple[Compiled, ...]], ...]
+
+    @property
+    def function(self) -> Function:
+        return self.plan.scop.region.flow.function
+
+    @property
+    def location(self) -> Location | None:
+        region = self.plan.scop.region
+        return debug.loop_location(region.module, region.loops[0].latches[0].terminator)
+
+
+class Generator:
+    """Numbers the kernels of one module."""
+
+    def __init__(self, module: Module, options: Options) -> None:
+        self._module, self._options = module, options
+        self._taken: set[str] = set()
+
+    def _names(self) -> Iterator[str]:
+        names = (f"kernel_{number}" for number in itertools.count(len(self._taken)))
+        return (
+            name
+            for name in names
+            if name not in self._taken and not self._module.defines(f"@{name}")
+        )
+
+    def generate(self, plan: Plan) -> Generated:
+        kernels = [
+            Kernel.of(name, launch, plan)
+            for launch, name in zip(plan.launches, self._names(), strict=False)
+        ]
+        result = Generated(
+            plan, tuple((k, tuple(nvptx.compile_kernel(k, self._options))) for k in kernels)
+        )
+        self._taken.update(kernel.name for kernel in kernels)
+        return result
+
+
+def assemble(module: Module, regions: Sequence[Generated], options: Options) -> str:
+    """Edits the module, and returns it as LLVM prints it."""
+    additions = Additions(module, options)
+    offloads: dict[str, list[Offload]] = {}
+    for each in regions:
+        function = module.functions[each.function.symbol]
+        processor = llvm.target_attributes(module.attributes(function.header))
+        loaded = {
+            kernel.launch: Loaded(kernel, *additions.add_kernel(kernel, variants, processor))
+            for kernel, variants in each.kernels
+        }
+        descriptor = additions.add_region(function.name, each.location, len(loaded))
+        code = host_code(additions.module, each.plan, descriptor, loaded, options)
+        offloads.setdefault(function.symbol, []).append(Offload(each.plan.scop, code))
+    for symbol, listed in offloads.items():
+        splice(module, module.functions[symbol], listed)
+    module.append(additions.finish())
+    return str(llvm.reparse(str(module)))
+
+
+def same_code(one: Function, other: Function) -> bool:
+    """Whether two readings of a function differ only in the numbers of metadata and attributes."""
+    return re.sub(r"[!#]\d+", "", one.body) == re.sub(r"[!#]\d+", "", other.body)

@@ -1,0 +1,125 @@
+"""What a module gains besides host code: PTX, twins, and the descriptors of GPUJIT.h."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from passes.codegen import types
+from passes.codegen.kernel import Kernel, shared_layout, stored_type
+from passes.codegen.nvptx import Compiled
+from passes.codegen.twin import twin
+from passes.codegen.types import I8, I32, PTR, IrValue
+from passes.ir.layout import scalar_bytes
+from passes.ir.module import Module
+from passes.mapping import looptree
+from passes.mapping.looptree import Assign, Barrier, For, If, Let
+from passes.options import Options
+from passes.result import Location
+
+_VERSION = 1
+_SYNCHRONIZES, _COOPERATIVE = 1, 2
+_MANAGED = 1
+_NULL = ir.Constant(PTR, None)
+
+
+class Additions:
+    """New globals and functions, named so as not to clash with those of the host module."""
+
+    def __init__(self, host: Module, options: Options) -> None:
+        self.module = ir.Module("additions", ir.Context())
+        self._host, self._options = host, options
+        self._kernels: list[IrValue] = []
+        self._regions = 0
+        structure = ir.LiteralStructType([I32, I32, PTR, PTR, PTR])
+        self._descriptor = types.opaque(
+            ir.GlobalVariable(self.module, structure, self._fresh("polly_module"))
+        )
+        self._descriptor.linkage = "private"
+
+    def _fresh(self, stem: str, numbered: bool = False) -> str:
+        names = itertools.chain(
+            [] if numbered else [stem], (f"{stem}_{n}" for n in itertools.count())
+        )
+        return next(
+            n for n in names if n not in self.module.globals and not self._host.defines(f"@{n}")
+        )
+
+    def _global(self, name: str, value: IrValue, *, is_constant: bool = True) -> IrValue:
+        variable = ir.GlobalVariable(self.module, value.type, self._fresh(name))
+        variable.linkage, variable.initializer, variable.global_constant = (
+            "private",
+            value,
+            is_constant,
+        )
+        return types.opaque(variable)
+
+    def _string(self, name: str, text: str) -> IrValue:
+        data = bytearray(text.encode() + b"\0")
+        return self._global(name, ir.Constant(ir.ArrayType(I8, len(data)), data))
+
+    def _list(self, name: str, values: Sequence[IrValue]) -> IrValue:
+        return self._global(name, ir.Constant.literal_array(values)) if values else _NULL
+
+    def add_kernel(
+        self, kernel: Kernel, variants: Sequence[Compiled], attributes: str
+    ) -> tuple[IrValue, IrValue]:
+        """Returns the two arguments of `polly_getKernel`."""
+        texts, described = [], []
+        for each in variants:
+            texts.append(
+                self._string(kernel.name + (f"_sm_{each.architecture}" if texts else ""), each.ptx)
+            )
+            runner = _NULL
+            if self._options.emulate:
+                runner = types.opaque(twin(self.module, kernel, each.variant, attributes))
+            numbers = [I32(each.architecture), I32(shared_layout(each.variant)[1])]
+            described.append(ir.Constant.literal_struct([texts[-1], runner, *numbers]))
+        name = self._string(f"{kernel.name}_name", kernel.name)
+        sizes = [I32(scalar_bytes(stored_type(each))) for each in kernel.arguments]
+        lists = [
+            self._list(f"{kernel.name}_variants", described),
+            self._list(f"{kernel.name}_params", sizes),
+        ]
+        counts = [I32(len(described)), I32(len(sizes)), I32(_flags(variants))]
+        self._kernels.append(ir.Constant.literal_struct([name, *lists, *counts]))
+        return texts[0], name
+
+    def add_region(self, function: str, location: Location | None, kernels: int) -> IrValue:
+        """Describes a region whose kernels were the last to be added."""
+        name, place = self._fresh("polly_region", numbered=True), location or Location("", 0, 0)
+        strings = [
+            self._string(f"{name}_function", function),
+            self._string(f"{name}_file", place.file),
+        ]
+        flags = _MANAGED if self._options.managed_memory else 0
+        numbers = map(I32, [place.line, place.column, len(self._kernels) - kernels, kernels, flags])
+        value = ir.Constant.literal_struct([self._descriptor, *strings, *numbers, _NULL])
+        return self._global(name, value, is_constant=False)
+
+    def finish(self) -> str:
+        """The text to append to the host module."""
+        owner = types.spelled("ptr", "@__dso_handle")
+        kernels = self._list("polly_kernels", self._kernels)
+        fields = [I32(_VERSION), I32(len(self._kernels)), kernels, owner, _NULL]
+        self._descriptor.initializer = ir.Constant.literal_struct(fields)
+        lines = (
+            []
+            if self._host.defines("@__dso_handle")
+            else ["@__dso_handle = extern_weak hidden global i8"]
+        )
+        lines += [
+            str(each)
+            for name, each in self.module.globals.items()
+            if not self._host.defines(f"@{name}")
+        ]
+        return "\n".join(lines)
+
+
+def _flags(variants: Sequence[Compiled]) -> int:
+    nodes = [node for each in variants for node in looptree.walk(each.variant.body)]
+    synchronizes = any(not isinstance(node, Let | For | If | Assign) for node in nodes)
+    is_cooperative = any(isinstance(node, Barrier) and node.scope == "grid" for node in nodes)
+    return _SYNCHRONIZES * synchronizes | _COOPERATIVE * is_cooperative

@@ -1,0 +1,137 @@
+"""A kernel's arguments, and the part of its body that is the same on the GPU and in the emulator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from llvmlite import ir
+
+from passes.algebra.poly import Condition, Poly
+from passes.codegen import types
+from passes.codegen.emitter import Emitter
+from passes.codegen.types import I8, I64, IrValue
+from passes.mapping import looptree
+from passes.mapping.looptree import BLOCK, BLOCK_SIZE, GRID_SIZE, THREAD, For, Launch, Let, Variant
+from passes.mapping.plan import Plan
+from passes.scop import expr
+from passes.scop.expr import Access, Expr
+from passes.scop.model import Array
+
+HARDWARE = (THREAD, BLOCK, BLOCK_SIZE, GRID_SIZE)
+_SHARED_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class Argument:
+    kind: Literal["array", "parameter", "variable"]
+    name: str
+    type: str
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    launch: Launch
+    arguments: tuple[Argument, ...]
+    arrays: Mapping[str, Array]
+    written: frozenset[str]
+
+    @classmethod
+    def of(cls, name: str, launch: Launch, plan: Plan) -> Kernel:
+        nodes = [node for variant in launch.variants for node in looptree.walk(variant.body)]
+        parts = [
+            part
+            for node in nodes
+            for part in _parts(getattr(node, each.name) for each in fields(node))
+        ]
+        roots = [part for part in parts if isinstance(part, Expr)]
+        accesses = [part for part in parts if isinstance(part, Access)]
+        used = expr.arrays(*roots) | {access.array for access in accesses}
+        arrays = {name: array for name, array in plan.arrays.items() if name in used}
+        terms = [part for part in parts if not isinstance(part, Expr)]
+        terms += [stride for array in arrays.values() for stride in array.strides]
+        names = expr.names(*roots).union(*(term.names for term in terms))
+        names -= {node.name for node in nodes if isinstance(node, Let | For)}
+        names -= {
+            str(each) for group in (*HARDWARE, map(looptree.address, arrays)) for each in group
+        }
+        parameters = plan.scop.parameters
+        arguments = [Argument("array", each, "ptr") for each in arrays]
+        arguments += [Argument("parameter", n, p.type) for n, p in parameters.items() if n in names]
+        arguments += [
+            Argument("variable", each, "i64") for each in sorted(names - parameters.keys())
+        ]
+        written = frozenset(
+            node.target.array for node in nodes if isinstance(node, looptree.Assign)
+        )
+        return cls(name, launch, tuple(arguments), arrays, written)
+
+
+def _parts(values: Iterable[object]) -> Iterator[Poly | Condition | Access | Expr]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _parts(value)
+        elif isinstance(value, Poly | Condition | Access | Expr):
+            yield value
+
+
+def stored_type(argument: Argument) -> str:
+    """An `i1` travels as a byte."""
+    return "i8" if argument.type == "i1" else argument.type
+
+
+def shared_layout(variant: Variant) -> tuple[dict[str, int], int]:
+    """Where each shared buffer starts, and their total size."""
+    starts, size = {}, 0
+    for buffer in variant.buffers:
+        if buffer.is_shared:
+            starts[buffer.name] = size
+            size += -(-buffer.size // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
+    return starts, size
+
+
+class KernelEmitter(Emitter):
+    def __init__(self, function: ir.Function, kernel: Kernel, variant: Variant) -> None:
+        super().__init__(ir.IRBuilder(function.append_basic_block("entry")))
+        self.kernel, self.variant = kernel, variant
+        self._buffers = {buffer.name: buffer for buffer in variant.buffers}
+
+    def emit(
+        self, arguments: Sequence[IrValue], hardware: Sequence[IrValue], shared: IrValue
+    ) -> None:
+        """`hardware` holds the 32-bit values of `HARDWARE`, one after the other."""
+        builder = self.builder
+        for name, value in zip(
+            (each for group in HARDWARE for each in group), hardware, strict=True
+        ):
+            self.indices.define(str(name), builder.zext(value, I64))
+        for argument, value in zip(self.kernel.arguments, arguments, strict=True):
+            if argument.kind == "array":
+                self.pointers[argument.name] = value
+                self.indices.define(
+                    str(looptree.address(argument.name)), builder.ptrtoint(value, I64)
+                )
+            else:
+                own = builder.trunc(value, types.I1) if argument.type == "i1" else value
+                self.define_parameter(argument.name, own)
+        starts, _ = shared_layout(self.variant)
+        for name, buffer in self._buffers.items():
+            if buffer.is_shared:
+                self.pointers[name] = types.offset(builder, shared, starts[name])
+            else:
+                self.pointers[name] = types.stack_slot(
+                    builder, ir.ArrayType(I8, buffer.size), name, 8
+                )
+        self.nodes(self.variant.body)
+        builder.ret_void()
+
+    def address(self, access: Access) -> IrValue:
+        storage = self._buffers.get(access.array) or self.kernel.arrays[access.array]
+        offset = storage.offset(access)
+        # The constant comes last, where it folds into the instruction and neighbours share the rest.
+        pointer = types.offset(
+            self.builder, self.pointers[access.array], self.indices.poly(offset - offset.offset)
+        )
+        return types.offset(self.builder, pointer, offset.offset)

@@ -1,0 +1,213 @@
+"""A kernel as NVPTX IR, and as PTX from LLVM's back end."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+
+import llvmlite.binding as binding
+from llvmlite import ir
+
+from passes.codegen import libdevice, types
+from passes.codegen.kernel import Kernel, KernelEmitter, stored_type
+from passes.codegen.types import I32, VOID, IrValue
+from passes.errors import OptionError
+from passes.ir import llvm
+from passes.mapping import looptree
+from passes.mapping.looptree import (
+    Barrier,
+    CommitCopies,
+    CopyAsync,
+    For,
+    MatrixMultiply,
+    Node,
+    Variant,
+    WaitCopies,
+)
+from passes.options import Options
+
+PORTABLE = 60
+"""The oldest architecture that portable PTX runs on."""
+_TRIPLE = "nvptx64-nvidia-cuda"
+_ARCHITECTURES = (
+    50,
+    52,
+    53,
+    60,
+    61,
+    62,
+    70,
+    72,
+    75,
+    80,
+    86,
+    87,
+    88,
+    89,
+    90,
+    100,
+    101,
+    103,
+    110,
+    120,
+    121,
+)
+_REGISTERS = ("tid", "ctaid", "ntid", "nctaid")
+_GLOBAL, _SHARED = 1, 3
+
+
+@dataclass(frozen=True)
+class Compiled:
+    variant: Variant
+    architecture: int
+    ir: str
+    ptx: str
+
+
+def requested_architecture(options: Options) -> int | None:
+    if options.cuda_version is None:
+        return None
+    match = re.fullmatch(r"sm_(\d+)", options.cuda_version)
+    if not match or int(match[1]) not in _ARCHITECTURES:
+        known = ", ".join(f"sm_{each}" for each in _ARCHITECTURES)
+        raise OptionError(f"unknown CUDA target '{options.cuda_version}'; the targets are {known}")
+    return int(match[1])
+
+
+def compile_kernel(kernel: Kernel, options: Options) -> list[Compiled]:
+    """Every variant, or only the best one for the target that was asked for."""
+    targets = [(each, each.architecture or PORTABLE) for each in kernel.launch.variants]
+    if requested := requested_architecture(options):
+        targets = [
+            (each, requested) for each in kernel.launch.variants if each.architecture <= requested
+        ][-1:]
+    return [_compile(kernel, variant, architecture, options) for variant, architecture in targets]
+
+
+@functools.cache
+def _target() -> binding.Target:
+    llvm.initialise()
+    return binding.Target.from_triple(_TRIPLE)
+
+
+def _compile(kernel: Kernel, variant: Variant, architecture: int, options: Options) -> Compiled:
+    emitter = _NvptxEmitter(kernel, variant)
+    features = (
+        f"+ptx{emitter.ptx_version}" if emitter.ptx_version > _least_ptx(architecture) else ""
+    )
+    machine = _target().create_target_machine(cpu=f"sm_{architecture}", features=features, opt=3)
+    emitter.module.data_layout = str(machine.target_data)
+    text = str(emitter.module)
+    context = binding.create_context()
+    module = binding.parse_assembly(text, context)
+    module.verify()
+    if emitter.library_functions:
+        libdevice.link(module, context, options, emitter.library_functions)
+    llvm.optimise(module, machine, 2, vectorise=False)
+    return Compiled(variant, architecture, text, _tidy(machine.emit_assembly(module)))
+
+
+def _least_ptx(architecture: int) -> int:
+    """Enough of the PTX version that an architecture implies to compare it with our needs."""
+    return 70 if architecture >= 80 else 60 if architecture >= 70 else 0
+
+
+def _tidy(ptx: str) -> str:
+    lines = (line.split("//")[0].rstrip() for line in ptx.splitlines())
+    return "\n".join(line for line in lines if line) + "\n"
+
+
+class _NvptxEmitter(KernelEmitter):
+    def __init__(self, kernel: Kernel, variant: Variant) -> None:
+        self.module = ir.Module(kernel.name, ir.Context())
+        self.module.triple = _TRIPLE
+        self.library_functions: dict[str, str] = {}
+        """The name in libm of each function of libdevice that the kernel calls."""
+        self.ptx_version = 0
+        parameters = [
+            ir.PointerType(addrspace=_GLOBAL)
+            if each.kind == "array"
+            else types.ir_type(stored_type(each))
+            for each in kernel.arguments
+        ]
+        function = ir.Function(self.module, ir.FunctionType(VOID, parameters), kernel.name)
+        super().__init__(function, kernel, variant)
+        self._describe(function)
+        hardware = [
+            types.call(self.builder, f"llvm.nvvm.read.ptx.sreg.{register}.{axis}", I32)
+            for register in _REGISTERS
+            for axis in "xyz"
+        ]
+        shared = ir.GlobalVariable(self.module, ir.ArrayType(types.I8, 0), "shared_memory", _SHARED)
+        shared.align = 16
+        self.emit(function.args, hardware, types.opaque(shared, _SHARED))
+
+    def _describe(self, function: ir.Function) -> None:
+        launch = self.kernel.launch
+        function.calling_convention = "ptx_kernel"
+        function.attributes.add("convergent")
+        function.attributes.add("nounwind")
+        types.add_attribute(function, f'"nvvm.maxntid"="{launch.most_threads}"')
+        if launch.blocks_per_processor:
+            types.add_attribute(function, f'"nvvm.minctasm"="{launch.blocks_per_processor}"')
+        # `noalias` also lets LLVM move accesses across a barrier, behind which other threads write.
+        has_barrier = any(isinstance(node, Barrier) for node in looptree.walk(self.variant.body))
+        for argument, value in zip(self.kernel.arguments, function.args, strict=True):
+            value.name = argument.name
+            if argument.kind == "array" and not (
+                has_barrier and argument.name in self.kernel.written
+            ):
+                value.add_attribute("noalias")
+
+    def library_call(self, name: str, arguments: list[IrValue]) -> IrValue:
+        name += "f" * isinstance(arguments[0].type, ir.FloatType)
+        self.library_functions[f"__nv_{name}"] = name
+        return types.call(self.builder, f"__nv_{name}", arguments[0].type, arguments)
+
+    def annotate(self, back_edge: IrValue, loop: For) -> None:
+        if loop.unroll is None:
+            return
+        kind = {0: "full", 1: "disable"}.get(loop.unroll, "count")
+        words = [f"llvm.loop.unroll.{kind}", *([I32(loop.unroll)] if kind == "count" else [])]
+        hint = self.module.add_metadata(words)
+        identity = ir.MDValue(self.module, [], name=str(len(self.module.metadata)))
+        identity.operands = (identity, hint)
+        back_edge.set_metadata("llvm.loop", identity)
+
+    def special(self, node: Node) -> None:
+        builder = self.builder
+        if isinstance(node, Barrier):
+            types.call(builder, "llvm.nvvm.barrier.cta.sync.aligned.all", VOID, [I32(0)])
+        elif isinstance(node, CopyAsync):
+            name = (
+                f"llvm.nvvm.cp.async.{'cg' if node.size == 16 else 'ca'}.shared.global.{node.size}"
+            )
+            types.call(builder, name, VOID, [self.address(node.target), self.address(node.source)])
+        elif isinstance(node, CommitCopies):
+            types.call(builder, "llvm.nvvm.cp.async.commit.group", VOID)
+        elif isinstance(node, WaitCopies):
+            types.call(builder, "llvm.nvvm.cp.async.wait.group", VOID, [I32(node.groups_left)])
+        else:
+            assert isinstance(node, MatrixMultiply)
+            self._matrix_multiply(node)
+
+    def _matrix_multiply(self, node: MatrixMultiply) -> None:
+        builder, double, count = self.builder, ir.DoubleType(), len(node.cells)
+        cells = [self.address(each) for each in node.cells]
+        inputs = [self.value(each) for each in (*node.left, node.right)]
+        inputs += [builder.load(each, typ=double, align=8) for each in cells]
+        numbers = iter(range(count + len(inputs)))
+        groups = (
+            "{" + ", ".join(f"${next(numbers)}" for _ in range(n)) + "}"
+            for n in (count, len(node.left), 1, count)
+        )
+        text = f"mma.sync.aligned.m{8 * len(node.left)}n8k4.row.col.f64.f64.f64.f64 {', '.join(groups)};"
+        signature = ir.FunctionType(ir.LiteralStructType([double] * count), [double] * len(inputs))
+        result = builder.asm(
+            signature, text, ",".join(["=d"] * count + ["d"] * len(inputs)), inputs, False
+        )
+        for attribute in ("convergent", "readnone", "nounwind"):
+            result.attributes.add(attribute)
+        for number, cell in enumerate(cells):
+            builder.store(builder.extract_value(result, number), cell, 8)

@@ -1,0 +1,1 @@
+"""Reading, cleaning up and printing LLVM modules, and their control flow."""

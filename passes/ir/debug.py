@@ -1,0 +1,48 @@
+"""Source locations and variable names, from a module's debug information."""
+
+from __future__ import annotations
+
+import re
+
+from passes.ir import syntax
+from passes.ir.instruction import Instruction
+from passes.ir.module import Function, Module
+from passes.result import Location
+
+_FIELD = re.compile(r'(\w+): ("[^"]*"|[^,()]+)')
+_RECORD = re.compile(rf"#dbg_(?:value|declare)\(\w+ (%{syntax.NAME}), (!\d+), !DIExpression\(\)")
+
+
+def _node(module: Module, reference: str | None) -> dict[str, str]:
+    return dict(_FIELD.findall(module.metadata.get(reference or "", "")))
+
+
+def _location(module: Module, reference: str | None) -> Location | None:
+    node = _node(module, reference)
+    if not int(node.get("line", 0)):
+        return None
+    file = _node(module, _node(module, node.get("scope")).get("file"))
+    name = syntax.unquote(file.get("filename", '""'))
+    return Location(name, int(node["line"]), int(node.get("column", 0)))
+
+
+def location(module: Module, instruction: Instruction) -> Location | None:
+    return _location(module, instruction.parts.options.get("!dbg"))
+
+
+def loop_location(module: Module, back_edge: Instruction) -> Location | None:
+    """Where a loop's statement starts, which front ends note on its back edge."""
+    listed = module.metadata.get(back_edge.parts.options.get("!llvm.loop", ""), "")
+    for reference in re.findall(r"!\d+", listed):
+        if "!DILocation(" in module.metadata[reference]:
+            return _location(module, reference)
+    return location(module, back_edge)
+
+
+def variable_names(module: Module, function: Function) -> dict[str, str]:
+    """The source's name for each value that has one."""
+    names: dict[str, str] = {}
+    for value, variable in _RECORD.findall(function.body):
+        if name := _node(module, variable).get("name"):
+            names.setdefault(value, syntax.unquote(name))
+    return names

@@ -1,0 +1,135 @@
+"""One instruction: its text, kept verbatim, and its parts, read on demand."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from passes.ir import syntax
+from passes.ir.syntax import NAME, Value
+
+BINARY = frozenset(
+    ["add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "shl", "lshr", "ashr", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "frem"]
+)
+CASTS = frozenset(
+    ["trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "ptrtoint", "inttoptr", "bitcast"]
+)
+_HEAD = re.compile(rf"\s*(?:(%{NAME}) = )?(?:(?:tail|musttail|notail) )?(#?\w+)")
+_LABEL = re.compile(rf"label (%{NAME})")
+
+
+@dataclass(frozen=True)
+class Parts:
+    type: str = "void"
+    """The type of the result."""
+    operands: tuple[Value, ...] = ()
+    flags: frozenset[str] = frozenset()
+    """The words between the opcode and the first type: `nsw`, `volatile`, a predicate..."""
+    detail: str = ""
+    """A comparison's predicate, a call's callee, or the type that a GEP or an alloca names."""
+    labels: tuple[str, ...] = ()
+    """The block from which each operand of a phi comes."""
+    options: dict[str, str] = field(default_factory=dict)
+    """Trailing pairs such as `align 8` and `!dbg !12`."""
+
+
+class Instruction:
+    def __init__(self, text: str) -> None:
+        head = _HEAD.match(text)
+        assert head, text
+        self.text = text
+        self.name: str = head[1] or ""
+        self.opcode: str = head[2]
+        self._rest = head.end()
+
+    def __repr__(self) -> str:
+        return self.text.strip()
+
+    @classmethod
+    def from_constant(cls, value: Value) -> Instruction | None:
+        """A constant GEP, as the instruction that would compute it."""
+        if not value.text.startswith("getelementptr"):
+            return None
+        return cls("getelementptr " + syntax.fields(value.text)[0][-1][1:-1])
+
+    @cached_property
+    def targets(self) -> tuple[str, ...]:
+        """The labels of a terminator, in printed order."""
+        return tuple(_LABEL.findall(self.text))
+
+    @property
+    def result(self) -> Value:
+        return Value(self.parts.type, self.name)
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return self.parts.operands
+
+    @property
+    def incoming(self) -> dict[str, Value]:
+        return dict(zip(self.parts.labels, self.parts.operands, strict=True))
+
+    @cached_property
+    def parts(self) -> Parts:
+        """The parts of the instructions that loops are made of; others have only their options."""
+        fields = syntax.fields(self.text[self._rest :])
+        options = {}
+        while len(fields) > 1 and (fields[-1][0] == "align" or fields[-1][0][0] == "!"):
+            key, *value = fields.pop()
+            options[key] = " ".join(value)
+        start = (
+            next((n for n, w in enumerate(fields[0]) if syntax.is_type(w)), -1) if fields else -1
+        )
+        if start < 0 or self.opcode.startswith("#") or fields[0][0] == "label":
+            return Parts(options=options)
+        flags = fields[0][:start]
+        fields[0] = fields[0][start:]
+        type_, operands, detail, labels = self._read(fields, flags)
+        return Parts(type_, tuple(operands), frozenset(flags), detail, labels, options)
+
+    def _read(
+        self, fields: list[list[str]], flags: list[str]
+    ) -> tuple[str, list[Value], str, tuple[str, ...]]:
+        opcode, first = self.opcode, syntax.leading_type(fields[0])
+        if opcode in BINARY or opcode in ("icmp", "fcmp"):
+            operands = [Value(first, syntax.untyped_value(words)) for words in fields]
+            if opcode in BINARY:
+                return first, operands, "", ()
+            return ("<i1>" if first[0] == "<" else "i1"), operands, flags[-1], ()
+        if opcode in CASTS:
+            to = fields[0].index("to")
+            return (
+                syntax.leading_type(fields[0][to + 1 :]),
+                [syntax.typed_value(fields[0][:to])],
+                "",
+                (),
+            )
+        if opcode == "phi":
+            pairs = [syntax.fields(words[-1][1:-1]) for words in fields]
+            operands = [Value(first, syntax.untyped_value(pair[0])) for pair in pairs]
+            return first, operands, "", tuple(pair[1][0] for pair in pairs)
+        if opcode in ("call", "invoke"):
+            callee, arguments = _call(fields[0])
+            return first, arguments, callee, ()
+        if opcode == "load":
+            return first, [syntax.typed_value(fields[1])], "", ()
+        if opcode in ("getelementptr", "alloca"):
+            operands = [syntax.typed_value(words) for words in fields[1:] if len(words) > 1]
+            return (operands[0].type if opcode != "alloca" else "ptr"), operands, first, ()
+        if opcode == "switch":
+            cases = re.findall(r"(i\d+) (\S+), label", self.text)[1:]
+            return "void", [syntax.typed_value(fields[0]), *(Value(*c) for c in cases)], "", ()
+        if opcode in ("store", "select", "fneg", "freeze", "br", "extractvalue"):
+            operands = [syntax.typed_value(words) for words in fields if words[0] != "label"]
+            result = {"store": "void", "br": "void", "select": operands[-1].type}
+            return result.get(opcode, first), operands, "", ()
+        return first, [], "", ()
+
+
+def _call(words: list[str]) -> tuple[str, list[Value]]:
+    for position, word in enumerate(words[1:-1], start=1):
+        if word[0] in "@%" and words[position + 1].startswith("("):
+            arguments = syntax.fields(words[position + 1][1:-1])
+            return word, [syntax.typed_value(argument) for argument in arguments]
+    return "asm" if "asm" in words else "?", []

@@ -1,0 +1,154 @@
+"""A module as LLVM prints it. Whatever we do not edit is printed back verbatim."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from passes.ir import syntax
+from passes.ir.instruction import Instruction
+from passes.ir.layout import Layout
+from passes.ir.syntax import NAME
+
+_FUNCTION = re.compile(r"^(define [^\n]*\{)\n(.*?)^\}$", re.MULTILINE | re.DOTALL)
+_SYMBOL = re.compile(rf"@{NAME}(?=\()")
+_BLOCK = re.compile(rf"({NAME}):")
+_GROUP = re.compile(r'"[^"]*"| #(\d+)')
+
+
+@dataclass(eq=False)
+class Block:
+    label: str
+    """With its `%`, as operands spell it."""
+    instructions: list[Instruction] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return self.label
+
+    @property
+    def terminator(self) -> Instruction:
+        return self.instructions[-1]
+
+    @property
+    def phis(self) -> list[Instruction]:
+        return [each for each in self.instructions if each.opcode == "phi"]
+
+    def __str__(self) -> str:
+        lines = [f"{self.label[1:]}:", *(each.text for each in self.instructions)]
+        return "\n".join(lines) + "\n"
+
+
+def read_blocks(body: str, first_label: str = "%0") -> list[Block]:
+    pieces: list[tuple[str, list[str]]] = []
+    for line in body.split("\n"):
+        if not line.startswith(" "):
+            if label := _BLOCK.match(line):
+                pieces.append(("%" + label[1], []))
+            continue
+        if not pieces:
+            pieces.append((first_label, []))
+        if line.startswith(("   ", "  ]")) and not line.lstrip().startswith("#"):
+            pieces[-1][1][-1] += "\n" + line
+        else:
+            pieces[-1][1].append(line)
+    return [Block(label, [Instruction(line) for line in lines]) for label, lines in pieces]
+
+
+class Function:
+    """A definition. Its body is read when `blocks` is first used."""
+
+    def __init__(self, header: str, body: str) -> None:
+        self.header = header
+        self.body = body
+        symbol = _SYMBOL.search(header)
+        assert symbol, header
+        self.symbol: str = symbol[0]
+
+    @property
+    def name(self) -> str:
+        return syntax.unquote(self.symbol)
+
+    @cached_property
+    def arguments(self) -> dict[str, list[str]]:
+        """Each argument's type and attributes, by name."""
+        words = syntax.fields(self.header.removesuffix("{"))[0]
+        listed = syntax.fields(words[words.index(self.symbol) + 1][1:-1])
+        return {each[-1]: each[:-1] for each in listed if each != ["..."]}
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        unnamed = sum(name[1:].isdigit() for name in self.arguments)
+        return read_blocks(self.body, f"%{unnamed}")
+
+    def instructions(self) -> Iterator[Instruction]:
+        for block in self.blocks:
+            yield from block.instructions
+
+    def __str__(self) -> str:
+        body = "\n".join(map(str, self.blocks)) if "blocks" in vars(self) else self.body
+        return f"{self.header}\n{body}}}"
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self._pieces: list[str | Function] = []
+        self.functions: dict[str, Function] = {}
+        end = 0
+        for match in _FUNCTION.finditer(text):
+            function = Function(match[1], match[2])
+            self.functions[function.symbol] = function
+            self._pieces += [text[end : match.start()], function]
+            end = match.end()
+        self._pieces.append(text[end:])
+        self._outside = "".join(piece for piece in self._pieces if isinstance(piece, str))
+
+    def __str__(self) -> str:
+        return "".join(map(str, self._pieces))
+
+    def append(self, text: str) -> None:
+        self._pieces.append(f"\n{text}\n")
+
+    def _table(self, pattern: str) -> dict[str, str]:
+        return dict(re.findall(pattern, self._outside, re.MULTILINE))
+
+    @cached_property
+    def target(self) -> dict[str, str]:
+        """`triple` and `datalayout`, where the module states them."""
+        return self._table(r'^target (\w+) = "(.*)"$')
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.target.get("datalayout", ""), self._table(rf"^(%{NAME}) = type (.*)$"))
+
+    @cached_property
+    def globals(self) -> dict[str, str]:
+        """What follows the `=` of each global variable and alias."""
+        return self._table(rf"^(@{NAME}) = (.*)$")
+
+    @cached_property
+    def declarations(self) -> dict[str, str]:
+        found = re.findall(rf"^(declare [^@\n]*(@{NAME})\(.*)$", self._outside, re.MULTILINE)
+        return {symbol: line for line, symbol in found}
+
+    @cached_property
+    def metadata(self) -> dict[str, str]:
+        return self._table(r"^(!\d+) = (.*)$")
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        return self._table(r"^attributes #(\d+) = \{ (.*) \}$")
+
+    def defines(self, symbol: str) -> bool:
+        return symbol in self.functions or symbol in self.globals or symbol in self.declarations
+
+    def attributes(self, line: str) -> str:
+        """The attribute group of a function's header or of a call."""
+        return " ".join(self._groups[number] for number in _GROUP.findall(line) if number)
+
+    def set_attributes(self, function: Function, attributes: str) -> None:
+        """Replaces a function's attribute group. A function that has none keeps none."""
+        function.header = _GROUP.sub(
+            lambda match: f" {attributes}" if match[1] else match[0], function.header
+        )

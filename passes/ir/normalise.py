@@ -1,0 +1,129 @@
+"""Brings functions into the form that the analysis reads, with LLVM's own passes.
+
+Afterwards local variables are SSA values, small helpers called from loops are inlined, every
+loop has a preheader and one latch, and every value and block has a name.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+import llvmlite.binding as binding
+
+from passes.ir import llvm, syntax
+from passes.ir.cfg import ControlFlow
+from passes.ir.instruction import Instruction
+from passes.ir.module import Function, Module
+
+_INLINE_ROUNDS = 8
+_LARGEST_HELPER = 400
+"""In lines of IR before any clean-up."""
+_GROWTH_PER_FUNCTION = 10_000
+_REPLACEABLE = re.compile(r"define (weak|linkonce|extern_weak|common) ")
+
+
+def functions_with_loops(module: Module) -> list[str]:
+    return [
+        symbol
+        for symbol, function in module.functions.items()
+        if "label" in function.body
+        and not function.header.startswith("define available_externally")
+        and ControlFlow(Function(function.header, function.body)).loops
+    ]
+
+
+def normalise(text: str, symbols: Collection[str]) -> Module:
+    """The module with the named functions normalised. The others stay as they are."""
+    module = Module(text)
+    unoptimised = {}
+    for symbol in symbols:
+        attributes = module.attributes(module.functions[symbol].header)
+        if "optnone" in attributes.split():
+            unoptimised[symbol] = attributes
+            module.set_attributes(module.functions[symbol], attributes.replace("optnone", ""))
+    budgets = dict.fromkeys(symbols, _GROWTH_PER_FUNCTION)
+    for _ in range(_INLINE_ROUNDS):
+        marked = [symbol for symbol in symbols if _mark_calls(module, symbol, budgets)]
+        if not marked:
+            break
+        module = _inline(module)
+    module = _clean_up(module, symbols)
+    for symbol, attributes in unoptimised.items():
+        if symbol in module.functions:
+            module.set_attributes(module.functions[symbol], attributes)
+    return module
+
+
+def _mark_calls(module: Module, symbol: str, budgets: dict[str, int]) -> bool:
+    """Marks the calls to small helpers in a function's loops as `alwaysinline`."""
+    function = module.functions.get(symbol)
+    if function is None or not any(
+        callee in module.functions for callee in re.findall(rf"@{syntax.NAME}(?=\()", function.body)
+    ):
+        return False
+    flow = ControlFlow(function)
+    marked = False
+    for block in flow.order:
+        for position, call in enumerate(block.instructions if block in flow.loop_of else ()):
+            if call.opcode not in ("call", "invoke") or call.parts.detail == symbol:
+                continue
+            callee = module.functions.get(call.parts.detail)
+            if callee is None or not _may_inline(module, function, callee, call):
+                continue
+            size = callee.body.count("\n")
+            if size <= min(_LARGEST_HELPER, budgets[symbol]):
+                budgets[symbol] -= size
+                block.instructions[position] = _with_always_inline(call)
+                marked = True
+    return marked
+
+
+def _may_inline(module: Module, caller: Function, callee: Function, call: Instruction) -> bool:
+    attributes = module.attributes(callee.header)
+    words = {*attributes.split(), *module.attributes(call.text).split()}
+    # Clang marks every function noinline at -O0; only otherwise is it the programmer's word.
+    if words & {"naked", "returns_twice", "alwaysinline"} or (
+        "noinline" in words and "optnone" not in words
+    ):
+        return False
+    if _REPLACEABLE.match(callee.header) or callee.symbol + "(" in callee.body:
+        return False
+    own = module.attributes(caller.header)
+    return llvm.target_attributes(attributes) == llvm.target_attributes(own)
+
+
+def _with_always_inline(call: Instruction) -> Instruction:
+    start = call.text.index(call.parts.detail + "(") + len(call.parts.detail)
+    end = start + len(syntax.fields(call.text[start:])[0][0])
+    return Instruction(f"{call.text[:end]} alwaysinline{call.text[end:]}")
+
+
+def _inline(module: Module) -> Module:
+    parsed = llvm.reparse(str(module))
+    manager = binding.create_new_module_pass_manager()
+    manager.add_always_inliner_pass()
+    manager.run(parsed, llvm.pass_builder(_any_machine(), 0))
+    return Module(str(parsed))
+
+
+def _clean_up(module: Module, symbols: Collection[str]) -> Module:
+    parsed = llvm.reparse(str(module))
+    wanted = set(symbols)
+    definitions = (each for each in parsed.functions if not each.is_declaration)
+    machine = _any_machine()
+    for symbol, function in zip(module.functions, definitions, strict=True):
+        if symbol in wanted:
+            manager = binding.create_new_function_pass_manager()
+            manager.add_sroa_pass()
+            manager.add_simplify_cfg_pass()
+            manager.add_sroa_pass()
+            manager.add_loop_simplify_pass()
+            manager.add_instruction_namer_pass()
+            manager.run(function, llvm.pass_builder(machine, 0))
+    return Module(str(parsed))
+
+
+def _any_machine() -> llvm.TargetMachine:
+    """These passes need a machine, but only to weigh costs."""
+    return binding.Target.from_default_triple().create_target_machine()

@@ -1,0 +1,118 @@
+"""The lexical level of LLVM's printed form: words, names and typed values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+NAME = r'(?:"[^"]*"|[-\w.$]+)'
+_TOKEN = re.compile(r'[^\s,()\[\]{}<>"]*"[^"]*"|[^\s,()\[\]{}<>"]+|\S')
+_LOCAL = re.compile(rf'%{NAME}|"[^"]*"')
+_TYPE = re.compile(r"(i\d+|half|bfloat|float|double|x86_fp80|fp128|ppc_fp128|void|ptr)$|[<\[{%]")
+_CONSTANT_EXPRESSIONS = frozenset(
+    ["getelementptr", "bitcast", "ptrtoint", "ptrtoaddr", "inttoptr", "addrspacecast", "trunc", "add", "sub", "xor", "splat", "blockaddress"]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """An operand as LLVM prints it: `Value("i32", "%n")`, `Value("double", "1.0e+00")`."""
+
+    type: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    @property
+    def is_local(self) -> bool:
+        return self.text.startswith("%")
+
+    @property
+    def integer(self) -> int | None:
+        """The signed value of an integer constant, and None for anything else."""
+        if not bits(self.type):
+            return None
+        if self.text.lstrip("-").isdigit():
+            return int(self.text)
+        return {"true": -1, "false": 0}.get(self.text)
+
+
+def bits(type_: str) -> int:
+    """The width of an integer type, and 0 for any other type."""
+    return int(type_[1:]) if type_[0] == "i" and type_[1:].isdigit() else 0
+
+
+def is_type(word: str) -> bool:
+    return _TYPE.match(word) is not None
+
+
+def fields(text: str) -> list[list[str]]:
+    """Splits at top-level commas, then into words. A bracketed group is one word.
+
+    >>> fields("load [4 x i8], ptr @f(i8 1, i8 2)")
+    [['load', '[4 x i8]'], ['ptr', '@f', '(i8 1, i8 2)']]
+    """
+    result: list[list[str]] = [[]]
+    depth = start = 0
+    for token in _TOKEN.finditer(text):
+        word = token[0]
+        if word in "([{<":
+            start = start if depth else token.start()
+            depth += 1
+        elif word in ")]}>":
+            depth -= 1
+            if not depth:
+                result[-1].append(text[start : token.end()])
+        elif depth:
+            continue
+        elif word == ",":
+            result.append([])
+        else:
+            result[-1].append(word)
+    return result if result[0] else []
+
+
+def leading_type(words: list[str]) -> str:
+    """The type that a field starts with."""
+    if words[0] == "ptr" and words[1:2] == ["addrspace"]:
+        return f"ptr addrspace{words[2]}"
+    return words[0]
+
+
+def untyped_value(words: list[str]) -> str:
+    """The value that a field ends with."""
+    if words[-1].startswith("("):
+        for position, word in enumerate(words):
+            if word in _CONSTANT_EXPRESSIONS:
+                return " ".join(words[position:])
+    return words[-1]
+
+
+def typed_value(words: list[str]) -> Value:
+    """Reads `type attributes... value`."""
+    return Value(leading_type(words), untyped_value(words))
+
+
+def locals_in(text: str) -> list[str]:
+    """The local values, labels and named types that a line mentions."""
+    return [name for name in _LOCAL.findall(text) if name[0] == "%"]
+
+
+def rename_locals(text: str, names: Mapping[str, str]) -> str:
+    return _LOCAL.sub(lambda match: names.get(match[0], match[0]), text)
+
+
+def unquote(name: str) -> str:
+    """The characters of a printed name or string, without its sigil, quotes and escapes."""
+    name = name.lstrip("@%!")
+    if not name.startswith('"'):
+        return name
+    escaped = name[1:-1].encode()
+    plain = re.sub(
+        rb"\\(\\|[0-9A-Fa-f]{2})",
+        lambda match: b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode()),
+        escaped,
+    )
+    return plain.decode(errors="replace")

@@ -1,0 +1,215 @@
+"""The one form in which every kernel shape, and the host's control flow, reaches code generation.
+
+    Node = Let | For | If | Assign                                      anywhere
+         | Barrier | CopyAsync | CommitCopies | WaitCopies | MatrixMultiply    in kernels
+         | Launch                                                       on the host
+
+A kernel's body may use the hardware's indices, the region's parameters, the host's variables, and
+`address(array)`. Whatever it mentions becomes an argument.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from passes.algebra.poly import FALSE, TRUE, Condition, Operand, Poly, poly, total, var
+from passes.scop import expr
+from passes.scop.expr import Access, Expr
+
+THREAD = tuple(var(f"thread_{axis}") for axis in "xyz")
+BLOCK = tuple(var(f"block_{axis}") for axis in "xyz")
+BLOCK_SIZE = tuple(var(f"block_size_{axis}") for axis in "xyz")
+GRID_SIZE = tuple(var(f"grid_size_{axis}") for axis in "xyz")
+WARP = 32
+
+
+def address(name: str) -> Poly:
+    """Where an array starts, or what a pointer parameter holds, as a number."""
+    return var(f"address_{name}")
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    def __str__(self) -> str:
+        return (
+            f"{type(self).__name__}({', '.join(str(getattr(self, f.name)) for f in fields(self))});"
+        )
+
+
+Body = tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Let(Node):
+    """Defines a variable for the nodes that follow it in its body."""
+
+    name: str
+    value: Poly
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.value};"
+
+
+@dataclass(frozen=True, eq=False)
+class For(Node):
+    name: str
+    first: Poly
+    condition: Condition
+    step: Poly
+    body: Body
+    unroll: int | None = None
+    """How many iterations to write out: 1 for none, 0 for all, None as LLVM sees fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class If(Node):
+    condition: Condition
+    body: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Assign(Node):
+    target: Access
+    value: Expr
+    guard: Expr | None = None
+    statement: str = ""
+    """The statement that this is an instance of; empty for a copy."""
+
+    def __str__(self) -> str:
+        guard = f"if ({self.guard}) " if self.guard else ""
+        return f"{guard}{self.target} = {self.value};" + (
+            f"  // {self.statement}" * bool(self.statement)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier(Node):
+    scope: Literal["block", "grid"] = "block"
+
+
+@dataclass(frozen=True, eq=False)
+class CopyAsync(Node):
+    """From global to shared memory. Both addresses are multiples of `size`: 4, 8 or 16 bytes."""
+
+    target: Access
+    source: Access
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class CommitCopies(Node):
+    """Closes a group of this thread's asynchronous copies."""
+
+
+@dataclass(frozen=True, eq=False)
+class WaitCopies(Node):
+    groups_left: int
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixMultiply(Node):
+    """A warp's `mma.sync` on doubles, which adds its four products to each cell in order.
+
+    With g = lane / 4 and q = lane % 4, `left[r]` is A[g + 8r][q], `right` is B[q][g], and
+    `cells[2r + c]` is C[g + 8r][2q + c]. One `left` is m8n8k4 (sm_80), two are m16n8k4 (sm_90).
+    """
+
+    cells: tuple[Access, ...]
+    left: tuple[Expr, ...]
+    right: Expr
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A kernel's own array: one for each block if it is shared, or else one for each thread."""
+
+    name: str
+    is_shared: bool
+    cell: int
+    shape: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.cell * math.prod(self.shape)
+
+    def offset(self, access: Access) -> Poly:
+        strides = (self.cell * math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        return total(each * stride for each, stride in zip(access.subscripts, strides, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    architecture: int
+    """The lowest compute capability that runs it, or 0 if any does."""
+    body: Body
+    buffers: tuple[Buffer, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Launch(Node):
+    """A kernel, where it is launched. All its variants take the same grid."""
+
+    shape: str
+    grid: tuple[Poly, Poly, Poly]
+    block: tuple[Poly, Poly, Poly]
+    most_threads: int
+    variants: tuple[Variant, ...]
+    blocks_per_processor: int = 0
+    """How many blocks should fit on a multiprocessor at once, which limits their registers."""
+
+
+def when(condition: Condition, body: Iterable[Node], otherwise: Iterable[Node] = ()) -> list[Node]:
+    if condition == FALSE:
+        return list(otherwise)
+    return list(body) if condition == TRUE else [If(condition, tuple(body), tuple(otherwise))]
+
+
+def repeat(name: str, count: Operand, body: Iterable[Node], unroll: int | None = None) -> For:
+    """A loop from 0 up to, but not including, `count`."""
+    return For(name, poly(0), var(name) < count, poly(1), tuple(body), unroll)
+
+
+def unrolled(name: str, count: int, body: Iterable[Node]) -> For:
+    """Only in such loops do private arrays stay in registers."""
+    return repeat(name, count, body, 0)
+
+
+def copy(target: Access, source: Access) -> Assign:
+    return Assign(target, expr.read(source))
+
+
+def walk(body: Iterable[Node]) -> Iterator[Node]:
+    """Every node, without those inside launched kernels."""
+    for node in body:
+        yield node
+        if isinstance(node, For | If):
+            yield from walk(node.body)
+        if isinstance(node, If):
+            yield from walk(node.otherwise)
+
+
+def lines(body: Sequence[Node], indent: str = "") -> Iterator[str]:
+    for node in body:
+        if isinstance(node, For):
+            note = "  // unrolled" if node.unroll == 0 else ""
+            head = f"for ({node.name} = {node.first}; {node.condition}; {node.name} += {node.step})"
+            yield from (f"{indent}{head} {{{note}", *lines(node.body, indent + "  "), indent + "}")
+        elif isinstance(node, If):
+            yield from (f"{indent}if ({node.condition}) {{", *lines(node.body, indent + "  "))
+            if node.otherwise:
+                yield from (indent + "} else {", *lines(node.otherwise, indent + "  "))
+            yield indent + "}"
+        elif isinstance(node, Launch):
+            yield f"{indent}launch {node.shape} <<<{list(node.grid)}, {list(node.block)}>>>"
+            for variant in node.variants:
+                yield f"{indent}{f'sm_{variant.architecture} ' if variant.architecture else ''}{{"
+                for each in variant.buffers:
+                    space = "shared" if each.is_shared else "private"
+                    yield f"{indent}  {space} {each.name}{''.join(f'[{n}]' for n in each.shape)};"
+                yield from (*lines(variant.body, indent + "  "), indent + "}")
+        else:
+            yield f"{indent}{node}"

@@ -1,0 +1,152 @@
+"""The offload plan of a region: its guard, its memory, and the host's loops around its kernels."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import islpy as isl
+
+from passes.algebra import poly as algebra
+from passes.algebra.poly import Condition, poly, var
+from passes.ir.layout import scalar_bytes
+from passes.mapping import cost, looptree, storage
+from passes.mapping.footprints import Footprint, Range, footprints
+from passes.mapping.looptree import Body, For, Launch, Node, address, when
+from passes.mapping.registers import promote
+from passes.mapping.shapes.contraction import contraction
+from passes.mapping.shapes.general import general
+from passes.mapping.storage import Scratch
+from passes.mapping.work import Task
+from passes.options import Options
+from passes.schedule import tree
+from passes.schedule.tree import HostLoop, Parallel, Schedule
+from passes.scop.model import Array, HostLoad, Scop
+
+_BUDGET = 10_000_000
+_SHAPES = (contraction,)
+"""Tried in order. What none of them takes gets the general shape."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    scop: Scop
+    has_work: Condition
+    """Whether any loop runs. The other conditions, and all sizes, take that for granted."""
+    is_profitable: Condition
+    is_disjoint: Condition
+    """Whether what the region writes is apart from all else that it touches."""
+    footprints: tuple[Footprint, ...]
+    scratch: tuple[Scratch, ...]
+    host: Body
+
+    @property
+    def arrays(self) -> Mapping[str, Array]:
+        """Everything in global memory."""
+        listed = [*(each.array for each in self.footprints), *(each.array for each in self.scratch)]
+        return {array.name: array for array in listed}
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [node for node in looptree.walk(self.host) if isinstance(node, Launch)]
+
+    def __str__(self) -> str:
+        lines = []
+        for each in self.footprints:
+            for verb, moved in (("in", each.copied_in), ("out", each.written)):
+                if moved.size != 0:
+                    lines.append(
+                        f"copy {verb} {each.array.name}: {moved.size} bytes from {moved.first}"
+                    )
+        lines += [f"scratch {each.array.name}: {each.size} bytes" for each in self.scratch]
+        return "\n".join([*lines, *looptree.lines(self.host)])
+
+
+def plan(schedule: Schedule, options: Options) -> Plan:
+    scop, sets = schedule.scop, schedule.scop.sets
+    with sets.budget(_BUDGET):
+        cost.reject_if_tiny(schedule, options)
+        runs = sets.union(
+            sets.keep(part.domain) for part in tree.parts(schedule.nodes) if part.point
+        )
+        around = dict(_enclosing(schedule.nodes, ()))
+        tasks = {launch: Task.of(launch, options) for launch in around}
+        placed, scratch = storage.allocate(
+            scop, list(tasks.values()), {tasks[k]: v for k, v in around.items()}
+        )
+        host = _host(scop, schedule.nodes, dict(zip(tasks, placed, strict=True)), runs)
+        touched = footprints(schedule, runs)
+        is_disjoint = algebra.TRUE if options.ignore_aliasing else _is_disjoint(scop, touched)
+        is_profitable = cost.is_profitable(schedule, touched, options)
+        return Plan(
+            scop,
+            sets.condition(runs),
+            is_profitable,
+            is_disjoint,
+            tuple(touched),
+            tuple(scratch),
+            host,
+        )
+
+
+def _enclosing(
+    nodes: Iterable[tree.Node], loops: tuple[HostLoop, ...]
+) -> Iterator[tuple[Parallel, tuple[HostLoop, ...]]]:
+    for node in nodes:
+        if isinstance(node, Parallel):
+            yield node, loops
+        else:
+            yield from _enclosing(node.body, (*loops, node))
+
+
+def _host(
+    scop: Scop, nodes: Iterable[tree.Node], tasks: Mapping[Parallel, Task], known: isl.Set
+) -> Body:
+    sets = scop.sets
+    result: list[Node] = []
+    for node in nodes:
+        if isinstance(node, Parallel):
+            task = promote(tasks[node].oriented())
+            launch = next(filter(None, (shape(task) for shape in _SHAPES)), None) or general(task)
+            result += when(sets.condition(task.launched, known), launch)
+            continue
+        inside = [tasks[each] for each in tree.launches(node.body)]
+        outer = inside[0].hosts[: inside[0].hosts.index(node.iterator)]
+        runs = sets.union(
+            sets.keep(task.launched, [*outer, node.iterator]) for task in inside
+        ).intersect(known)
+        first, last = sets.extent(runs, var(node.iterator), outer)
+        is_entered = sets.drop(runs, [node.iterator])
+        within = is_entered.intersect(
+            sets.where(var(node.iterator).between(first, last))
+        ).coalesce()
+        loop = For(
+            node.iterator,
+            first,
+            var(node.iterator) <= last,
+            poly(1),
+            _host(scop, node.body, tasks, within),
+        )
+        result += when(sets.condition(is_entered, known), [loop])
+    return tuple(result)
+
+
+def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:
+    pairs: list[tuple[str, Range, str, Range]] = []
+    for one, other in itertools.combinations(touched, 2):
+        are_variables = one.array.size and other.array.size
+        if not are_variables and (
+            one.array.name in scop.written or other.array.name in scop.written
+        ):
+            pairs.append((one.array.base or "", one.touched, other.array.base or "", other.touched))
+    for parameter in scop.parameters.values():
+        if isinstance(load := parameter.definition, HostLoad):
+            slot = Range(load.offset, load.offset + scalar_bytes(parameter.type), load.when)
+            pairs += [(each.array.base or "", each.written, load.base, slot) for each in touched]
+    conditions = []
+    for base, own, other_base, other in pairs:
+        gap = address(other_base) - address(base)
+        apart = (own.end <= gap + other.start) | (gap + other.end <= own.start)
+        conditions.append(~own.exists | ~other.exists | apart)
+    return algebra.all_of(conditions)

@@ -1,0 +1,54 @@
+"""The loops of one thread, from isl's AST generator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+import islpy as isl
+
+from passes.algebra.poly import var
+from passes.mapping.looptree import For, If, Node, walk
+from passes.mapping.work import Placement, Work, in_place
+
+_Kind = isl.ast_node_type
+
+
+def program(
+    works: Sequence[Work], known: isl.Set, place: Placement = in_place, unroll: int | None = None
+) -> list[Node]:
+    """Runs the instances in order, testing whatever the flat set `known` does not settle."""
+    if not works:
+        return []
+    sets = works[0].sets
+    orders = (sets.relation(each.domain, each.name, each.loops, "", each.time) for each in works)
+    order = reduce(isl.UnionMap.union, map(isl.UnionMap.from_map, orders))
+    root = isl.AstBuild.from_context(known).node_from_schedule_map(order)
+    by_name = {work.name: work for work in works}
+
+    def convert(node: isl.AstNode) -> list[Node]:
+        if node.get_type() == _Kind.block:
+            children = node.block_get_children()
+            return [each for n in range(len(children)) for each in convert(children.get_at(n))]
+        if node.get_type() == _Kind.if_:
+            otherwise = convert(node.if_get_else()) if node.if_has_else() else []
+            condition = sets.condition_from_ast(node.if_get_cond())
+            return [If(condition, tuple(convert(node.if_get_then())), tuple(otherwise))]
+        if node.get_type() == _Kind.for_:
+            name, first = (
+                node.for_get_iterator().get_id().get_name(),
+                sets.from_ast(node.for_get_init()),
+            )
+            condition = var(name) <= first
+            if not node.for_is_degenerate():
+                condition = sets.condition_from_ast(node.for_get_cond())
+            body = tuple(convert(node.for_get_body()))
+            is_innermost = not any(isinstance(each, For) for each in walk(body))
+            step = sets.from_ast(node.for_get_inc())
+            return [For(name, first, condition, step, body, unroll if is_innermost else None)]
+        call = node.user_get_expr()
+        work = by_name[call.get_op_arg(0).get_id().get_name()]
+        values = {name: sets.from_ast(call.get_op_arg(n + 1)) for n, name in enumerate(work.loops)}
+        return [work.instance(values, place)]
+
+    return convert(root)

@@ -1,0 +1,322 @@
+"""Nests that accumulate over a shared index, as a matrix product does.
+
+A block takes a tile of cells, and each thread keeps a few dozen of them in registers. The
+operands, whatever depends on the loop and on only one of the two axes, pass through shared memory
+a chunk at a time. Every cell still adds its terms in source order.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from passes.algebra import poly as algebra
+from passes.algebra.poly import Poly, poly, var
+from passes.mapping.grid import Grid, corner
+from passes.mapping.looptree import (
+    THREAD,
+    WARP,
+    Assign,
+    Launch,
+    Let,
+    MatrixMultiply,
+    Node,
+    Variant,
+    repeat,
+    unrolled,
+    when,
+)
+from passes.mapping.program import program
+from passes.mapping.stages import CHUNK_START, Stages
+from passes.mapping.tiles import Span, Tile, none_in
+from passes.mapping.work import Placement, Task
+from passes.scop import expr
+from passes.scop.expr import Access, Expr, Gather, Op, Read
+
+_CHUNK = 16
+_PADDING = 4
+"""Keeps the four steps and eight rows that a warp reads at once in different banks."""
+_PORTABLE_SHARED = 48 << 10
+_PIPELINED_SHARED = 96 << 10
+_MOST_REGISTERS = 144
+"""Of 32 bits, for the cells of one thread."""
+_SHORTEST = 8
+_LARGEST_BODY = 64
+
+_ROW, _COLUMN, _STEP = var("cell_row"), var("cell_column"), var("step")
+_LANE_ROW, _LANE_COLUMN = var("lane_row"), var("lane_column")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The lanes of a warp stand in 8 rows of 4, as the tensor cores want them."""
+
+    rows: int
+    """Cells in one thread. Its rows are 8 apart; its columns come in pairs that are 8 apart."""
+    columns: int
+    warps_down: int = 2
+    warps_across: int = 2
+
+    @property
+    def height(self) -> int:
+        return 8 * self.rows * self.warps_down
+
+    @property
+    def width(self) -> int:
+        return 4 * self.columns * self.warps_across
+
+    @property
+    def threads(self) -> int:
+        return WARP * self.warps_down * self.warps_across
+
+    def lanes(self) -> list[Node]:
+        warp, lane = THREAD[0] // WARP, THREAD[0] % WARP
+        return [
+            Let("warp_top", warp // self.warps_across * 8 * self.rows),
+            Let("warp_left", warp % self.warps_across * 4 * self.columns),
+            Let(str(_LANE_ROW), lane // 4),
+            Let(str(_LANE_COLUMN), lane % 4),
+        ]
+
+
+def contraction(task: Task) -> list[Node] | None:
+    if len(task.axes) < 2 or not (task.options.use_shared and task.options.use_private):
+        return None
+    stages = Stages.of(task)
+    if stages is None or (stages.longest or _SHORTEST) < _SHORTEST:
+        return None
+    if any(work.target.array in task.arrays for work in stages.during):
+        return None
+    size = sum(1 for work in stages.during for _ in expr.walk(work.value, work.guard))
+    registers = sum(max(each.size, 4) for each in task.private) // 4
+    layouts = (_Layout(4, 8), _Layout(4, 4), _Layout(2, 4))
+    layout = next(
+        (each for each in layouts if each.rows * each.columns * registers <= _MOST_REGISTERS), None
+    )
+    if layout is None or size > _LARGEST_BODY:
+        return None
+    for across, down in itertools.permutations(task.axes, 2):
+        others = (axis for axis in task.axes if axis not in (across, down))
+        kernel = _Contraction(
+            replace(stages, task=replace(task, axes=(across, down, *others))), layout
+        )
+        if kernel.is_worthwhile():
+            return kernel.launch()
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class _Contraction:
+    stages: Stages
+    layout: _Layout
+
+    @property
+    def task(self) -> Task:
+        return self.stages.task
+
+    @cached_property
+    def across(self) -> Span:
+        return Span(self.task.axes[0], corner(self.task.axes[0]), self.layout.width)
+
+    @cached_property
+    def down(self) -> Span:
+        return Span(self.task.axes[1], corner(self.task.axes[1]), self.layout.height)
+
+    @cached_property
+    def chunk(self) -> Span:
+        return Span(self.stages.loop, CHUNK_START, _CHUNK)
+
+    @cached_property
+    def operands(self) -> dict[Access, Tile]:
+        task, sets = self.task, self.task.sets
+        written = {work.target.array for work in task.works}
+        uses = [use for work in self.stages.during for use in work.reads]
+        result: dict[Access, Tile] = {}
+        for access in dict.fromkeys(use.access for use in uses):
+            own, other = (
+                (self.across, self.down)
+                if self.across.name in access.names
+                else (self.down, self.across)
+            )
+            is_shared = self.chunk.name in access.names and other.name not in access.names
+            if is_shared and access.array in task.arrays and access.array not in written:
+                needed = sets.drop(
+                    sets.union(use.domain for use in uses if use.access == access), [other.name]
+                )
+                spans = (
+                    (self.chunk, own) if task.is_contiguous(access, own.name) else (own, self.chunk)
+                )
+                result[access] = Tile(f"tile{len(result)}", access, needed, *spans, _PADDING)
+        return result
+
+    @property
+    def _slot_bytes(self) -> int:
+        return sum(tile.buffer(1).size for tile in self.operands.values())
+
+    def is_worthwhile(self) -> bool:
+        for span in (self.across, self.down):
+            low, high = self.task.sets.constant_extent(self.task.points, var(span.name))
+            if low is not None and high is not None and high - low < _SHORTEST:
+                return False
+            if not any(span.name in access.names for access in self.operands):
+                return False
+        return self._slot_bytes <= _PORTABLE_SHARED
+
+    def launch(self) -> list[Node]:
+        grid = Grid(self.task)
+        blocks = grid.cut([self.layout.width, self.layout.height])
+        slots = min(3, _PIPELINED_SHARED // self._slot_bytes)
+        variants = [self._variant(grid, 0, 1, 0)]
+        if self._factors:
+            variants += [self._variant(grid, 80, slots, 1), self._variant(grid, 90, slots, 2)]
+        else:
+            variants.append(self._variant(grid, 80, slots, 0))
+        block = (poly(self.layout.threads), poly(1), poly(1))
+        return [
+            *grid.setup,
+            Launch("contraction", blocks, block, self.layout.threads, tuple(variants), 3),
+        ]
+
+    def _variant(self, grid: Grid, architecture: int, slots: int, mma_rows: int) -> Variant:
+        task, layout, tiles = self.task, self.layout, self.operands.values()
+
+        def load(slot: Poly) -> list[Node]:
+            return [
+                n
+                for tile in tiles
+                for n in tile.load(task, slot, layout.threads, is_async=slots > 1)
+            ]
+
+        def compute(slot: Poly) -> list[Node]:
+            whole = (
+                self._tensor_cores(slot, mma_rows) if mma_rows else self._steps(slot, is_whole=True)
+            )
+            return when(self._is_whole, whole, self._steps(slot, is_whole=False))
+
+        body = [
+            *self._each_cell(
+                [*self._cleared(), *program(self.stages.before, task.launched, self._own)]
+            ),
+            *self.stages.pipeline([self.across, self.down], _CHUNK, slots, load, compute),
+            *self._each_cell(program(self.stages.after, task.launched, self._own)),
+        ]
+        has_work = ~none_in(task, task.points, self.across, self.down)
+        buffers = [
+            replace(each, shape=(layout.rows, layout.columns, *each.shape)) for each in task.private
+        ]
+        buffers += [tile.buffer(slots) for tile in tiles]
+        return Variant(
+            architecture, (*layout.lanes(), *grid.each_tile(when(has_work, body))), tuple(buffers)
+        )
+
+    def _cleared(self) -> list[Node]:
+        """Cells beyond the edge compute too, so they start from a defined value."""
+        cells = dict.fromkeys(
+            work.target for work in self.stages.during if not work.target.subscripts
+        )
+        return [Assign(self._own(cell), expr.constant(cell.type, 0)) for cell in cells]
+
+    def _own(self, access: Access, row: Poly = _ROW, column: Poly = _COLUMN) -> Access:
+        if access.array in self.task.arrays:
+            return access
+        return replace(access, subscripts=(row, column, *access.subscripts))
+
+    def _offsets(self, row: Poly = _ROW, column: Poly = _COLUMN) -> dict[str, Poly]:
+        return {
+            self.down.name: var("warp_top") + _LANE_ROW + row * 8,
+            self.across.name: var("warp_left") + _LANE_COLUMN * 2 + column // 2 * 8 + column % 2,
+        }
+
+    def _values(self, offsets: dict[str, Poly]) -> dict[str, Poly]:
+        spans = (self.across, self.down, self.chunk)
+        return {
+            span.name: span.start + offsets[span.name] for span in spans if span.name in offsets
+        }
+
+    def _each_cell(self, body: Iterable[Node]) -> list[Node]:
+        point = [Let(name, value) for name, value in self._values(self._offsets()).items()]
+        columns = unrolled(str(_COLUMN), self.layout.columns, [*point, *body])
+        return [unrolled(str(_ROW), self.layout.rows, [columns])]
+
+    def _staged(self, slot: Poly, offsets: dict[str, Poly]) -> Placement:
+        tiles = self.operands
+        return lambda access: (
+            tiles[access].cell(slot, offsets) if access in tiles else self._own(access)
+        )
+
+    @cached_property
+    def _is_whole(self) -> algebra.Condition:
+        """Whether the chunk needs no tests. A cell that is never stored may compute what it likes."""
+        task = self.task
+        is_harmless = not any(
+            isinstance(node, Gather)
+            or (isinstance(node, Read) and node.access not in self.operands and (node.access.array in task.arrays or node.access.subscripts))
+            or (isinstance(node, Op) and node.opcode in ("sdiv", "udiv", "srem", "urem"))
+            or isinstance(node, expr.Choice)
+            for work in self.stages.during
+            for node in expr.walk(work.value, work.guard)
+        ) and not any(work.target.subscripts or work.guard for work in self.stages.during)  # fmt: skip
+        cells = task.points if is_harmless else task.sets.universe
+        everywhere = task.sets.intersection(work.domain for work in self.stages.during)
+        return none_in(task, cells.subtract(everywhere), self.across, self.down, self.chunk)
+
+    def _steps(self, slot: Poly, *, is_whole: bool) -> list[Node]:
+        place = self._staged(slot, self._offsets() | {self.chunk.name: _STEP})
+        body: list[Node] = []
+        for work in self.stages.during:
+            runs = (
+                algebra.TRUE
+                if is_whole
+                else self.task.sets.condition(work.domain, self.task.launched)
+            )
+            body += when(runs, [work.instance(None, place)])
+        step = [Let(self.chunk.name, CHUNK_START + _STEP), *self._each_cell(body)]
+        return [repeat(str(_STEP), _CHUNK, step, 4 if is_whole else 1)]
+
+    @cached_property
+    def _factors(self) -> tuple[Expr, Expr] | None:
+        """The factor that varies down and the one that varies across, of a fused multiply-add."""
+        work, *others = self.stages.during
+        value = work.value
+        if others or work.guard or work.target.subscripts or value.type != "double":
+            return None
+        if not isinstance(value, Op) or value.detail != "fma":
+            return None
+        first, second, addend = value.operands
+        if not isinstance(addend, Read) or addend.access != work.target:
+            return None
+        reads = (node for node in expr.walk(first, second) if isinstance(node, Read | Gather))
+        if not all(isinstance(node, Read) and node.access in self.operands for node in reads):
+            return None
+        for down, across in ((first, second), (second, first)):
+            if self.across.name not in expr.names(down) and self.down.name not in expr.names(
+                across
+            ):
+                return down, across
+        return None
+
+    def _tensor_cores(self, slot: Poly, rows: int) -> list[Node]:
+        assert self._factors is not None
+        step = {self.chunk.name: _STEP * 4 + _LANE_COLUMN}
+        own_rows = [_ROW * rows + each for each in range(rows)]
+
+        def factor(value: Expr, offsets: dict[str, Poly]) -> Expr:
+            return expr.instantiate(value, self._values(offsets), self._staged(slot, offsets))
+
+        left = [factor(self._factors[0], self._offsets(row) | step) for row in own_rows]
+        column = {self.across.name: var("warp_left") + _COLUMN * 8 + _LANE_ROW}
+        right = factor(self._factors[1], self._offsets() | column | step)
+        target = self.stages.during[0].target
+        cells = [self._own(target, row, _COLUMN * 2 + each) for row in own_rows for each in (0, 1)]
+        columns = unrolled(
+            str(_COLUMN),
+            self.layout.columns // 2,
+            [MatrixMultiply(tuple(cells), tuple(left), right)],
+        )
+        return [
+            unrolled(
+                str(_STEP), _CHUNK // 4, [unrolled(str(_ROW), self.layout.rows // rows, [columns])]
+            )
+        ]

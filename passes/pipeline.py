@@ -1,0 +1,83 @@
+"""The order of the stages: module, regions, model, schedule, plan, kernels, and the new module."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from passes import report
+from passes.algebra.sets import BudgetExceededError
+from passes.codegen import nvptx
+from passes.codegen.assemble import Generated, Generator, assemble, same_code
+from passes.errors import Error
+from passes.ir import llvm
+from passes.ir.cfg import ControlFlow
+from passes.ir.module import Module
+from passes.ir.normalise import functions_with_loops, normalise
+from passes.mapping.plan import plan
+from passes.options import Options
+from passes.rejection import Reason, Rejection
+from passes.result import Remark, Result
+from passes.schedule.arrange import schedule
+from passes.scop.build import build
+from passes.scop.regions import Region, Search
+
+
+def run(
+    ir: object, options: Options, dumps: Collection[str] = (), tolerant: bool = False
+) -> Result:
+    """With `tolerant`, an internal error in a region leaves it on the CPU, with a remark."""
+    nvptx.requested_architecture(options)
+    text = str(llvm.parse(ir))
+    symbols = functions_with_loops(Module(text))
+    module = normalise(text, symbols)
+    generator, stages = Generator(module, options), report.Dumps(dumps)
+
+    def offload(region: Region) -> Generated:
+        title = f"{region.flow.function.name}: {region.entry} => {region.exit}"
+        scop = build(region, options)
+        stages.add("scops", title, scop)
+        scheduled = schedule(scop)
+        generated = generator.generate(plan(scheduled, options))
+        stages.add("schedule", title, scheduled)
+        stages.add_generated(title, generated)
+        return generated
+
+    def attempt(region: Region) -> Generated:
+        try:
+            return offload(region)
+        except (BudgetExceededError, RecursionError):
+            raise Rejection(Reason.TooComplex, None, "the analysis ran out of its budget") from None
+        except Exception as error:
+            if not tolerant or isinstance(error, Rejection | Error):
+                raise
+            raise Rejection(Reason.InternalError, None, repr(error)) from error
+
+    regions: list[Generated] = []
+    remarks: list[Remark] = []
+    for symbol in filter(module.functions.__contains__, symbols):
+        search = Search(module, ControlFlow(module.functions[symbol]), attempt)
+        search.run()
+        regions += search.accepted
+        remarks += report.remarks(search)
+    if regions:
+        text = assemble(_least_changed(text, module, symbols, regions), regions, options)
+    return Result(
+        ir=text,
+        kernels=tuple(report.kernels(regions)),
+        remarks=tuple(remarks),
+        _stages=stages.texts,
+    )
+
+
+def _least_changed(
+    text: str, normalised: Module, symbols: list[str], regions: list[Generated]
+) -> Module:
+    """Leaves the functions without a region as they came, unless the others depend on their clean-up."""
+    chosen = {each.function.symbol: each.function for each in regions}
+    if len(chosen) == len(symbols):
+        return normalised
+    module = normalise(text, chosen)
+    is_same = all(
+        s in module.functions and same_code(module.functions[s], f) for s, f in chosen.items()
+    )
+    return module if is_same else normalised

@@ -1,0 +1,68 @@
+"""Remarks, kernels and stage dumps, from what the pipeline did."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from passes.codegen.assemble import Generated
+from passes.ir import debug
+from passes.ir.cfg import Loop
+from passes.ir.module import Module
+from passes.result import Kernel, Location, Remark
+from passes.scop.regions import Search
+
+
+def _start(module: Module, loop: Loop) -> Location | None:
+    return debug.loop_location(module, loop.latches[0].terminator)
+
+
+def remarks(search: Search[Generated]) -> list[Remark]:
+    """One for each outermost loop of a region, and one for each loop that was turned down."""
+    module, function = search.module, search.flow.function.name
+    found: dict[Loop, Remark] = {}
+    for loop, rejection in search.rejected.items():
+        place = debug.location(module, rejection.place) if rejection.place else None
+        found[loop] = Remark(
+            offloaded=False,
+            name=rejection.reason.name,
+            message=f"loop stays on the CPU because {rejection}",
+            function=function,
+            location=place or _start(module, loop),
+        )
+    for each in search.accepted:
+        loops, names = each.plan.scop.region.loops, [kernel.name for kernel, _ in each.kernels]
+        company = f", in a region of {len(loops)} loop nests" if len(loops) > 1 else ""
+        for loop in loops:
+            found[loop] = Remark(
+                offloaded=True,
+                name="Offloaded",
+                message=f"loop offloaded to the GPU{company} ({', '.join(names)})",
+                function=function,
+                location=_start(module, loop),
+            )
+    return [found[loop] for loop in search.flow.all_loops() if loop in found]
+
+
+def kernels(regions: Sequence[Generated]) -> Iterator[Kernel]:
+    for region in regions:
+        for kernel, variants in region.kernels:
+            texts = {f"sm_{each.architecture}": each.ptx for each in variants}
+            yield Kernel(name=kernel.name, function=region.function.name, variants=texts)
+
+
+class Dumps:
+    """The text of the stages that were asked for."""
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        self.texts = dict.fromkeys(wanted, "")
+
+    def add(self, stage: str, title: str, value: object) -> None:
+        if stage in self.texts:
+            self.texts[stage] += f"# {title}\n{value}\n\n"
+
+    def add_generated(self, title: str, generated: Generated) -> None:
+        self.add("code", title, generated.plan)
+        for kernel, variants in generated.kernels:
+            for each in variants:
+                self.add("kernel-ir", f"{kernel.name} for sm_{each.architecture}", each.ir)
+                self.add("kernel-asm", f"{kernel.name} for sm_{each.architecture}", each.ptx)

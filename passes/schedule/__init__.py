@@ -1,0 +1,1 @@
+"""Dependences, and the order in which kernels run the statements."""

@@ -1,0 +1,104 @@
+"""Asks isl's scheduler for the outermost loops of a strongly connected component."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import islpy as isl
+
+from passes.algebra.poly import Poly, var
+from passes.algebra.sets import BudgetExceededError
+from passes.schedule import dependences
+from passes.schedule.dependences import Edges
+from passes.schedule.graph import stays_at_one_point
+from passes.schedule.tree import Part
+from passes.scop.model import Scop
+
+_BUDGET = 1_500_000
+
+Row = Mapping[str, Poly]
+"""One loop of a schedule: its counter, in each statement's own iterators."""
+
+
+@dataclass(frozen=True)
+class Band:
+    parallel: tuple[Row, ...] = ()
+    sequential: Row | None = None
+    """If no loop is parallel, one that may go outermost, so that those inside it can be."""
+
+
+def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
+    """The source's own loops are kept where isl finds no more parallel ones than they are."""
+    own = _parallel_rows(parts, edges, _source_rows(parts))
+    if len(own) >= max(len(part.loops) for part in parts) - (1 if edges and own else 0):
+        return Band(own)
+    try:
+        with scop.sets.budget(_BUDGET):
+            rows = _isl_rows(scop, parts, edges)
+    except BudgetExceededError:
+        return Band(own)
+    found = _parallel_rows(parts, edges, rows)
+    if found or own:
+        return Band(found if len(found) > len(own) else own)
+    return Band((), rows[0] if rows else None)
+
+
+def _source_rows(parts: Sequence[Part]) -> list[Row]:
+    shared = min(parts[0].statement.shared_depth(part.statement) for part in parts)
+    names = parts[0].statement.iterators[:shared]
+    return [{part.name: var(name) for part in parts} for name in names]
+
+
+def _parallel_rows(parts: Sequence[Part], edges: Edges, rows: Sequence[Row]) -> tuple[Row, ...]:
+    """The rows that no dependence crosses, and that do tell instances apart."""
+    by_name = {part.name: part for part in parts}
+    result: list[Row] = []
+    for row in rows:
+        placed = [
+            Part(p.statement, p.domain, p.hosts, tuple(r[p.name] for r in result)) for p in parts
+        ]
+        is_new = any(
+            not part.statement.sets.is_determined(
+                part.placed, row[part.name], [*part.hosts, *part.axes]
+            )
+            for part in placed
+        )
+        if is_new and all(
+            stays_at_one_point(relation, by_name[source], [row[source]], by_name[sink], [row[sink]])
+            for (source, sink), relation in edges.items()
+        ):
+            result.append(row)
+    return tuple(result)
+
+
+def _isl_rows(scop: Scop, parts: Sequence[Part], edges: Edges) -> list[Row]:
+    context = scop.sets.context
+    context.set_schedule_outer_coincidence(1)
+    context.set_schedule_whole_component(1)
+    context.set_schedule_maximize_band_depth(1)
+    context.set_schedule_max_coefficient(8)
+    context.set_schedule_max_constant_term(32)
+    domain = reduce(isl.UnionSet.union, (isl.UnionSet.from_set(part.instances) for part in parts))
+    order = dependences.union(scop, edges.values())
+    problem = isl.ScheduleConstraints.on_domain(domain).set_validity(order).set_coincidence(order)
+    try:
+        node = problem.set_proximity(order).compute_schedule().get_root().child(0)
+    except isl.Error as error:
+        if "unable to carry dependences" in str(error):
+            return []
+        raise
+    if node.get_type() != isl.schedule_node_type.band:
+        return []
+    band = node.band_get_partial_schedule()
+    iterators = {part.name: part.statement.iterators for part in parts}
+    rows: list[Row] = []
+    for member in range(node.band_n_member()):
+        functions = band.get_union_pw_aff(member).get_pw_aff_list()
+        row = {}
+        for function in (functions.get_at(each) for each in range(len(functions))):
+            name = function.get_domain_space().get_tuple_name(isl.dim_type.set) or ""
+            row[name] = scop.sets.poly_on(function, name, iterators[name])
+        rows.append(row)
+    return rows

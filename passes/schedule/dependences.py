@@ -1,0 +1,113 @@
+"""Which statement instances must stay in order, from isl's dataflow analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+import islpy as isl
+
+from passes.scop.model import Scop, Statement
+
+Edges = Mapping[tuple[str, str], isl.Map]
+"""For a pair of statement names, { earlier instance -> later instance }."""
+
+
+@dataclass(frozen=True)
+class Dataflow:
+    """The dependences through one array that the region writes."""
+
+    flow: Edges
+    """From a write to the reads that may see its value."""
+    false: Edges
+    """From a read or a write to the writes that may next overwrite its cell."""
+    live_in: isl.UnionMap
+    """{ instance -> cell } for the reads that may see a value from before the region."""
+
+
+@dataclass(frozen=True)
+class Dependences:
+    by_array: Mapping[str, Dataflow]
+
+    def edges(self) -> Edges:
+        return merged(each for flow in self.by_array.values() for each in (flow.flow, flow.false))
+
+
+def merged(parts: Iterable[Edges]) -> Edges:
+    result: dict[tuple[str, str], isl.Map] = {}
+    for part in parts:
+        for pair, relation in part.items():
+            result[pair] = result[pair].union(relation).coalesce() if pair in result else relation
+    return result
+
+
+def union(scop: Scop, relations: Iterable[isl.Map]) -> isl.UnionMap:
+    empty = isl.UnionMap.empty(scop.sets.universe.get_space())
+    return reduce(lambda total, each: total.union(isl.UnionMap.from_map(each)), relations, empty)
+
+
+def maps(relation: isl.UnionMap) -> list[isl.Map]:
+    listed = relation.get_map_list()
+    return sorted(
+        (listed.get_at(each) for each in range(len(listed))), key=lambda m: str(m.get_space())
+    )
+
+
+def source_order(scop: Scop, statements: Iterable[Statement]) -> isl.UnionMap:
+    """{ instance -> when it runs in the source program }."""
+    depth = max(each.depth for each in scop.statements)
+    return union(
+        scop, (each.relation(scop.sets.universe, "", each.time(depth)) for each in statements)
+    )
+
+
+def analyse(scop: Scop) -> Dependences:
+    return Dependences({name: dataflow(scop, name) for name in sorted(scop.written)})
+
+
+def dataflow(scop: Scop, array: str) -> Dataflow:
+    uses = list(scop.uses_of(array))
+    touched = [(use, scop.touched(statement, use)) for statement, use in uses]
+    anywhere = isl.Set.universe(touched[0][1].get_space().range())
+    gathers = [
+        isl.Map.from_domain_and_range(
+            scop.sets.lift(each.domain, each.name, each.iterators), anywhere
+        )
+        for each in scop.statements
+        if array in each.gathered
+    ]
+    reads = union(scop, [*(cells for use, cells in touched if not use.is_write), *gathers])
+    must = union(scop, (cells for use, cells in touched if use.is_write and use.is_certain))
+    may = union(scop, (cells for use, cells in touched if use.is_write and not use.is_certain))
+    order = source_order(scop, (each for each in scop.statements if array in each.arrays))
+
+    def compute(sinks: isl.UnionMap, may_sources: isl.UnionMap) -> isl.UnionFlow:
+        problem = isl.UnionAccessInfo.from_sink(sinks).set_must_source(must)
+        return problem.set_may_source(may_sources).set_schedule_map(order).compute_flow()
+
+    flow = compute(reads, may)
+    false = compute(must.union(may), may.union(reads))
+    return Dataflow(_edges(flow), _edges(false), flow.get_may_no_source())
+
+
+def _edges(flow: isl.UnionFlow) -> Edges:
+    return {
+        (
+            each.get_tuple_name(isl.dim_type.in_) or "",
+            each.get_tuple_name(isl.dim_type.out) or "",
+        ): each
+        for each in maps(flow.get_may_dependence().coalesce())
+        if not each.is_empty()
+    }
+
+
+def agree_on(relation: isl.Map, level: int) -> isl.Map:
+    """The pairs that are in the same iteration of the loop at one level."""
+    return relation.equate(isl.dim_type.in_, level, isl.dim_type.out, level)
+
+
+def carried_at(relation: isl.Map, level: int) -> bool:
+    """Whether some pair is in one iteration of each outer loop, but not of this one."""
+    inner = reduce(agree_on, range(level), relation)
+    return not inner.is_subset(agree_on(inner, level))

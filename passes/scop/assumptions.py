@@ -1,0 +1,180 @@
+"""Turns what the analysis took for granted into conditions on the parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import islpy as isl
+
+from passes.algebra.bounds import bounds, coefficients
+from passes.algebra.poly import FALSE, TRUE, Compare, Condition, var
+from passes.ir import syntax
+from passes.ir.module import Block
+from passes.rejection import Reason, Rejection
+from passes.scop import expr
+from passes.scop.analysis import WRAPS, Analysis, Part
+from passes.scop.control import ENDLESS
+from passes.scop.model import Assumption, HostLoad, Parameter, Scop
+
+_LARGEST_PARAMETER = 1 << 44
+_LARGEST_COUNTER = 1 << 50
+"""Within these, the 64-bit index arithmetic of kernels has room for isl's coefficients."""
+_HUGE = "a bound is too large"
+
+
+class Assumptions(Part):
+    """A failure is the set of parameters for which some need is not met."""
+
+    def __init__(self, analysis: Analysis, scop: Scop) -> None:
+        super().__init__(analysis)
+        self._scop = scop
+        self._failures: dict[str, list[isl.Set]] = {}
+        self._others: list[Assumption] = []
+        self._indexing: dict[str, None] = {}
+        """The isl parameters that index arithmetic depends on."""
+
+    def completed(self) -> Scop:
+        self._loops()
+        self.analysis.induction.settle()
+        done: set[tuple[Block, Condition, str]] = set()
+        while pending := [each for each in self.analysis.needs if each not in done]:
+            done.update(pending)
+            for block, need, violation in pending:
+                self._need(block, need, violation)
+        for statement in self._scop.statements:
+            for use in statement.uses:
+                functions = (self.sets.function(each) for each in use.access.subscripts)
+                for flat in (use.domain, *(each.nonneg_set() for each in functions)):
+                    self._indexing.update(dict.fromkeys(self.sets.names(self.sets.keep(flat))))
+                    self._indexing.update(
+                        {n: None for n in self.sets.names(flat) if self._is_fixed(n)}
+                    )
+        parameters = self._with_load_conditions()
+        assumptions = (*self._checks(), *self._others, *self._scop.assumptions)
+        return replace(self._scop, parameters=parameters, assumptions=assumptions)
+
+    def _is_fixed(self, name: str) -> bool:
+        return self.sets.meaning(name).is_invariant
+
+    def _loops(self) -> None:
+        control, induction = self.analysis.control, self.analysis.induction
+        for block in self.region.blocks:
+            control.assume_no_trap(block)
+        for loop in self.region.levels:
+            entered = control.domain(induction.preheader(loop))
+            self._fail(entered.intersect(control.iterations(loop).endless), ENDLESS)
+            counter = var(induction.counter(loop).name)
+            self.analysis.assume(
+                loop.header, [counter.between(-_LARGEST_COUNTER, _LARGEST_COUNTER)], _HUGE
+            )
+
+    def _need(self, block: Block, need: Condition, violation: str) -> None:
+        control = self.analysis.control
+        domain = control.domain(block) if block in self.region.blocks else self.sets.universe
+        if need.is_affine:
+            self._fail(domain.subtract(self.sets.where(need)), violation)
+        elif (
+            isinstance(need, Compare)
+            and need.relation == ">="
+            and coefficients(need.value) is not None
+        ):
+            runs = self.sets.condition(self.sets.keep(domain))
+            holds = ~runs | (bounds(self.sets, domain, need.value).low >= 0)
+            self._others.append(Assumption(violation, holds))
+        else:
+            reason = Reason.NonAffineBound if violation == WRAPS else Reason.DataDependentExit
+            raise Rejection(reason, block.terminator)
+
+    def _fail(self, where: isl.Set, violation: str) -> None:
+        where = self.sets.keep(where)
+        self._indexing.update(dict.fromkeys(self.sets.names(where)))
+        if not where.intersect(self._known(self.sets.names(where))).is_empty():
+            self._failures.setdefault(violation, []).append(where)
+
+    def _limit(self, name: str) -> Condition:
+        """What the type of an isl parameter says of it, or else what the guard checks first."""
+        value, bits = self.sets.meaning(name), self._bits(name)
+        half = min(1 << (bits - 1), _LARGEST_PARAMETER)
+        return value.between(-half, half - 1)
+
+    def _bits(self, name: str) -> int:
+        parameter = self.analysis.uniforms.parameters.get(name)
+        return syntax.bits(parameter.type) if parameter else 64
+
+    def _known(self, names: Iterable[str]) -> isl.Set:
+        return self.sets.intersection(self.sets.where(self._limit(name)) for name in names)
+
+    def _checks(self) -> list[Assumption]:
+        wide = [name for name in self._indexing if 1 << self._bits(name) > 2 * _LARGEST_PARAMETER]
+        result = [Assumption(_HUGE, self._limit(name)) for name in wide]
+        for violation, failures in self._failures.items():
+            failed = self.sets.union(failures)
+            known = self._known(self.sets.names(failed))
+            works = self.sets.union(
+                self.sets.keep(each.domain) for each in self._scop.statements if each.depth
+            )
+            if works.intersect(known).is_subset(failed) and not works.is_empty():
+                raise Rejection(Reason.AssumptionNeverHolds, None, violation)
+            result.append(Assumption(violation, ~self.sets.condition(failed, known)))
+        return result
+
+    def _with_load_conditions(self) -> dict[str, Parameter]:
+        """Orders the parameters, and lets the host load only what the program is sure to."""
+        parameters = self.analysis.uniforms.parameters
+        loaded: set[str] = set()
+        for each in parameters.values():
+            if isinstance(each.definition, HostLoad) or not loaded.isdisjoint(dependencies(each)):
+                loaded.add(each.name)
+        result = {name: each for name, each in parameters.items() if name not in loaded}
+        for name, each in parameters.items():
+            if isinstance(each.definition, HostLoad):
+                when = self._load_condition(each, each.definition, set(result))
+                result[name] = replace(each, definition=replace(each.definition, when=when))
+            elif name in loaded:
+                result[name] = each
+        return result
+
+    def _load_condition(self, parameter: Parameter, load: HostLoad, known: set[str]) -> Condition:
+        uniforms, control, sets = self.analysis.uniforms, self.analysis.control, self.sets
+        if uniforms.is_always_readable(load, parameter.type):
+            return TRUE
+        blocks = [self.analysis.block(each) for each in uniforms.loads[parameter.name]]
+        runs = sets.union(sets.keep(control.domain(block)) for block in blocks)
+        certain = sets.union(
+            sets.keep(control.domain(b)) for b in blocks if not control.predicate(b)
+        )
+
+        def whatever_comes_later(where: isl.Set) -> isl.Set:
+            later = [name for name in sets.names(where) if not sets.meaning(name).names <= known]
+            return sets.drop(where.complement(), later).complement() if later else where
+
+        # Until the later parameters are known, a loop that they could make endless counts as run.
+        certain = sets.union([certain, *self._failures.get(ENDLESS, ())]).intersect(
+            sets.drop(
+                certain, [n for n in sets.names(certain) if not sets.meaning(n).names <= known]
+            )
+        )
+        safe = whatever_comes_later(certain)
+        for failures in self._failures.values():
+            for failure in failures:
+                safe = safe.subtract(whatever_comes_later(failure))
+        unread = f"'{parameter.label}' cannot be read before the loop starts"
+        condition = sets.condition(safe.coalesce())
+        for other in self._others:
+            condition &= other.condition if other.condition.names <= known else TRUE
+        if not runs.is_subset(safe):
+            self._others.append(Assumption(unread, condition | ~sets.condition(runs)))
+        if condition == FALSE and not runs.is_empty():
+            raise Rejection(
+                Reason.AssumptionNeverHolds, next(iter(uniforms.loads[parameter.name])), unread
+            )
+        return condition
+
+
+def dependencies(parameter: Parameter) -> set[str]:
+    """The parameters that the host needs in order to evaluate one."""
+    definition = parameter.definition
+    if isinstance(definition, HostLoad):
+        return {definition.base, *definition.offset.names, *definition.when.names}
+    return expr.names(definition)

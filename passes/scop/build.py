@@ -1,0 +1,103 @@
+"""From a region to its polyhedral model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from passes.options import Options
+from passes.rejection import Reason, Rejection
+from passes.scop import expr
+from passes.scop.analysis import Analysis
+from passes.scop.arrays import shape_arrays
+from passes.scop.assumptions import Assumptions, dependencies
+from passes.scop.conditions import Conditions
+from passes.scop.control import Control
+from passes.scop.induction import Induction
+from passes.scop.integers import Integers
+from passes.scop.model import Scop
+from passes.scop.regions import Region
+from passes.scop.statements import Statements
+from passes.scop.uniforms import Uniforms
+
+_BUDGET = 3_000_000
+_DEEPEST_NEST = 12
+_MOST_STATEMENTS = 128
+_MOST_PARAMETERS = 256
+_MOST_INSTRUCTIONS = 10_000
+
+
+def build(region: Region, options: Options) -> Scop:
+    """Raises `Rejection` if the region has no exact model."""
+    analysis = _analysis(region, options)
+    _screen(analysis)
+    with analysis.sets.budget(_BUDGET):
+        for block in region.blocks:
+            analysis.control.domain(block)
+        lifted = Statements(analysis)
+        statements = tuple(lifted.finished())
+        if not statements:
+            raise Rejection(Reason.NoEffect)
+        _limit(len(statements), _MOST_STATEMENTS, "statements")
+        scop = Scop(
+            analysis.sets,
+            region,
+            {},
+            {},
+            statements,
+            (),
+            lifted.live_outs,
+            analysis.operations.rewrites(),
+        )
+        scop = Assumptions(analysis, shape_arrays(analysis, lifted, scop)).completed()
+    scop = _without_unused_parameters(scop)
+    _limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
+    return scop
+
+
+def _analysis(region: Region, options: Options) -> Analysis:
+    analysis = Analysis(region, options)
+    analysis.uniforms = Uniforms(analysis)
+    analysis.integers = Integers(analysis)
+    analysis.induction = Induction(analysis)
+    analysis.conditions = Conditions(analysis)
+    analysis.control = Control(analysis)
+    return analysis
+
+
+def _screen(analysis: Analysis) -> None:
+    """The checks that need no isl, so that most loops are turned down cheaply."""
+    region = analysis.region
+    if not region.module.layout.suits_gpu:
+        raise Rejection(Reason.UnsupportedTarget)
+    for block in region.blocks:
+        for instruction in block.instructions:
+            analysis.operations.check(instruction)
+    analysis.control.check_structure()
+    depth = max(len(region.loops_around(loop.header)) for loop in region.levels)
+    _limit(depth, _DEEPEST_NEST, "nested loops")
+    size = sum(
+        not each.opcode.startswith("#") for block in region.blocks for each in block.instructions
+    )
+    _limit(size, _MOST_INSTRUCTIONS, "instructions")
+
+
+def _limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise Rejection(Reason.TooComplex, None, f"it has more than {most} {what}")
+
+
+def _without_unused_parameters(scop: Scop) -> Scop:
+    used = {array.base for array in scop.arrays.values() if array.base}
+    used.update(
+        name for array in scop.arrays.values() for each in array.strides for name in each.names
+    )
+    used.update(name for each in scop.assumptions for name in each.condition.names)
+    used |= expr.names(*(each.value for each in scop.live_outs))
+    for statement in scop.statements:
+        used |= expr.names(statement.value, statement.guard) | statement.target.names
+        for name in scop.sets.names(statement.domain):
+            used |= scop.sets.meaning(name).names
+    for parameter in reversed(scop.parameters.values()):
+        if parameter.name in used:
+            used |= dependencies(parameter)
+    return replace(scop, parameters={n: each for n, each in scop.parameters.items() if n in used})

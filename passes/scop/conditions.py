@@ -1,0 +1,145 @@
+"""Values of type `i1` as conditions on the loop counters and parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from passes.algebra import poly as algebra
+from passes.algebra.poly import FALSE, TRUE, Condition, Poly
+from passes.ir.instruction import Instruction
+from passes.ir.module import Block
+from passes.ir.syntax import Value
+from passes.scop.analysis import Part, memoised
+from passes.scop.expr import Uniform
+from passes.scop.integers import Integer
+
+_ORDER = {"lt": Poly.__lt__, "le": Poly.__le__, "gt": Poly.__gt__, "ge": Poly.__ge__}
+_MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+@dataclass(frozen=True)
+class Truth:
+    """An `i1` that is true exactly where `condition` holds, provided that `needs` do."""
+
+    condition: Condition
+    needs: tuple[Condition, ...] = ()
+
+
+class Conditions(Part):
+    def at(self, value: Value, block: Block) -> Truth | None:
+        truth = self.of(value)
+        if truth is None:
+            return None
+        names = truth.condition.names.union(*(need.names for need in truth.needs))
+        last = self.analysis.integers.ended_loops(value, block, names)
+        return Truth(
+            truth.condition.substitute(last), tuple(n.substitute(last) for n in truth.needs)
+        )
+
+    @memoised
+    def of(self, value: Value) -> Truth | None:
+        if value.integer is not None:
+            return Truth(TRUE if value.integer else FALSE)
+        instruction = self.flow.definitions.get(value.text)
+        is_inside = self.analysis.inside(value) is not None
+        if instruction and (is_inside or instruction.opcode == "icmp"):
+            truth = self._compute(instruction, self.analysis.block(instruction))
+            # A fixed condition that needs assumptions is cheaper for the host to just evaluate.
+            if truth and not (truth.needs and self.analysis.uniforms.of(value)):
+                return truth
+        uniform = self.analysis.uniforms.of(value)
+        if isinstance(uniform, Uniform):
+            return Truth(algebra.param(uniform.text) < 0)
+        return uniform and Truth(FALSE)
+
+    def _compute(self, instruction: Instruction, block: Block) -> Truth | None:
+        opcode, operands = instruction.opcode, instruction.operands
+        if opcode == "icmp" and operands[0].type != "i1":
+            return self._compare(instruction, block)
+        if opcode == "trunc":
+            number = self.analysis.integers.at(operands[0], block)
+            return number and Truth((number.poly % 2).equals(1), number.needs)
+        if opcode == "phi":
+            return self._join(instruction, block)
+        if opcode == "call" and self.analysis.operations.function(instruction) == "expect":
+            return self.at(operands[0], block)
+        if opcode not in ("and", "or", "xor", "select", "freeze"):
+            return None
+        truths = [truth for each in operands if (truth := self.at(each, block))]
+        if len(truths) < len(operands):
+            return None
+        needs = tuple(need for truth in truths for need in truth.needs)
+        return Truth(_logic(opcode, *(truth.condition for truth in truths)), needs)
+
+    def _join(self, phi: Instruction, block: Block) -> Truth | None:
+        arms = (
+            None
+            if self.analysis.induction.loop_of(phi)
+            else self.analysis.control.affine_arms(block)
+        )
+        result = None
+        for source, taken in reversed(arms or ()):
+            arm = self.at(phi.incoming[source.label], block)
+            if arm is None:
+                return None
+            if result is not None:
+                condition = _logic("select", taken, arm.condition, result.condition)
+                arm = Truth(condition, arm.needs + result.needs)
+            result = arm
+        return result
+
+    def _compare(self, icmp: Instruction, block: Block) -> Truth | None:
+        integers, predicate = self.analysis.integers, icmp.parts.detail
+        left, right = (integers.at(each, block) for each in icmp.operands)
+        if left is None or right is None:
+            return None
+        if left.base and right.base:
+            if left.poly.is_invariant and right.poly.is_invariant and left.base != right.base:
+                return None
+            apart = (
+                left.poly
+                - right.poly
+                - integers.distance(*sorted([right.base, left.base]))
+                * (1 if right.base < left.base else -1)
+            )
+            return Truth(_relation(predicate, apart, algebra.poly(0)), left.needs + right.needs)
+        if predicate[0] == "u":
+            return _unsigned_order(predicate[1:], left, right)
+        signed = predicate[0] == "s" or not (left.is_unsigned and right.is_unsigned)
+        left, right = left.exact(signed=signed), right.exact(signed=signed)
+        return Truth(_relation(predicate, left.poly, right.poly), left.needs + right.needs)
+
+
+def _relation(predicate: str, left: Poly, right: Poly) -> Condition:
+    if predicate in ("eq", "ne"):
+        return left.equals(right) if predicate == "eq" else ~left.equals(right)
+    return _ORDER[predicate[1:]](left, right)
+
+
+def _unsigned_order(order: str, left: Integer, right: Integer) -> Truth:
+    """LLVM folds `0 <= i && i < n` into one unsigned test, so the varying side may be negative."""
+    if left.poly.is_invariant and not right.poly.is_invariant:
+        order, left, right = _MIRROR[order], right, left
+    right = right.unsigned()
+    is_large = right.poly.offset >= 1 << (right.bits - 1)
+    if left.is_unsigned or left.poly.is_invariant or not left.poly.is_affine:
+        left = left.unsigned()
+        return Truth(_ORDER[order](left.poly, right.poly), left.needs + right.needs)
+    left = left.signed()
+    if is_large:
+        wrapped = algebra.select(left.poly < 0, left.poly + (1 << left.bits), left.poly)
+        return Truth(_ORDER[order](wrapped, right.poly), left.needs + right.needs)
+    right = right.signed()
+    plain = _ORDER[order](left.poly, right.poly)
+    condition = (left.poly >= 0) & plain if order in ("lt", "le") else (left.poly < 0) | plain
+    return Truth(condition, left.needs + right.needs)
+
+
+def _logic(opcode: str, first: Condition, *others: Condition) -> Condition:
+    if opcode == "select":
+        if others[1] == FALSE or others[0] == TRUE:
+            return first & others[0] if others[1] == FALSE else first | others[1]
+        return (first & others[0]) | (~first & others[1])
+    if opcode == "xor":
+        return (first & ~others[0]) | (~first & others[0])
+    return algebra.any_of([first, *others]) if opcode == "or" else algebra.all_of([first, *others])

@@ -1,0 +1,241 @@
+"""When each block of a region runs.
+
+Branches on affine conditions shape the block's *domain*, a flat set over its loop counters.
+Branches on data leave the domain alone and add to its *predicate*.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import islpy as isl
+
+from passes.algebra import poly as algebra
+from passes.algebra.poly import Condition, Poly, var
+from passes.ir.cfg import Loop
+from passes.ir.module import Block
+from passes.ir.syntax import Value
+from passes.rejection import Reason, Rejection
+from passes.scop.analysis import Part, memoised
+from passes.scop.conditions import Truth
+
+TRAPS = "a check in it traps"
+ENDLESS = "it does not end"
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A value is one of `cases`, or with `holds` false is none of them."""
+
+    value: Value
+    cases: tuple[int, ...]
+    holds: bool
+
+
+@dataclass(frozen=True)
+class Either:
+    """One of several ways was taken."""
+
+    ways: tuple[tuple[Condition, Predicate], ...]
+
+
+Predicate = tuple[Flag | Either, ...]
+"""All of these hold. A later one may only be evaluated if the earlier ones do."""
+
+
+@dataclass(frozen=True)
+class Reach:
+    """When a block or edge runs, given that the current iteration of its loop has started."""
+
+    where: isl.Set
+    predicate: Predicate = ()
+
+
+@dataclass(frozen=True)
+class Iterations:
+    """The values that a loop's counter takes, given that the loop is entered."""
+
+    where: isl.Set
+    stops: isl.Set
+    """The iterations that, if they are reached, are the last."""
+    endless: isl.Set
+
+
+class Control(Part):
+    def check_structure(self) -> None:
+        """Rejects whatever is not a nest of loops with one way in and one back edge."""
+        region = self.region
+        for loop, level in region.levels.items():
+            problem = None
+            if len(loop.latches) > 1 or self.flow.preheader(loop) is None:
+                problem = "it has several ways in or back"
+            elif any(self.flow.loop_of[source] is not loop for source, _ in loop.exits):
+                problem = "an inner loop jumps out of it"
+            elif any(self.flow.loop_of[latch] is not loop for latch in loop.latches):
+                problem = "an inner loop jumps to its start"
+            if problem:
+                raise Rejection(Reason.IrregularControlFlow, loop.header.terminator, problem)
+            self._check_forward(level.order, level.successors, level.rank)
+        self._check_forward(region.nodes, region.level.successors, region.level.rank)
+        for block in (region.entry, *region.blocks):
+            if block.terminator.opcode not in ("br", "switch"):
+                self.analysis.operations.check(block.terminator)
+                raise Rejection(
+                    Reason.UnsupportedInstruction, block.terminator, block.terminator.opcode
+                )
+        if any(
+            (region.entry, each) in self.flow.traps for each in self.flow.successors[region.entry]
+        ):
+            self.assume_no_trap(region.entry)
+
+    def _check_forward(
+        self, nodes: list[Block], successors: dict[Block, list[Block]], rank: dict[Block, int]
+    ) -> None:
+        for node in nodes:
+            if any(rank.get(each, len(rank)) <= rank[node] for each in successors[node]):
+                problem = "it jumps into the middle of a loop"
+                raise Rejection(Reason.IrregularControlFlow, node.terminator, problem)
+
+    def _loop(self, block: Block) -> Loop | None:
+        loops = self.region.loops_around(block)
+        return loops[-1] if loops else None
+
+    def sources(self, block: Block) -> list[Block]:
+        """The predecessors of a block within the region."""
+        inside = self.region.blocks
+        return [b for b in self.flow.predecessors[block] if b in inside or b is self.region.entry]
+
+    @memoised
+    def domain(self, block: Block) -> isl.Set:
+        result = self.reach(block).where
+        if loop := self._loop(block):
+            entered = self.domain(self.analysis.induction.preheader(loop))
+            result = result.intersect(self.iterations(loop).where).intersect(entered)
+        return result.coalesce().remove_redundancies()
+
+    @memoised
+    def predicate(self, block: Block) -> Predicate:
+        loop = self._loop(block)
+        outer = self.predicate(self.analysis.induction.preheader(loop)) if loop else ()
+        return outer + self.reach(block).predicate
+
+    @memoised
+    def reach(self, block: Block) -> Reach:
+        loop = self._loop(block)
+        if block not in self.region.blocks or (loop and block is loop.header):
+            return Reach(self.sets.universe)
+        above = self.flow.idom[block]
+        while (inner := self._loop(above)) is not loop and inner is not None:
+            above = self.analysis.induction.preheader(inner)
+        if (self.region.levels[loop] if loop else self.region.level).post_dominates(block, above):
+            return self.reach(above)
+        edges = [self.edge(source, block) for source in self.sources(block)]
+        where = self.sets.union(edge.where for edge in edges)
+        if all(edge.predicate == edges[0].predicate for edge in edges):
+            return Reach(where, edges[0].predicate)
+        shared = self.reach(above).predicate
+        ways = [(self.sets.condition(e.where, where), e.predicate[len(shared) :]) for e in edges]
+        return Reach(where, (*shared, Either(tuple(ways))))
+
+    @memoised
+    def edge(self, source: Block, target: Block) -> Reach:
+        """When an edge is taken, in the terms of the loop that it leads into or stays in."""
+        loop = self._loop(source)
+        if loop is None or target in loop.blocks:
+            return self._taken(source, target)
+        entered = self.reach(self.analysis.induction.preheader(loop))
+        iterations = self.iterations(loop)
+        if len(loop.exits) == 1:
+            return entered
+        left = self._taken(source, target).where.intersect(iterations.where)
+        left = self.sets.drop(left, [self.analysis.induction.counter(loop).name])
+        return Reach(entered.where.intersect(left), entered.predicate)
+
+    def _taken(self, source: Block, target: Block) -> Reach:
+        before = self.reach(source)
+        if sum((source, each) not in self.flow.traps for each in self.flow.successors[source]) == 1:
+            return before
+        flag = self._flag(source, target)
+        truth = self._truth(flag, source)
+        if truth is None or not truth.condition.is_affine:
+            return Reach(before.where, (*before.predicate, flag))
+        self.analysis.assume(source, truth.needs)
+        return Reach(before.where.intersect(self.sets.where(truth.condition)), before.predicate)
+
+    def _flag(self, source: Block, target: Block) -> Flag:
+        branch = source.terminator
+        if branch.opcode == "br":
+            return Flag(branch.operands[0], (-1,), branch.targets[0] == target.label)
+        is_default = branch.targets[0] == target.label
+        cases = zip(branch.operands[1:], branch.targets[1:], strict=True)
+        chosen = [case.integer or 0 for case, to in cases if (to == target.label) != is_default]
+        return Flag(branch.operands[0], tuple(chosen), not is_default)
+
+    def _truth(self, flag: Flag, block: Block) -> Truth | None:
+        truth = None
+        if flag.value.type == "i1":
+            truth = self.analysis.conditions.at(flag.value, block) if flag.cases == (-1,) else None
+        elif number := self.analysis.integers.at(flag.value, block):
+            number = number.signed()
+            truth = Truth(algebra.any_of(number.poly.equals(c) for c in flag.cases), number.needs)
+        return truth if truth is None or flag.holds else Truth(~truth.condition, truth.needs)
+
+    def assume_no_trap(self, block: Block) -> None:
+        """A program that would trap does so on the CPU, so the model may ignore such edges."""
+        for target in self.flow.successors[block]:
+            if (block, target) in self.flow.traps:
+                truth = self._truth(self._flag(block, target), block)
+                if truth is None:
+                    raise Rejection(Reason.DataDependentExit, block.terminator)
+                self.analysis.assume(block, truth.needs)
+                self.analysis.assume(block, (~truth.condition).conjuncts(), TRAPS)
+
+    @memoised
+    def iterations(self, loop: Loop) -> Iterations:
+        again = self._taken(loop.latches[0], loop.header)
+        if again.predicate:
+            raise self._unknown_trip_count(loop)
+        sets, counter = self.sets, self.analysis.induction.counter(loop)
+        started = sets.where(var(counter.name) >= counter.first)
+        stops = started.subtract(again.where).coalesce()
+        earlier = sets.substitute(stops, {counter.name: var("earlier")})
+        too_late = earlier.intersect(sets.where(var("earlier") < var(counter.name)))
+        ends = sets.drop(stops, [counter.name])
+        where = started.subtract(sets.drop(too_late, ["earlier"])).intersect(ends)
+        return Iterations(where.coalesce(), stops, ends.complement())
+
+    def _unknown_trip_count(self, loop: Loop) -> Rejection:
+        by_data = [s for s, t in loop.exits if self._taken(s, t).predicate]
+        if len(by_data) < len(loop.exits):
+            return Rejection(Reason.DataDependentExit, by_data[0].terminator if by_data else None)
+        return Rejection(Reason.NonAffineBound, (by_data or [loop.header])[0].terminator)
+
+    @memoised
+    def last_iteration(self, loop: Loop) -> Poly:
+        stops = self.sets.lift(
+            self.iterations(loop).stops, "", [self.analysis.induction.counter(loop).name]
+        )
+        entered = self.reach(self.analysis.induction.preheader(loop)).where
+        return self.sets.poly(stops.dim_min(0), entered)
+
+    @memoised
+    def arms(self, block: Block) -> list[tuple[Block, Condition, Predicate]]:
+        """The ways into a block. Given that it runs, the first whose tests pass was taken."""
+        sources = self.sources(block)
+        if len(sources) == 1:
+            return [(sources[0], algebra.TRUE, ())]
+        own = self.reach(block)
+        edges = [self.edge(source, block) for source in sources]
+        is_prefix = all(edge.predicate[: len(own.predicate)] == own.predicate for edge in edges)
+        known = len(own.predicate) if is_prefix else 0
+        arms = [
+            (source, self.sets.condition(edge.where, own.where), edge.predicate[known:])
+            for source, edge in zip(sources, edges, strict=True)
+        ]
+        return sorted(arms, key=lambda arm: len(arm[2]))
+
+    def affine_arms(self, block: Block) -> list[tuple[Block, Condition]] | None:
+        arms = self.arms(block)
+        if any(predicate for _, _, predicate in arms):
+            return None
+        return [(source, condition) for source, condition, _ in arms]

@@ -1,0 +1,243 @@
+"""The values that statements compute.
+
+    Expr = Constant | Outside | Uniform | Index(Poly) | Test(Condition) | Read(Access)
+         | Gather(array, Expr) | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
+
+Expressions share nodes, so they compare by identity and every walk visits a node once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from passes.algebra.poly import TRUE, Condition, Poly, Substitution
+
+
+@dataclass(frozen=True)
+class Access:
+    """One value in an array."""
+
+    array: str
+    subscripts: tuple[Poly, ...]
+    type: str
+    align: int
+
+    def __str__(self) -> str:
+        return self.array + "".join(f"[{each}]" for each in self.subscripts)
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(each.names for each in self.subscripts))
+
+    def substitute(self, values: Substitution) -> Access:
+        return replace(self, subscripts=tuple(each.substitute(values) for each in self.subscripts))
+
+    def same_value(self, other: Access) -> bool:
+        return replace(self, align=other.align) == other
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expr:
+    type: str
+    operands: tuple[Expr, ...]
+
+    def __repr__(self) -> str:
+        return _text(self, 12)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Expr):
+    """A number, as LLVM spells it."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outside(Expr):
+    """An operand of the host function. Only the definitions of parameters contain one."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Uniform(Expr):
+    """The value of a parameter."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Index(Expr):
+    """A polynomial, wrapped to the type's width."""
+
+    value: Poly
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Test(Expr):
+    condition: Condition
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Read(Expr):
+    access: Access
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gather(Expr):
+    """A read of `array` at a byte offset, its operand, that depends on data."""
+
+    array: str
+    align: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Op(Expr):
+    """An LLVM instruction without side effects. `detail` is a predicate or a function's name."""
+
+    opcode: str
+    detail: str = ""
+    may_reorder: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choice(Expr):
+    """`operands[0] ? operands[1] : operands[2]`, where only the chosen side is evaluated."""
+
+
+def constant(type_: str, value: int) -> Constant:
+    if type_ == "ptr":
+        return Constant(type_, (), "null")
+    return Constant(type_, (), f"{value}.0" if type_ in ("float", "double") else str(value))
+
+
+def read(access: Access) -> Read:
+    return Read(access.type, (), access)
+
+
+def test(condition: Condition) -> Test:
+    return Test("i1", (), condition)
+
+
+def choice(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
+    if if_true is if_false or (isinstance(condition, Test) and condition.condition == TRUE):
+        return if_true
+    if isinstance(condition, Test) and ~condition.condition == TRUE:
+        return if_false
+    both_read = isinstance(if_true, Read) and isinstance(if_false, Read)
+    if both_read and if_true.access == if_false.access:  # type: ignore[attr-defined]
+        return if_true
+    return Choice(if_true.type, (condition, if_true, if_false))
+
+
+def walk(*roots: Expr | None) -> Iterator[Expr]:
+    """Every node once, operands before their users."""
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in reversed(roots) if root is not None]
+    while stack:
+        node, is_ready = stack.pop()
+        if is_ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack += [(node, True), *((each, False) for each in reversed(node.operands))]
+
+
+def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Applies `change` to every node, from the leaves up."""
+    new: dict[Expr, Expr] = {}
+    for node in walk(root):
+        operands = tuple(new[each] for each in node.operands)
+        new[node] = change(node if operands == node.operands else replace(node, operands=operands))
+    return new[root]
+
+
+def instantiate(root: Expr, values: Substitution, place: Callable[[Access], Access]) -> Expr:
+    """Moves each access with `place`, then substitutes variables everywhere."""
+
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Read):
+            return read(place(node.access).substitute(values))
+        if isinstance(node, Index):
+            return replace(node, value=node.value.substitute(values))
+        if isinstance(node, Test):
+            return test(node.condition.substitute(values))
+        return choice(*node.operands) if isinstance(node, Choice) else node
+
+    return rewrite(root, change)
+
+
+def names(*roots: Expr | None) -> set[str]:
+    """The variables and parameters that expressions mention."""
+    result: set[str] = set()
+    for node in walk(*roots):
+        if isinstance(node, Read):
+            result |= node.access.names
+        elif isinstance(node, Index):
+            result |= node.value.names
+        elif isinstance(node, Test):
+            result |= node.condition.names
+        elif isinstance(node, Uniform):
+            result.add(node.text)
+    return result
+
+
+def arrays(*roots: Expr | None) -> set[str]:
+    """The arrays that expressions read."""
+    return {
+        node.access.array if isinstance(node, Read) else node.array
+        for node in walk(*roots)
+        if isinstance(node, Read | Gather)
+    }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """When a node is evaluated: only where `condition` holds, and always there if `is_certain`."""
+
+    condition: Condition = TRUE
+    is_certain: bool = True
+
+    def under(self, chooser: Expr, side: bool) -> Evaluation:
+        if not isinstance(chooser, Test):
+            return Evaluation(self.condition, is_certain=False)
+        taken = chooser.condition if side else ~chooser.condition
+        return Evaluation(self.condition & taken, self.is_certain)
+
+    def merged(self, other: Evaluation) -> Evaluation:
+        if self == other or Evaluation() in (self, other):
+            return other if other == Evaluation() else self
+        return Evaluation(self.condition | other.condition, self.is_certain and other.is_certain)
+
+
+def evaluations(root: Expr) -> dict[Expr, Evaluation]:
+    """When each node of an expression is evaluated."""
+    result = {root: Evaluation()}
+    for node in reversed(list(walk(root))):
+        own = result[node]
+        found = [own] * len(node.operands)
+        if isinstance(node, Choice):
+            found[1:] = [own.under(node.operands[0], True), own.under(node.operands[0], False)]
+        for operand, each in zip(node.operands, found, strict=True):
+            result[operand] = result[operand].merged(each) if operand in result else each
+    return result
+
+
+def _text(node: Expr, depth: int) -> str:
+    if isinstance(node, Constant | Outside | Uniform):
+        return node.text
+    if isinstance(node, Index):
+        return f"({node.value})"
+    if isinstance(node, Test):
+        return str(node.condition)
+    if isinstance(node, Read):
+        return str(node.access)
+    parts = [_text(each, depth - 1) if depth else "..." for each in node.operands]
+    if isinstance(node, Choice):
+        return "({} ? {} : {})".format(*parts)
+    if isinstance(node, Gather):
+        return f"{node.array}<{parts[0]}>"
+    assert isinstance(node, Op)
+    name = node.detail if node.opcode == "call" else f"{node.opcode} {node.detail}".strip()
+    return f"{name}({', '.join(parts)})"

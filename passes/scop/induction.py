@@ -1,0 +1,147 @@
+"""Induction variables: the phis of a loop header that advance by a fixed step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from passes.algebra.poly import Poly, poly, var
+from passes.ir import syntax
+from passes.ir.cfg import Loop
+from passes.ir.instruction import Instruction
+from passes.ir.module import Block
+from passes.ir.syntax import Value
+from passes.scop.analysis import Part, memoised
+from passes.scop.integers import Integer
+from passes.scop.model import iterator
+
+
+@dataclass(frozen=True)
+class Counter:
+    """A loop's iterator. It starts at `first` and grows by one in each iteration."""
+
+    name: str
+    first: Poly
+
+
+class Induction(Part):
+    def loop_of(self, phi: Instruction) -> Loop | None:
+        """The loop whose header holds a phi."""
+        block = self.analysis.block(phi)
+        loop = self.flow.loop_of.get(block)
+        return loop if loop and loop.header is block else None
+
+    def preheader(self, loop: Loop) -> Block:
+        block = self.flow.preheader(loop)
+        assert block is not None
+        return block
+
+    def initial(self, phi: Instruction, loop: Loop) -> Value:
+        return phi.incoming[self.preheader(loop).label]
+
+    def following(self, phi: Instruction, loop: Loop) -> Value:
+        return phi.incoming[loop.latches[0].label]
+
+    @memoised
+    def counter(self, loop: Loop) -> Counter:
+        """Counts as the source's own variable does, so that subscripts keep their simple form."""
+        name = iterator(len(self.region.loops_around(loop.header)) - 1)
+        for direction in (1, -1):
+            for phi in loop.header.phis:
+                step = self._increment(phi, loop)
+                if step and step[0] == direction and syntax.bits(phi.parts.type):
+                    first = self.analysis.integers.at(self.initial(phi, loop), self.preheader(loop))
+                    if first and first.poly.is_affine and self._is_tested(phi, loop):
+                        return Counter(name, first.poly * direction)
+        return Counter(name, poly(0))
+
+    def _is_tested(self, phi: Instruction, loop: Loop) -> bool:
+        """Whether an exit test looks at the phi. Fortran tests a second counter, which runs down."""
+        if sum(self._increment(each, loop) is not None for each in loop.header.phis) == 1:
+            return True
+        pending = [each for source, _ in loop.exits for each in source.terminator.operands]
+        tested: set[Instruction] = set()
+        while pending:
+            each = self.analysis.inside(pending.pop())
+            if each and each not in tested:
+                tested.add(each)
+                pending += each.operands if each.opcode != "phi" else ()
+        upwards = [
+            each for each in loop.header.phis if (self._increment(each, loop) or [0])[0] == 1
+        ]
+        return phi in tested or tested.isdisjoint(upwards)
+
+    def _increment(self, phi: Instruction, loop: Loop) -> tuple[int, frozenset[str]] | None:
+        """The constant that one instruction adds to the phi, and that instruction's flags."""
+        update = self.flow.definitions.get(self.following(phi, loop).text)
+        if (
+            update is None
+            or update.opcode not in ("add", "sub")
+            or update.operands[0] != phi.result
+        ):
+            return None
+        step = update.operands[1].integer
+        if step is None:
+            return None
+        flags = update.parts.flags - ({"nuw"} if step < 0 else set())
+        return (step if update.opcode == "add" else -step), flags
+
+    def value(self, phi: Instruction) -> Integer | None:
+        loop = self.loop_of(phi)
+        assert loop is not None
+        if (open_phi := self.analysis.memo.get(("stepping", loop))) and open_phi[0] is phi:
+            return open_phi[1]  # type: ignore[no-any-return]
+        first = self.analysis.integers.at(self.initial(phi, loop), self.preheader(loop))
+        if first is None:
+            return None
+        counter = self.counter(loop)
+        if increment := self._increment(phi, loop):
+            step, flags = increment
+            result = replace(
+                first,
+                poly=first.poly + (var(counter.name) - counter.first) * step,
+                is_signed=first.is_signed and "nsw" in flags,
+                is_unsigned=first.is_unsigned and "nuw" in flags,
+            )
+        elif open_phi or (found := self._solve(phi, loop, first, counter)) is None:
+            return None
+        else:
+            result = found
+        self.analysis.assume(self.preheader(loop), first.needs)
+        return replace(result, needs=())
+
+    def _solve(
+        self, phi: Instruction, loop: Loop, first: Integer, counter: Counter
+    ) -> Integer | None:
+        """Evaluates the next value with the phi as an unknown, and reads the step off that."""
+        name = f"unknown_{counter.name}"
+        with self.analysis.tentatively():
+            unknown = Integer(var(name), first.bits, is_signed=bool(first.base), base=first.base)
+            self.analysis.memo["stepping", loop] = phi, unknown
+            following = self.analysis.integers.at(self.following(phi, loop), loop.latches[0])
+        if following is None or following.base != first.base:
+            return None
+        step = following.poly - var(name)
+        if step.names.isdisjoint([name, counter.name]):
+            value = first.poly + (var(counter.name) - counter.first) * step
+        elif following.poly.substitute({counter.name: counter.first - 1}) == first.poly:
+            value = following.poly.substitute({counter.name: var(counter.name) - 1})
+        else:
+            return None
+        needs = [need.substitute({name: value}) for need in following.needs]
+        self.analysis.assume(loop.latches[0], needs)
+        # What was assumed on the way was forgotten with the unknown. It is found again when the
+        # next value is evaluated for real, which `settle` sees to.
+        self.analysis.memo["solved", phi] = loop
+        return replace(unknown, poly=value)
+
+    def settle(self) -> None:
+        """Records the assumptions behind every step that was found by solving."""
+        done: set[Instruction] = set()
+        while pending := [
+            (key[1], loop)
+            for key, loop in self.analysis.memo.items()
+            if isinstance(key, tuple) and key[0] == "solved" and key[1] not in done
+        ]:
+            for phi, loop in pending:
+                done.add(phi)
+                self.analysis.integers.at(self.following(phi, loop), loop.latches[0])

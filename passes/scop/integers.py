@@ -1,0 +1,363 @@
+"""Integers and addresses as polynomials in the loop counters and parameters.
+
+Addition, multiplication and truncation are right modulo the type's width whatever wraps. Only
+where a value's size matters (extension, comparison, division) must the polynomial lie in the
+type's range. LLVM's `nsw` and `nuw` promise that; otherwise it becomes a need, for the guard.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from passes.algebra import poly as algebra
+from passes.algebra.poly import TRUE, Condition, Poly, Substitution, poly
+from passes.ir import syntax
+from passes.ir.instruction import Instruction
+from passes.ir.module import Block
+from passes.ir.syntax import Value
+from passes.scop.analysis import Part, memoised
+from passes.scop.expr import Op, Uniform
+from passes.scop.model import iterator
+
+_MOST_TERMS = 64
+_DEEPEST_OUTSIDE = 12
+
+
+@dataclass(frozen=True)
+class Integer:
+    """A value that is congruent to `poly` (plus `base`, for a pointer) wherever `needs` hold."""
+
+    poly: Poly
+    bits: int
+    is_signed: bool = False
+    """Whether `poly` is exactly the signed value."""
+    is_unsigned: bool = False
+    needs: tuple[Condition, ...] = ()
+    base: str | None = None
+
+    def needing(self, *needs: Condition) -> Integer:
+        kept = dict.fromkeys(need for need in (*self.needs, *needs) if need != TRUE)
+        return replace(self, needs=tuple(kept))
+
+    def substitute(self, values: Substitution) -> Integer:
+        changed = replace(self, poly=self.poly.substitute(values), needs=())
+        return changed.needing(*(need.substitute(values) for need in self.needs))
+
+    def signed(self) -> Integer:
+        half = 1 << (self.bits - 1)
+        if self.is_signed:
+            return self
+        if self.poly.constant is not None:
+            return literal((self.poly.offset + half) % (2 * half) - half, self.bits).needing(
+                *self.needs
+            )
+        lowest = TRUE if self.is_unsigned else self.poly >= -half
+        return replace(self, is_signed=True).needing(lowest, self.poly < half)
+
+    def unsigned(self) -> Integer:
+        limit = 1 << self.bits
+        if self.is_unsigned:
+            return self
+        if self.poly.constant is not None:
+            return literal(self.poly.offset % limit, self.bits).needing(*self.needs)
+        highest = TRUE if self.is_signed else self.poly < limit
+        return replace(self, is_unsigned=True).needing(self.poly >= 0, highest)
+
+    def exact(self, *, signed: bool) -> Integer:
+        return self.signed() if signed else self.unsigned()
+
+
+def literal(value: int, bits: int) -> Integer:
+    return Integer(poly(value), bits, value < 1 << (bits - 1), value >= 0)
+
+
+def merge(condition: Condition, left: Integer, right: Integer) -> Integer | None:
+    """`condition ? left : right`."""
+    if left.base != right.base:
+        return None
+    needs = [
+        ~taken | need if need.is_affine else need
+        for taken, side in ((condition, left), (~condition, right))
+        for need in side.needs
+    ]
+    value = algebra.select(condition, left.poly, right.poly)
+    signed, unsigned = left.is_signed and right.is_signed, left.is_unsigned and right.is_unsigned
+    return Integer(value, left.bits, signed, unsigned, (), left.base).needing(*needs)
+
+
+class Integers(Part):
+    _outside_depth = 0
+
+    def at(self, value: Value, block: Block) -> Integer | None:
+        """A value as a block sees it: the loops that have ended stand at their last iteration."""
+        result = self.of(value)
+        if result is None:
+            return None
+        names = result.poly.names.union(*(need.names for need in result.needs))
+        last = self.ended_loops(value, block, names)
+        return result.substitute(last) if last else result
+
+    def ended_loops(self, value: Value, block: Block, names: Iterable[str]) -> Substitution:
+        """The last value of each named counter whose loop is around a value, but not the block."""
+        instruction = self.analysis.inside(value)
+        loops = self.region.loops_around(self.analysis.block(instruction)) if instruction else ()
+        last: dict[str, Poly] = {}
+        wanted = set(names)
+        for depth, loop in reversed(list(enumerate(loops))):
+            if block not in loop.blocks and iterator(depth) in wanted:
+                step = {iterator(depth): self.analysis.control.last_iteration(loop)}
+                last = {name: each.substitute(step) for name, each in last.items()} | step
+                wanted |= step[iterator(depth)].names
+        return last
+
+    @memoised
+    def of(self, value: Value) -> Integer | None:
+        """A value where it is defined. None if it is no polynomial."""
+        bits = 64 if value.type == "ptr" else syntax.bits(value.type)
+        if not 1 < bits <= 64:
+            return None
+        if value.integer is not None:
+            return literal(value.integer, bits)
+        if instruction := self.analysis.inside(value):
+            if instruction.opcode == "phi":
+                return self._phi(instruction) or self._opaque(value, bits)
+            is_uniform = instruction.opcode != "getelementptr" and self.analysis.uniforms.of(value)
+            if is_uniform and not self._is_transparent(instruction):
+                return self._opaque(value, bits)
+            return self._compute(instruction, bits) or self._opaque(value, bits)
+        return self._outside(value, bits) or self._opaque(value, bits)
+
+    def _outside(self, value: Value, bits: int) -> Integer | None:
+        """Looks through the arithmetic before the region, so that `n` and `n + 1` stay related."""
+        instruction = self.flow.definitions.get(value.text) or Instruction.from_constant(value)
+        if not instruction or not self._is_transparent(instruction):
+            return None
+        if self._outside_depth == _DEEPEST_OUTSIDE:
+            return None
+        self._outside_depth += 1
+        try:
+            return self._compute(instruction, bits)
+        finally:
+            self._outside_depth -= 1
+
+    def _is_transparent(self, instruction: Instruction) -> bool:
+        """Whether a fixed value is better seen as a polynomial than as a parameter of its own."""
+        opcode, operands = instruction.opcode, instruction.operands
+        if opcode in ("sext", "zext"):
+            return syntax.bits(operands[0].type) >= 32
+        if opcode in ("add", "sub", "mul", "shl"):
+            sources = (self.flow.definitions.get(each.text) for each in operands)
+            if any(source and source.opcode == "ptrtoint" for source in sources):
+                return False
+            is_small = any(abs(each.integer or 1 << 62) < 32 for each in operands)
+            return is_small or instruction.parts.type == "i64" or bool(instruction.parts.flags)
+        return opcode == "getelementptr" or (opcode == "xor" and operands[1].integer == -1)
+
+    def _opaque(self, value: Value, bits: int) -> Integer | None:
+        instruction = self.analysis.inside(value)
+        if instruction and instruction.opcode == "getelementptr":
+            return None
+        uniform = self.analysis.uniforms.of(value)
+        if not isinstance(uniform, Uniform):
+            return literal(0, bits) if uniform and value.type != "ptr" else None
+        if value.type == "ptr":
+            return Integer(poly(0), 64, is_signed=True, base=uniform.text)
+        return Integer(algebra.param(uniform.text), bits, is_signed=True)
+
+    def distance(self, base: str, other: str) -> Poly:
+        """How many bytes one base pointer is above another."""
+        if base == other:
+            return poly(0)
+        ends = tuple(Op("i64", (Uniform("ptr", (), each),), "ptrtoint") for each in (base, other))
+        return algebra.param(self.analysis.uniforms.computed(Op("i64", ends, "sub"), "span").text)
+
+    def _phi(self, phi: Instruction) -> Integer | None:
+        if self.analysis.induction.loop_of(phi):
+            return self.analysis.induction.value(phi)
+        block = self.analysis.block(phi)
+        arms = self.analysis.control.affine_arms(block)
+        if arms is None:
+            return None
+        result = None
+        for source, condition in reversed(arms):
+            arm = self.at(phi.incoming[source.label], block)
+            result = arm if arm is None or result is None else merge(condition, arm, result)
+            if result is None:
+                return None
+        return result
+
+    def _compute(self, instruction: Instruction, bits: int) -> Integer | None:
+        block, opcode = self.analysis.block(instruction), instruction.opcode
+        if opcode == "call":
+            opcode = self.analysis.operations.function(instruction) or ""
+        if opcode == "select" or (
+            opcode in ("zext", "sext") and instruction.operands[0].type == "i1"
+        ):
+            return self._select(instruction, block, bits)
+        if opcode not in _RULES and opcode != "getelementptr":
+            return None
+        operands = []
+        for each in instruction.operands[: 1 if opcode == "abs" else None]:
+            if (operand := self.at(each, block)) is None:
+                return None
+            operands.append(operand)
+        if opcode == "getelementptr":
+            result = self._address(instruction, operands)
+        elif any(operand.base for operand in operands):
+            return None
+        else:
+            result = _RULES[opcode](instruction, bits, *operands)
+        return result if result and len(result.poly.terms) <= _MOST_TERMS else None
+
+    def _select(self, instruction: Instruction, block: Block, bits: int) -> Integer | None:
+        chooser = self.analysis.conditions.at(instruction.operands[0], block)
+        if chooser is None or not chooser.condition.is_affine:
+            return None
+        left: Integer | None = literal(1 if instruction.opcode == "zext" else -1, bits)
+        right: Integer | None = literal(0, bits)
+        if instruction.opcode == "select":
+            left, right = (self.at(each, block) for each in instruction.operands[1:])
+        result = left and right and merge(chooser.condition, left, right)
+        return result and result.needing(*chooser.needs)
+
+    def _address(self, gep: Instruction, operands: list[Integer]) -> Integer | None:
+        result = operands[0]
+        for index, step in zip(operands[1:], self.steps(gep), strict=True):
+            if step is None:
+                return None
+            scale, shift = step
+            wide = index if index.bits == 64 else index.signed()
+            result = replace(result, poly=result.poly + wide.poly * scale + shift).needing(
+                *wide.needs
+            )
+        return result
+
+    def steps(self, gep: Instruction) -> list[tuple[int, int] | None]:
+        """For each index of a GEP, the bytes that it adds: `scale * index + shift`."""
+        layout, type_ = self.region.module.layout, gep.parts.detail
+        result: list[tuple[int, int] | None] = []
+        for number, index in enumerate(gep.operands[1:]):
+            element = layout.element(type_) if number else type_
+            if element is None:
+                shift, type_ = layout.members(type_)[index.integer or 0]
+                result.append((0, shift))
+            else:
+                type_ = element
+                result.append(None if "vscale" in type_ else (layout.size(type_), 0))
+        return result
+
+
+def _ring(instruction: Instruction, value: Poly, left: Integer, right: Integer) -> Integer:
+    flags = instruction.parts.flags
+    signed = bool(flags & {"nsw", "disjoint"}) and left.is_signed and right.is_signed
+    unsigned = bool(flags & {"nuw", "disjoint"}) and left.is_unsigned and right.is_unsigned
+    return Integer(value, left.bits, signed, unsigned).needing(*left.needs, *right.needs)
+
+
+def _shift_left(
+    instruction: Instruction, bits: int, left: Integer, right: Integer
+) -> Integer | None:
+    if right.poly.constant not in range(bits):
+        return None
+    return _ring(instruction, left.poly * (1 << right.poly.offset), left, right)
+
+
+def _or(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
+    lowest_bit = left.poly.content & -left.poly.content
+    if "disjoint" in instruction.parts.flags or right.poly.constant in range(lowest_bit):
+        return _ring(instruction, left.poly + right.poly, left, right)
+    return None
+
+
+def _xor(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
+    if right.poly == -1:
+        return replace(left, poly=-1 - left.poly, is_unsigned=False)
+    if right.poly == 1 and left.poly.is_affine:
+        return replace(left, poly=left.poly + 1 - (left.poly % 2) * 2)
+    return None
+
+
+def _and(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
+    """Masks of one run of ones."""
+    if not right.poly.constant:
+        return None
+    mask = right.poly.offset % (1 << bits)
+    low = mask & -mask
+    high = mask + low
+    if high & (high - 1):
+        return None
+    cleared = replace(left, poly=left.poly - left.poly % low)
+    if high == 1 << bits:
+        return cleared
+    if high >= 1 << 31:
+        # This is how LLVM writes a zero extension, and a remainder so large would only slow isl.
+        return replace(cleared, is_signed=True, is_unsigned=True).needing(
+            left.poly >= 0, left.poly < high
+        )
+    return Integer(left.poly % high - left.poly % low, bits, True, True, left.needs)
+
+
+def _divide(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
+    opcode = instruction.opcode
+    signed = opcode in ("sdiv", "srem", "ashr")
+    divisor = right.exact(signed=signed).poly.constant
+    if opcode in ("ashr", "lshr"):
+        divisor = 1 << divisor if divisor is not None and 0 <= divisor < bits else None
+    if not divisor or divisor < 0:
+        return None
+    left = left.exact(signed=signed)
+    value = left.poly // divisor if "rem" not in opcode else left.poly % divisor
+    if opcode in ("sdiv", "srem") and not left.is_unsigned and left.poly % divisor != 0:
+        mirrored = -left.poly // divisor if opcode == "sdiv" else -left.poly % divisor
+        value = algebra.select(left.poly >= 0, value, -mirrored)
+    return Integer(value, bits, left.is_signed or divisor > 1, left.is_unsigned, left.needs)
+
+
+def _extend(instruction: Instruction, bits: int, operand: Integer) -> Integer:
+    if instruction.opcode == "sext":
+        return replace(operand.signed(), bits=bits)
+    if "nneg" in instruction.parts.flags and operand.is_signed:
+        operand = replace(operand, is_unsigned=True)
+    return replace(operand.unsigned(), bits=bits, is_signed=True)
+
+
+def _truncate(instruction: Instruction, bits: int, operand: Integer) -> Integer:
+    flags = instruction.parts.flags
+    signed, unsigned = "nsw" in flags and operand.is_signed, "nuw" in flags and operand.is_unsigned
+    return Integer(operand.poly, bits, signed, unsigned, operand.needs)
+
+
+def _extreme(pick: Callable[[Poly, Poly], Poly], *, signed: bool) -> Callable[..., Integer]:
+    def rule(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer:
+        left, right = left.exact(signed=signed), right.exact(signed=signed)
+        both = left.is_signed and right.is_signed, left.is_unsigned and right.is_unsigned
+        return Integer(pick(left.poly, right.poly), bits, *both).needing(*left.needs, *right.needs)
+
+    return rule
+
+
+def _absolute(instruction: Instruction, bits: int, operand: Integer) -> Integer:
+    operand = operand.signed()
+    return Integer(algebra.maximum(operand.poly, -operand.poly), bits, False, True, operand.needs)
+
+
+_RULES: dict[str, Callable[..., Integer | None]] = {
+    "add": lambda each, _, left, right: _ring(each, left.poly + right.poly, left, right),
+    "sub": lambda each, _, left, right: _ring(each, left.poly - right.poly, left, right),
+    "mul": lambda each, _, left, right: _ring(each, left.poly * right.poly, left, right),
+    "shl": _shift_left,
+    "or": _or,
+    "xor": _xor,
+    "and": _and,
+    **dict.fromkeys(["sdiv", "udiv", "srem", "urem", "ashr", "lshr"], _divide),
+    "sext": _extend,
+    "zext": _extend,
+    "trunc": _truncate,
+    "freeze": lambda _, __, operand: operand,
+    "smin": _extreme(algebra.minimum, signed=True),
+    "smax": _extreme(algebra.maximum, signed=True),
+    "umin": _extreme(algebra.minimum, signed=False),
+    "umax": _extreme(algebra.maximum, signed=False),
+    "abs": _absolute,
+}

@@ -1,0 +1,205 @@
+"""Which instructions and calls a region may contain, and the expression for each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from passes.ir import llvm, syntax
+from passes.ir.instruction import BINARY, CASTS, Instruction
+from passes.ir.syntax import Value
+from passes.rejection import Reason, Rejection
+from passes.scop.expr import Constant, Expr, Op
+from passes.scop.regions import Region
+
+KERNEL_TYPES = frozenset(["i1", "i8", "i16", "i32", "i64", "float", "double", "ptr"])
+
+EXACT_FUNCTIONS = frozenset(
+    ["fabs", "sqrt", "floor", "ceil", "trunc", "rint", "nearbyint", "round", "roundeven", "copysign", "fma", "minnum", "maxnum", "minimum", "maximum", "smin", "smax", "umin", "umax", "abs", "ctpop", "ctlz", "cttz", "bswap", "bitreverse", "fshl", "fshr", "sadd.sat", "uadd.sat", "ssub.sat", "usub.sat"]
+)
+"""LLVM intrinsics that NVPTX computes to the same bits as the host."""
+
+LIBRARY_FUNCTIONS = dict.fromkeys(
+    ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "logb", "cbrt", "erf", "erfc", "tgamma", "j0", "j1", "y0", "y1"],
+    1,
+) | dict.fromkeys(["pow", "atan2", "hypot", "fmod", "remainder", "fdim", "nextafter"], 2)
+"""Functions of libm that libdevice has too, with the number of their arguments."""
+
+_EXACT_IN_LIBM = (
+    {name: (name, 1) for name in ["fabs", "sqrt", "floor", "ceil", "trunc", "rint", "nearbyint", "round"]}
+    | {"copysign": ("copysign", 2), "fma": ("fma", 3)}
+    | {"fmin": ("minnum", 2), "fmax": ("maxnum", 2)}
+)
+_NO_EFFECT = re.compile(
+    r"@llvm\.(lifetime\.|assume$|experimental\.noalias\.scope\.decl|dbg\.|prefetch|donothing"
+    r"|pseudoprobe|var\.annotation|fake\.use)"
+)
+_MEMORY = re.compile(r"@llvm\.(memset|memcpy|memmove)\.")
+_INTRINSIC = re.compile(r"@llvm\.(.*?)(\.(v\d+)?[if]\d+)+$")
+_SIDE_EFFECTS = frozenset(
+    ["alloca", "va_arg", "indirectbr", "callbr", "landingpad", "catchswitch", "catchpad", "cleanuppad", "resume", "ret"]
+)
+_REORDER = frozenset(["reassoc", "fast"])
+
+
+def memory_intrinsic(call: Instruction) -> str | None:
+    """`memset`, `memcpy` or `memmove`, for a call of one of them."""
+    match = _MEMORY.match(call.parts.detail) if call.opcode == "call" else None
+    return match[1] if match else None
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """`(-)left * right + (-)addend`: an addition and its multiplication, both marked `contract`."""
+
+    left: Value
+    right: Value
+    addend: Value
+    negates_product: bool
+    negates_addend: bool
+
+
+class Operations:
+    def __init__(self, region: Region, *, fastmath: bool) -> None:
+        self._region = region
+        self._fastmath = fastmath
+        module = region.module
+        attributes = module.attributes(region.flow.function.header)
+        self.host_fuses = llvm.fuses_multiply_add(module.target.get("triple", ""), attributes)
+        """Whether the host function's target turns `llvm.fmuladd` into one instruction."""
+
+    def check(self, instruction: Instruction) -> None:
+        """Rejects an instruction whose effects the model cannot express."""
+        opcode = instruction.opcode
+        if opcode in ("atomicrmw", "cmpxchg", "fence") or (
+            opcode in ("load", "store") and instruction.parts.flags & {"volatile", "atomic"}
+        ):
+            raise Rejection(Reason.VolatileOrAtomic, instruction)
+        if opcode in _SIDE_EFFECTS:
+            what = "an array of run-time size" if opcode == "alloca" else opcode
+            raise Rejection(Reason.UnsupportedInstruction, instruction, what)
+        if opcode in ("load", "store"):
+            accessed = instruction.operands[0] if opcode == "store" else instruction.result
+            if accessed.type.startswith("<") and not accessed.type.startswith("<{"):
+                raise Rejection(Reason.Vectorised, instruction)
+        if opcode in ("call", "invoke"):
+            self._check_call(instruction)
+
+    def _check_call(self, call: Instruction) -> None:
+        callee = call.parts.detail
+        if memory_intrinsic(call):
+            if call.operands[3].text != "false":
+                raise Rejection(Reason.VolatileOrAtomic, call)
+        elif call.opcode == "invoke" or not (_NO_EFFECT.match(callee) or self.function(call)):
+            names = {"asm": "inline assembly", "%": "a function through a pointer"}
+            name = names.get(callee) or names.get(callee[0]) or f"'{syntax.unquote(callee)}'"
+            raise Rejection(Reason.UnknownCall, call, name)
+
+    def function(self, call: Instruction) -> str | None:
+        """Our name for the pure function that a call computes."""
+        callee, type_, module = call.parts.detail, call.parts.type, self._region.module
+        if intrinsic := _INTRINSIC.match(callee):
+            name = intrinsic[1]
+            known = name in EXACT_FUNCTIONS or name in LIBRARY_FUNCTIONS
+            return name if known or name in ("fmuladd", "expect") else None
+        if callee not in module.declarations or "nobuiltin" in module.attributes(call.text).split():
+            return None
+        if any(operand.type != type_ for operand in call.operands):
+            return None
+        name = callee[1:]
+        if (name, type_) in (("abs", "i32"), ("labs", "i64"), ("llabs", "i64")):
+            return "abs" if len(call.operands) == 1 else None
+        if type_ == "float" and name.endswith("f"):
+            name = name[:-1]
+        elif type_ != "double":
+            return None
+        name, count = _EXACT_IN_LIBM.get(name, (name, LIBRARY_FUNCTIONS.get(name, -1)))
+        return name if count == len(call.operands) else None
+
+    def is_pure(self, instruction: Instruction) -> bool:
+        """Whether `build` has an expression for it."""
+        opcode = instruction.opcode
+        if opcode == "call":
+            return self.function(instruction) is not None
+        simple = opcode in ("icmp", "fcmp", "select", "fneg", "freeze")
+        return simple or opcode in BINARY or opcode in CASTS
+
+    def inputs(self, instruction: Instruction) -> tuple[Value, ...]:
+        fusion = self.fusion(instruction)
+        return (fusion.left, fusion.right, fusion.addend) if fusion else instruction.operands
+
+    def build(self, instruction: Instruction, operand: Callable[[Value], Expr]) -> Expr:
+        opcode, parts = instruction.opcode, instruction.parts
+        operands = tuple(map(operand, self.inputs(instruction)))
+        reorder = self._fastmath or bool(parts.flags & _REORDER)
+        if fusion := self.fusion(instruction):
+            left, right, addend = operands
+            left = Op(parts.type, (left,), "fneg") if fusion.negates_product else left
+            addend = Op(parts.type, (addend,), "fneg") if fusion.negates_addend else addend
+            return Op(parts.type, (left, right, addend), "call", "fma", reorder)
+        if opcode == "freeze":
+            return operands[0]
+        if opcode == "frem":
+            return Op(parts.type, operands, "call", "fmod")
+        if opcode != "call":
+            return Op(parts.type, operands, opcode, parts.detail, reorder)
+        return self._call(self.function(instruction) or "", parts.type, operands, reorder)
+
+    def _call(self, name: str, type_: str, operands: tuple[Expr, ...], reorder: bool) -> Expr:
+        if name == "expect":
+            return operands[0]
+        if name == "fmuladd" and not (self.host_fuses or self._fastmath):
+            multiplied = Op(type_, operands[:2], "fmul")
+            return Op(type_, (multiplied, operands[2]), "fadd", "", reorder)
+        exponent = operands[-1]
+        if name == "pow" and isinstance(exponent, Constant) and exponent.text == "2.000000e+00":
+            return Op(type_, (operands[0], operands[0]), "fmul")
+        if name in ("abs", "ctlz", "cttz"):
+            operands = (operands[0], Constant("i1", (), "false"))
+        return Op(type_, operands, "call", "fma" if name == "fmuladd" else name, reorder)
+
+    def fusion(self, addition: Instruction) -> Fusion | None:
+        """Our one choice for `contract`, which the x86 and NVPTX back ends would make differently."""
+        if addition.opcode not in ("fadd", "fsub") or not self._may_fuse(addition):
+            return None
+        for side in (0, 1):
+            product = self._region.flow.definitions.get(addition.operands[side].text)
+            if product and product.opcode == "fmul" and self._may_fuse(product):
+                subtracts = addition.opcode == "fsub"
+                left, right = product.operands
+                addend = addition.operands[1 - side]
+                return Fusion(left, right, addend, subtracts and side == 1, subtracts and side == 0)
+        return None
+
+    def rewrites(self) -> dict[str, str]:
+        """The region's `contract` instructions, with that choice written out."""
+        result = {}
+        for each in (each for block in self._region.blocks for each in block.instructions):
+            is_arithmetic = each.opcode in ("fadd", "fsub", "fmul")
+            if not (self.host_fuses and is_arithmetic and "contract" in each.parts.flags):
+                continue
+            result[each.name] = each.text.replace(" contract ", " ", 1).split(", !")[0]
+            if not self._fastmath and (fusion := self.fusion(each)):
+                result[each.name] = _fused(each, fusion)
+        return result
+
+    def _may_fuse(self, instruction: Instruction) -> bool:
+        allowed = self.host_fuses and bool(instruction.parts.flags & {"contract", "fast"})
+        is_inside = self._region.flow.block_of[instruction] in self._region.blocks
+        return (
+            is_inside
+            and instruction.parts.type in ("float", "double")
+            and (allowed or self._fastmath)
+        )
+
+
+def _fused(addition: Instruction, fusion: Fusion) -> str:
+    type_, operands, lines = addition.parts.type, [fusion.left, fusion.right, fusion.addend], []
+    if fusion.negates_product or fusion.negates_addend:
+        side = 0 if fusion.negates_product else 2
+        negated = '%"polly.negated.' + addition.name[1:].strip('"') + '"'
+        lines.append(f"  {negated} = fneg {operands[side]}")
+        operands[side] = Value(type_, negated)
+    call = f"call {type_} @llvm.fma.f{64 if type_ == 'double' else 32}({', '.join(map(str, operands))})"
+    return "\n".join([*lines, f"  {addition.name} = {call}"])

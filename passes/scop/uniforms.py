@@ -1,0 +1,217 @@
+"""Values that are the same throughout a region. The host computes them, and they become parameters."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from functools import cached_property
+
+from passes.algebra.poly import Condition
+from passes.ir import debug, syntax
+from passes.ir.instruction import Instruction
+from passes.ir.layout import scalar_bytes
+from passes.ir.module import Block
+from passes.ir.syntax import Value
+from passes.scop import expr
+from passes.scop.analysis import Analysis, Part, memoised
+from passes.scop.expr import Constant, Expr, Index, Op, Outside, Uniform
+from passes.scop.model import HostLoad, Parameter
+from passes.scop.operations import KERNEL_TYPES, memory_intrinsic
+
+_NUMBER = re.compile(r"-?\d|true|false|null")
+
+
+def alignment(access: Instruction, type_: str) -> int:
+    return min(int(access.parts.options.get("align", 1)), scalar_bytes(type_))
+
+
+class Uniforms(Part):
+    """A parameter is identified by the expression that defines it, not by its SSA name."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        super().__init__(analysis)
+        self.parameters: dict[str, Parameter] = {}
+        self.loads: dict[str, dict[Instruction, None]] = {}
+        """For each parameter that is read from memory, the loads that it replaces."""
+        self._by_key: dict[Hashable, Uniform] = {}
+        self._source_names = debug.variable_names(self.region.module, self.flow.function)
+
+    def label(self, value: Value) -> str:
+        """The programmer's name for a value, or else the IR's."""
+        return self._source_names.get(value.text) or syntax.unquote(value.text.split(" ")[-1])
+
+    def parameter(
+        self, key: Hashable, type_: str, definition: Expr | HostLoad, label: str
+    ) -> Uniform:
+        if key not in self._by_key:
+            stem = name = "p_" + re.sub(r"[^A-Za-z0-9]+", "_", label)[:24].strip("_")
+            while name in self.parameters:
+                name = f"{stem}_{len(self.parameters) + len(name)}"
+            self.parameters[name] = Parameter(name, type_, definition, label)
+            self._by_key[key] = Uniform(type_, (), name)
+        return self._by_key[key]
+
+    def computed(self, definition: Expr, label: str) -> Uniform:
+        return self.parameter(
+            (definition.type, _key(definition)), definition.type, definition, label
+        )
+
+    @memoised
+    def of(self, value: Value) -> Uniform | Constant | None:
+        if value.text in ("undef", "poison") and value.type in KERNEL_TYPES:
+            return expr.constant(value.type, 0)
+        if _NUMBER.match(value.text):
+            return Constant(value.type, (), value.text)
+        instruction = self.analysis.inside(value)
+        if instruction is None:
+            return self.computed(Outside(value.type, (), value.text), self.label(value))
+        if instruction.opcode == "load":
+            return self._load(instruction)
+        definition = self._define(instruction)
+        if definition is None or isinstance(definition, Uniform | Constant):
+            return definition
+        return self.computed(definition, self.label(value))
+
+    def _define(self, instruction: Instruction) -> Expr | None:
+        operations = self.analysis.operations
+        if any(each.type.startswith("<") for each in (instruction.result, *instruction.operands)):
+            return None
+        if instruction.opcode == "phi":
+            return self._join(instruction)
+        if instruction.opcode == "getelementptr":
+            address = self.analysis.integers.of(instruction.result)
+            if address is None or address.base is None or not address.poly.is_invariant:
+                return None
+            self.analysis.assume(self.analysis.block(instruction), address.needs)
+            offset = Index("i64", (), address.poly)
+            return Op("ptr", (Uniform("ptr", (), address.base), offset), "getelementptr")
+        if operations.is_pure(instruction) and all(map(self.of, operations.inputs(instruction))):
+            return operations.build(instruction, self._known)
+        return None
+
+    def _known(self, value: Value) -> Expr:
+        result = self.of(value)
+        assert result is not None
+        return result
+
+    def _join(self, phi: Instruction) -> Expr | None:
+        block = self.analysis.block(phi)
+        if self.analysis.induction.loop_of(phi) or not all(map(self.of, phi.operands)):
+            return None
+        arms = self.analysis.control.affine_arms(block)
+        if arms is None or not all(condition.is_invariant for _, condition in arms[:-1]):
+            return None
+        result = self._known(phi.incoming[arms[-1][0].label])
+        for source, condition in reversed(arms[:-1]):
+            result = expr.choice(
+                expr.test(condition), self._known(phi.incoming[source.label]), result
+            )
+        return result
+
+    def _load(self, load: Instruction) -> Uniform | None:
+        type_, block = load.parts.type, self.analysis.block(load)
+        if not self.analysis.options.invariant_load_hoisting or self._may_be_stored_to(load):
+            return None
+        address = self.analysis.integers.at(load.operands[0], block)
+        if address is None or address.base is None or not address.poly.is_invariant:
+            return None
+        key = ("load", address.base, address.poly, type_)
+        definition = HostLoad(address.base, address.poly, alignment(load, type_))
+        is_conditional = self.analysis.control.predicate(block)
+        if (
+            is_conditional
+            and key not in self._by_key
+            and not self.is_always_readable(definition, type_)
+        ):
+            return None
+        self.analysis.assume(block, address.needs)
+        result = self.parameter(key, type_, definition, self._load_label(load, address.base))
+        self.loads.setdefault(result.text, {})[load] = None
+        return result
+
+    def _load_label(self, load: Instruction, base: str) -> str:
+        return self._source_names.get(load.name) or self.parameters[base].label
+
+    def _may_be_stored_to(self, load: Instruction) -> bool:
+        """A guess, which the guard's overlap test backs up."""
+        root = self._root(load.operands[0])
+        stored = {(root, load.parts.type), (root, None)}
+        return (
+            (load.parts.type != "ptr"
+            and not stored.isdisjoint(self._stores))
+            or (root, "ptr") in self._stores
+        )
+
+    @cached_property
+    def _stores(self) -> set[tuple[Hashable, str | None]]:
+        found: set[tuple[Hashable, str | None]] = set()
+        for block in self.region.blocks:
+            for each in block.instructions:
+                if each.opcode == "store":
+                    found.add((self._root(each.operands[1]), each.operands[0].type))
+                elif memory_intrinsic(each):
+                    found.add((self._root(each.operands[0]), None))
+        return found
+
+    def _root(self, pointer: Value) -> Hashable:
+        seen = set()
+        while instruction := self.flow.definitions.get(pointer.text) or Instruction.from_constant(
+            pointer
+        ):
+            if instruction.opcode == "load":
+                address = instruction.operands[0]
+                step = self.flow.definitions.get(address.text)
+                indices = step.operands[1:] if step and step.opcode == "getelementptr" else ()
+                return self._root(address), tuple(each.integer for each in indices)
+            if instruction.opcode not in ("getelementptr", "phi") or instruction in seen:
+                break
+            seen.add(instruction)
+            pointer = instruction.operands[0]
+            if instruction.opcode == "phi":
+                sources: dict[Block, Value] = {
+                    self.flow.by_label[label]: value
+                    for label, value in instruction.incoming.items()
+                }
+                pointer = sources[
+                    min(sources, key=lambda block: self.flow.rank.get(block, 1 << 30))
+                ]
+        return pointer.text
+
+    def object_size(self, base: str) -> int | None:
+        """The size of the variable that a base pointer names."""
+        definition, module = self.parameters[base].definition, self.region.module
+        if not isinstance(definition, Outside):
+            return None
+        if alloca := self.flow.definitions.get(definition.text):
+            count = alloca.operands[0].integer if alloca.operands else 1
+            is_fixed = alloca.opcode == "alloca" and count is not None
+            return module.layout.size(alloca.parts.detail) * (count or 0) if is_fixed else None
+        declared = re.match(
+            r'([^"]*?)\b(?:global|constant) (.*)', module.globals.get(definition.text, "")
+        )
+        if declared is None or "extern_weak" in declared[1]:
+            return None
+        # Only the type is wanted, and an initialiser can be megabytes long.
+        words = syntax.fields(declared[2][:4096])
+        return module.layout.size(syntax.leading_type(words[0])) or None if words else None
+
+    def is_always_readable(self, load: HostLoad, type_: str) -> bool:
+        definition = self.parameters[load.base].definition
+        size = self.object_size(load.base) or 0
+        if isinstance(definition, Outside):
+            words = self.flow.function.arguments.get(definition.text, [])
+            if "dereferenceable" in words:
+                size = int(words[words.index("dereferenceable") + 1][1:-1])
+        offset = load.offset.constant
+        return offset is not None and 0 <= offset <= size - scalar_bytes(type_)
+
+
+def _key(node: Expr) -> Hashable:
+    own: tuple[str | Condition, ...]
+    if isinstance(node, Op):
+        own = (node.opcode, node.detail)
+    elif node.operands:
+        own = ("choice",)
+    else:
+        own = (repr(node),)
+    return (node.type, *own, *map(_key, node.operands))

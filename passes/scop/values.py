@@ -1,0 +1,183 @@
+"""SSA values as expressions that hold at a given point of the region.
+
+An expression moves to its use as long as nothing that it reads is overwritten on the way.
+Otherwise the value is saved in a scalar where it is defined.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from passes.algebra.poly import FALSE, TRUE
+from passes.ir import syntax
+from passes.ir.instruction import Instruction
+from passes.ir.syntax import Value
+from passes.rejection import Reason, Rejection
+from passes.scop import expr
+from passes.scop.analysis import Analysis, Part
+from passes.scop.control import Either, Flag, Predicate
+from passes.scop.expr import Access, Expr, Gather, Index, Op, Read, Uniform
+from passes.scop.integers import Integer
+from passes.scop.memory import Memory, Point
+from passes.scop.uniforms import alignment
+from passes.scop.variables import Variables
+
+
+class Values(Part):
+    def __init__(self, analysis: Analysis, memory: Memory, variables: Variables) -> None:
+        super().__init__(analysis)
+        self._memory = memory
+        self._variables = variables
+        self._expressions: dict[Instruction, Expr] = {}
+        self._homes: dict[Instruction, Access] = {}
+        self.saved: dict[str, tuple[Access, Instruction]] = {}
+        """The scalars that hold a value which cannot move to its use."""
+
+    def at(self, value: Value, point: Point) -> Expr:
+        if uniform := self.analysis.uniforms.of(value):
+            return uniform
+        instruction = self.analysis.inside(value)
+        assert instruction is not None
+        start = self._memory.point(instruction)
+        loops = self.region.loops_around(start.block)
+        has_ended = bool(loops) and point.block not in loops[-1].blocks
+        if final := self._variables.final_values.get(value):
+            home, written = final
+            is_later = written.time < point.time and self.flow.dominates(written.block, point.block)
+            if is_later and self._memory.is_unchanged([home], written, point):
+                return expr.read(home)
+        result = self.defined_by(instruction)
+        reads: list[Access | str] = [
+            node.access if isinstance(node, Read) else node.array
+            for node in expr.walk(result)
+            if isinstance(node, Read | Gather)
+        ]
+        if has_ended:
+            last = self.analysis.integers.ended_loops(value, point.block, expr.names(result))
+            if last:
+                reads = list(expr.arrays(result))
+                result = expr.instantiate(result, last, lambda access: access)
+        if self._memory.is_unchanged(reads, start, point):
+            return result
+        if instruction not in self._homes:
+            home = self._homes[instruction] = self._variables.scalar(value)
+            self.saved[home.array] = home, instruction
+        return expr.read(self._homes[instruction])
+
+    def defined_by(self, instruction: Instruction) -> Expr:
+        """An instruction's result, at the instruction itself."""
+        if instruction not in self._expressions:
+            self._expressions[instruction] = self._define(instruction)
+        return self._expressions[instruction]
+
+    def _define(self, instruction: Instruction) -> Expr:
+        opcode, point = instruction.opcode, self._memory.point(instruction)
+        if home := self._variables.homes.get(instruction):
+            return expr.read(home)
+        if opcode == "phi" and self.analysis.induction.loop_of(instruction):
+            counter = self.analysis.integers.of(instruction.result)
+            assert counter is not None
+            return _polynomial(counter, instruction.parts.type)
+        if opcode == "phi":
+            return self.join(instruction)
+        if opcode == "load":
+            return self._load(instruction, instruction.operands[0])
+        if opcode == "getelementptr":
+            base = self.at(instruction.operands[0], point)
+            return Op("ptr", (base, self._offset(instruction, point)), opcode)
+        if not self.analysis.operations.is_pure(instruction):
+            if "element" in opcode or "vector" in opcode:
+                raise Rejection(Reason.Vectorised, instruction)
+            raise Rejection(Reason.UnsupportedInstruction, instruction, opcode)
+        return self.analysis.operations.build(instruction, lambda each: self.at(each, point))
+
+    def join(self, phi: Instruction) -> Expr:
+        """A phi that is not in a loop header: a choice among the ways into its block."""
+        point = self._memory.point(phi)
+        result = None
+        for source, condition, predicate in reversed(self.analysis.control.arms(point.block)):
+            arm = self._arm(phi.incoming[source.label], self._memory.end(source), point)
+            if result is not None:
+                taken = _both(expr.test(condition), self.predicate(predicate, point))
+                arm = expr.choice(taken, arm, result)
+            result = arm
+        assert result is not None
+        return result
+
+    def _arm(self, value: Value, end_of_source: Point, join: Point) -> Expr:
+        if self.region.loops_around(end_of_source.block) == self.region.loops_around(join.block):
+            # What lies between the edge and the join belongs to the other ways, which did not run.
+            return self.at(value, end_of_source)
+        return self.at(value, join)
+
+    def predicate(self, predicate: Predicate, point: Point) -> Expr:
+        return reduce(_both, (self._term(each, point) for each in predicate), expr.test(TRUE))
+
+    def _term(self, term: Flag | Either, point: Point) -> Expr:
+        if isinstance(term, Either):
+            ways = [_both(expr.test(c), self.predicate(p, point)) for c, p in term.ways]
+            return reduce(lambda a, b: expr.choice(a, expr.test(TRUE), b), ways)
+        value = self.at(term.value, point)
+        if value.type != "i1" or term.cases != (-1,):
+            tests = [
+                Op("i1", (value, expr.constant(value.type, c)), "icmp", "eq") for c in term.cases
+            ]
+            value = reduce(lambda a, b: Op("i1", (a, b), "or"), tests, expr.constant("i1", 0))
+        return value if term.holds else Op("i1", (value, expr.constant("i1", 1)), "xor")
+
+    def _load(self, load: Instruction, pointer: Value) -> Expr:
+        type_, point = load.parts.type, self._memory.point(load)
+        if access := self._memory.at(pointer, load, type_):
+            return expr.read(access)
+        chooser = self.analysis.inside(pointer)
+        if chooser and chooser.opcode == "select":
+            sides = (self._load(load, each) for each in chooser.operands[1:])
+            return expr.choice(self.at(chooser.operands[0], point), *sides)
+        base, offset = self._split(pointer, load)
+        if self.analysis.uniforms.object_size(base) is None:
+            raise Rejection(Reason.NonAffineRead, load, self._label(base))
+        return Gather(type_, (offset,), self._memory.array(base), alignment(load, type_))
+
+    def reject_write(self, store: Instruction, pointer: Value) -> Rejection:
+        return Rejection(Reason.NonAffineWrite, store, self._label(self._split(pointer, store)[0]))
+
+    def _label(self, base: str) -> str:
+        return f"'{self.analysis.uniforms.parameters[base].label}'"
+
+    def _split(self, pointer: Value, user: Instruction) -> tuple[str, Expr]:
+        """The base of a pointer whose offset depends on data, and that offset."""
+        point = self._memory.point(user)
+        address = self.analysis.integers.at(pointer, point.block)
+        if address and address.base:
+            self.analysis.assume(point.block, address.needs)
+            return address.base, Index("i64", (), address.poly)
+        step = self.analysis.inside(pointer)
+        if step is None or step.opcode != "getelementptr":
+            raise Rejection(Reason.VariantBase, user)
+        base, offset = self._split(step.operands[0], user)
+        return base, Op("i64", (offset, self._offset(step, point)), "add")
+
+    def _offset(self, gep: Instruction, point: Point) -> Expr:
+        total: Expr = expr.constant("i64", 0)
+        for index, step in zip(gep.operands[1:], self.analysis.integers.steps(gep), strict=True):
+            if step is None or not 0 < syntax.bits(index.type) <= 64:
+                raise Rejection(Reason.Vectorised, gep)
+            value = self.at(index, point)
+            wide = value if index.type == "i64" else Op("i64", (value,), "sext")
+            scaled = Op("i64", (wide, expr.constant("i64", step[0])), "mul")
+            total = Op("i64", (total, scaled if step[0] else expr.constant("i64", step[1])), "add")
+        return total
+
+
+def _both(first: Expr, second: Expr) -> Expr:
+    if isinstance(second, expr.Test) and second.condition == TRUE:
+        return first
+    return expr.choice(first, second, expr.test(FALSE))
+
+
+def _polynomial(value: Integer, type_: str) -> Expr:
+    if value.base is None:
+        return Index(type_, (), value.poly)
+    return Op(
+        "ptr", (Uniform("ptr", (), value.base), Index("i64", (), value.poly)), "getelementptr"
+    )
