@@ -33,12 +33,12 @@ def run(
     generator, stages = Generator(module, options), report.Dumps(dumps)
 
     def offload(region: Region) -> Generated:
-        title = f"{region.flow.function.name}: {region.entry} => {region.exit}"
+        title = f"{region.flow.function.name}: {region.entry.label} => {region.exit.label}"
         scop = build(region, options)
-        stages.add("scops", title, scop)
+        stages.add("scops", f"SCoP in {title}", scop)
         scheduled = schedule(scop)
         generated = generator.generate(plan(scheduled, options))
-        stages.add("schedule", title, scheduled)
+        stages.add("schedule", f"schedule of {title}", scheduled)
         stages.add_generated(title, generated)
         return generated
 

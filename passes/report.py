@@ -61,7 +61,8 @@ class Dumps:
             self.texts[stage] += f"# {title}\n{value}\n\n"
 
     def add_generated(self, title: str, generated: Generated) -> None:
-        self.add("code", title, generated.plan)
+        names = ", ".join(kernel.name for kernel, _ in generated.kernels)
+        self.add("code", f"code of {title}, which launches {names}", generated.plan)
         for kernel, variants in generated.kernels:
             for each in variants:
                 self.add("kernel-ir", f"{kernel.name} for sm_{each.architecture}", each.ir)

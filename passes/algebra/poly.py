@@ -11,7 +11,7 @@ Values are immutable, and equal when they print alike. Div rounds down; divisors
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from typing import Literal, TypeAlias
 
@@ -313,6 +313,22 @@ def is_affine_atom(value: Atom) -> bool:
     if isinstance(value, Select):
         return value.condition.is_affine and value.left.is_affine and value.right.is_affine
     return True
+
+
+def atoms(term: Poly | Condition) -> Iterator[Atom]:
+    """Every atom in a term, those inside other atoms too."""
+    if isinstance(term, Junction):
+        for part in term.parts:
+            yield from atoms(part)
+    elif isinstance(term, Compare):
+        yield from atoms(term.value)
+    elif isinstance(term, Poly):
+        for each in (each for monomial in term.terms for each in monomial):
+            yield each
+            if isinstance(each, Select):
+                yield from atoms(each.condition)
+            if isinstance(each, Binary | Select):
+                yield from (*atoms(each.left), *atoms(each.right))
 
 
 def _common_part(left: Poly, right: Poly) -> Poly:

@@ -64,7 +64,8 @@ class _TwinEmitter(KernelEmitter):
 
     def _ask(self, service: str, arguments: Sequence[IrValue] = ()) -> None:
         callee = self._member(service)
-        callee.function_type = ir.FunctionType(VOID, [PTR, *(each.type for each in arguments)])
+        signature = ir.FunctionType(VOID, [PTR, *(each.type for each in arguments)])
+        callee.type = signature.as_pointer()  # where llvmlite.ir looks for the signature
         self.builder.call(callee, [self._thread, *arguments])
 
     def special(self, node: Node) -> None:

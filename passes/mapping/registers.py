@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import poly
+from passes.algebra.poly import Poly, poly
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Buffer
 from passes.mapping.work import Task, Work
@@ -16,83 +16,69 @@ _BEFORE_ALL, _AFTER_ALL = -1, 1 << 20
 
 
 def promote(task: Task) -> Task:
-    """The cell is loaded before the thread's other work, and stored after it."""
+    """The cell is loaded first, and stored last, or before work that may reach it another way."""
     if not task.options.use_private:
         return task
-    cells = (
-        work.target
-        for work in task.works
-        if work.loops and work.target.names.isdisjoint(work.loops)
-    )
-    for cell in dict.fromkeys(cells):
-        if cell.array in task.arrays and _is_separate(task, cell):
-            task = _promoted(task, cell)
+    looping = (work for work in task.works if work.loops and work.target.array in task.arrays)
+    for cell in dict.fromkeys(w.target for w in looping if w.target.names.isdisjoint(w.loops)):
+        users = [work for work in task.works if _uses(work, cell)]
+        if not users or any(work.guard and work.target.same_value(cell) for work in users):
+            continue
+        rivals = [work for work in task.works if _may_alias(task, work, cell, users)]
+        if not rivals:
+            task = _promoted(task, cell, users, (poly(_AFTER_ALL),))
+            continue
+        first = rivals[0]
+        held = [work for work in users if work.precedes(first)]
+        later = [work for work in (*users, *rivals) if work is not first and work not in held]
+        if not first.loops and any(w.loops for w in held) and all(map(first.precedes, later)):
+            task = _promoted(task, cell, held, (*first.time, poly(-1)))
     return task
 
 
-def _is_separate(task: Task, cell: Access) -> bool:
-    """Whether the thread reaches the cell through this access alone, and writes it for certain."""
-    sets = task.sets
-    own = [(work, use) for work, use in task.uses() if use.access.same_value(cell)]
-    nodes = expr.walk(*(each for work in task.works for each in (work.value, work.guard)))
-    if not own or any(isinstance(node, Gather) and node.array == cell.array for node in nodes):
-        return False
-    if any(use.is_write and not use.is_certain for _, use in own):
-        return False
-    threads = sets.union(sets.drop(use.domain, work.loops) for work, use in own)
-    cells = scalar_bytes(cell.type) // task.arrays[cell.array].cell
-    for _, use in task.uses():
+def _uses(work: Work, cell: Access) -> bool:
+    return any(use.access.same_value(cell) for use in work.uses)
+
+
+def _may_alias(task: Task, work: Work, cell: Access, users: list[Work]) -> bool:
+    """Whether work may reach the cell, in a thread that uses it, through another access."""
+    nodes = expr.walk(work.value, work.guard)
+    if any(isinstance(node, Gather) and node.array == cell.array for node in nodes):
+        return True
+    size = task.arrays[cell.array].cell
+    threads = task.sets.union(user.points for user in users)
+    for use in work.uses:
         other = use.access
         if other.array != cell.array or other.same_value(cell):
             continue
         gaps = [a - b for a, b in zip(other.subscripts, cell.subscripts, strict=True)]
         meets = [gap.equals(0) for gap in gaps]
         if gaps:
-            meets[-1] = gaps[-1].between(
-                1 - scalar_bytes(other.type) // task.arrays[cell.array].cell, cells - 1
-            )
-        if not sets.implies(use.domain.intersect(threads), ~algebra.all_of(meets)):
-            return False
-    return True
+            lengths = [scalar_bytes(each.type) // size for each in (other, cell)]
+            meets[-1] = gaps[-1].between(1 - lengths[0], lengths[1] - 1)
+        if not task.sets.implies(use.domain.intersect(threads), ~algebra.all_of(meets)):
+            return True
+    return False
 
 
-def _promoted(task: Task, cell: Access) -> Task:
+def _promoted(task: Task, cell: Access, held: list[Work], stored_at: tuple[Poly, ...]) -> Task:
     sets, size = task.sets, scalar_bytes(cell.type)
     register = Access(f"register{len(task.private)}", (), cell.type, size)
-    own = [(work, use) for work, use in task.uses() if use.access.same_value(cell)]
-    readers = [(work, use) for work, use in own if not use.is_write]
-    loaded = sets.union(sets.drop(use.domain, work.loops) for work, use in readers)
-    for work, use in own:
-        if use.is_write and all(work is not other and work.precedes(other) for other, _ in readers):
-            loaded = loaded.subtract(work.points).coalesce()
-    stored = sets.union(work.points for work, use in own if use.is_write)
-    padding = (poly(0),) * (len(task.works[0].time) - 1)
-    load = Work(
-        f"load_{register.array}",
-        loaded,
-        (),
-        (poly(_BEFORE_ALL), *padding),
-        register,
-        expr.read(cell),
-        None,
-        sets,
-    )
-    store = Work(
-        f"store_{register.array}",
-        stored,
-        (),
-        (poly(_AFTER_ALL), *padding),
-        cell,
-        expr.read(register),
-        None,
-        sets,
-    )
+    reads = [(work, use) for work in held for use in work.reads if use.access.same_value(cell)]
+    writers = [work for work in held if work.target.same_value(cell)]
+    loaded = sets.union(sets.drop(use.domain, work.loops) for work, use in reads)
+    for writer in writers:
+        if all(writer is not reader and writer.precedes(reader) for reader, _ in reads):
+            loaded = loaded.subtract(writer.points).coalesce()
+    stored = sets.union(work.points for work in writers)
+    name = register.array
+    load = Work(f"load_{name}", loaded, (), (poly(_BEFORE_ALL),), register, expr.read(cell), None, sets)
+    store = Work(f"store_{name}", stored, (), stored_at, cell, expr.read(register), None, sets)
     works = [
-        work.moved(lambda access: register if access.same_value(cell) else access)
+        work.moved(lambda access: register if access.same_value(cell) else access) if work in held else work
         for work in task.works
     ]
-    return replace(
-        task,
-        works=(*([] if loaded.is_empty() else [load]), *works, store),
-        private=(*task.private, Buffer(register.array, False, size)),
-    )
+    works = [work for work in (load, *works, store) if not work.domain.is_empty()]
+    length = max(len(work.time) for work in works)
+    padded = (replace(w, time=w.time + (poly(0),) * (length - len(w.time))) for w in works)
+    return replace(task, works=tuple(padded), private=(*task.private, Buffer(name, False, size)))

@@ -90,7 +90,8 @@ def _scratch_rank(scop: Scop, source: Part, sink: Part) -> int:
     array = scop.arrays[source.statement.target.array]
     if array.name not in sink.statement.arrays or not array.expanded:
         return 0
-    return len(source.statement.target.subscripts) - len(source.hosts)
+    passed = min(len(part.point) + len(part.loops) for part in (source, sink))
+    return min(passed, len(source.statement.target.subscripts) - len(source.hosts))
 
 
 def _share_a_body(first: Part, second: Part) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, Poly, var
+from passes.algebra.poly import Binary, Condition, Poly, var
 from passes.ir.cfg import Loop
 from passes.ir.module import Block
 from passes.ir.syntax import Value
@@ -21,6 +21,7 @@ from passes.scop.conditions import Truth
 
 TRAPS = "a check in it traps"
 ENDLESS = "it does not end"
+_LARGEST_DIVISOR = 4
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,9 @@ class Control(Part):
             return before
         flag = self._flag(source, target)
         truth = self._truth(flag, source)
-        if truth is None or not truth.condition.is_affine:
+        loop = self._loop(source)
+        is_exit_test = loop is not None and any(source is each for each, _ in loop.exits)
+        if truth is None or not truth.condition.is_affine or not (is_exit_test or _is_simple(truth.condition)):
             return Reach(before.where, (*before.predicate, flag))
         self.analysis.assume(source, truth.needs)
         return Reach(before.where.intersect(self.sets.where(truth.condition)), before.predicate)
@@ -239,3 +242,12 @@ class Control(Part):
         if any(predicate for _, _, predicate in arms):
             return None
         return [(source, condition) for source, condition, _ in arms]
+
+
+def _is_simple(condition: Condition) -> bool:
+    """Remainders by larger numbers cut a domain into more pieces than isl can handle."""
+    return all(
+        each.is_invariant or each.right.offset <= _LARGEST_DIVISOR
+        for each in algebra.atoms(condition)
+        if isinstance(each, Binary) and each.kind in ("div", "mod")
+    )
