@@ -112,7 +112,10 @@ class _HostEmitter(Emitter):
             self.nodes(plan.host)
             self._runtime("synchronizeDevice")
         else:
-            handles = [self._copy_in(each) for each in plan.footprints]
+            sizes = [_allocated(each)[1] for each in plan.footprints]
+            handles = [self._runtime("allocateMemoryForDevice", n, result=PTR) for n in sizes]
+            for each, handle in zip(plan.footprints, handles, strict=True):
+                self._copy_in(each, handle)
             self.nodes(plan.host)
             if any(each.array.is_result for each in plan.scratch):
                 self._runtime("synchronizeDevice")
@@ -283,14 +286,13 @@ class _HostEmitter(Emitter):
         elif otherwise:
             otherwise()
 
-    def _copy_in(self, footprint: Footprint) -> IrValue:
+    def _copy_in(self, footprint: Footprint, handle: IrValue) -> None:
         (first, size), copied, written = (
             _allocated(footprint),
             footprint.copied_in,
             footprint.written,
         )
         start = self._host_start(footprint)
-        handle = self._runtime("allocateMemoryForDevice", size, result=PTR)
         if (copied.first, copied.size) == (first, size):
             self._runtime("copyFromHostToDevice", start, handle, size)
         else:
@@ -314,7 +316,6 @@ class _HostEmitter(Emitter):
         self.pointers[footprint.array.name] = types.offset(
             self.builder, device, self.indices.poly(-first)
         )
-        return handle
 
     def _copy_out(self, footprint: Footprint, handle: IrValue) -> None:
         (first, size), written = _allocated(footprint), footprint.written

@@ -11,7 +11,20 @@ _TOKEN = re.compile(r'[^\s,()\[\]{}<>"]*"[^"]*"|[^\s,()\[\]{}<>"]+|\S')
 _LOCAL = re.compile(rf'%{NAME}|"[^"]*"')
 _TYPE = re.compile(r"(i\d+|half|bfloat|float|double|x86_fp80|fp128|ppc_fp128|void|ptr)$|[<\[{%]")
 _CONSTANT_EXPRESSIONS = frozenset(
-    ["getelementptr", "bitcast", "ptrtoint", "ptrtoaddr", "inttoptr", "addrspacecast", "trunc", "add", "sub", "xor", "splat", "blockaddress"]
+    [
+        "getelementptr",
+        "bitcast",
+        "ptrtoint",
+        "ptrtoaddr",
+        "inttoptr",
+        "addrspacecast",
+        "trunc",
+        "add",
+        "sub",
+        "xor",
+        "splat",
+        "blockaddress",
+    ]
 )
 
 

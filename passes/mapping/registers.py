@@ -72,10 +72,14 @@ def _promoted(task: Task, cell: Access, held: list[Work], stored_at: tuple[Poly,
             loaded = loaded.subtract(writer.points).coalesce()
     stored = sets.union(work.points for work in writers)
     name = register.array
-    load = Work(f"load_{name}", loaded, (), (poly(_BEFORE_ALL),), register, expr.read(cell), None, sets)
+    load = Work(
+        f"load_{name}", loaded, (), (poly(_BEFORE_ALL),), register, expr.read(cell), None, sets
+    )
     store = Work(f"store_{name}", stored, (), stored_at, cell, expr.read(register), None, sets)
     works = [
-        work.moved(lambda access: register if access.same_value(cell) else access) if work in held else work
+        work.moved(lambda access: register if access.same_value(cell) else access)
+        if work in held
+        else work
         for work in task.works
     ]
     works = [work for work in (load, *works, store) if not work.domain.is_empty()]

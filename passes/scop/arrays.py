@@ -99,6 +99,10 @@ def _is_local(analysis: Analysis, base: str) -> bool:
             if user.opcode == "getelementptr":
                 seen.add(user)
                 pending.append(user)
-            elif flow.block_of[user] not in analysis.region.blocks or user.opcode not in ("load", "store", "call", "icmp") or (user.opcode == "store" and user.operands[0].text == pointer.name):
+            elif (
+                flow.block_of[user] not in analysis.region.blocks
+                or user.opcode not in ("load", "store", "call", "icmp")
+                or (user.opcode == "store" and user.operands[0].text == pointer.name)
+            ):
                 return False
     return True

@@ -160,7 +160,11 @@ class Control(Part):
         truth = self._truth(flag, source)
         loop = self._loop(source)
         is_exit_test = loop is not None and any(source is each for each, _ in loop.exits)
-        if truth is None or not truth.condition.is_affine or not (is_exit_test or _is_simple(truth.condition)):
+        if (
+            truth is None
+            or not truth.condition.is_affine
+            or not (is_exit_test or _is_simple(truth.condition))
+        ):
             return Reach(before.where, (*before.predicate, flag))
         self.analysis.assume(source, truth.needs)
         return Reach(before.where.intersect(self.sets.where(truth.condition)), before.predicate)

@@ -16,18 +16,83 @@ from passes.scop.regions import Region
 KERNEL_TYPES = frozenset(["i1", "i8", "i16", "i32", "i64", "float", "double", "ptr"])
 
 EXACT_FUNCTIONS = frozenset(
-    ["fabs", "sqrt", "floor", "ceil", "trunc", "rint", "nearbyint", "round", "roundeven", "copysign", "fma", "minnum", "maxnum", "minimum", "maximum", "smin", "smax", "umin", "umax", "abs", "ctpop", "ctlz", "cttz", "bswap", "bitreverse", "fshl", "fshr", "sadd.sat", "uadd.sat", "ssub.sat", "usub.sat"]
+    [
+        "fabs",
+        "sqrt",
+        "floor",
+        "ceil",
+        "trunc",
+        "rint",
+        "nearbyint",
+        "round",
+        "roundeven",
+        "copysign",
+        "fma",
+        "minnum",
+        "maxnum",
+        "minimum",
+        "maximum",
+        "smin",
+        "smax",
+        "umin",
+        "umax",
+        "abs",
+        "ctpop",
+        "ctlz",
+        "cttz",
+        "bswap",
+        "bitreverse",
+        "fshl",
+        "fshr",
+        "sadd.sat",
+        "uadd.sat",
+        "ssub.sat",
+        "usub.sat",
+    ]
 )
 """LLVM intrinsics that NVPTX computes to the same bits as the host."""
 
 LIBRARY_FUNCTIONS = dict.fromkeys(
-    ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "logb", "cbrt", "erf", "erfc", "tgamma", "j0", "j1", "y0", "y1"],
+    [
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "acosh",
+        "atanh",
+        "exp",
+        "exp2",
+        "exp10",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "logb",
+        "cbrt",
+        "erf",
+        "erfc",
+        "tgamma",
+        "j0",
+        "j1",
+        "y0",
+        "y1",
+    ],
     1,
 ) | dict.fromkeys(["pow", "atan2", "hypot", "fmod", "remainder", "fdim", "nextafter"], 2)
 """Functions of libm that libdevice has too, with the number of their arguments."""
 
 _EXACT_IN_LIBM = (
-    {name: (name, 1) for name in ["fabs", "sqrt", "floor", "ceil", "trunc", "rint", "nearbyint", "round"]}
+    {
+        name: (name, 1)
+        for name in ["fabs", "sqrt", "floor", "ceil", "trunc", "rint", "nearbyint", "round"]
+    }
     | {"copysign": ("copysign", 2), "fma": ("fma", 3)}
     | {"fmin": ("minnum", 2), "fmax": ("maxnum", 2)}
 )
@@ -38,7 +103,18 @@ _NO_EFFECT = re.compile(
 _MEMORY = re.compile(r"@llvm\.(memset|memcpy|memmove)\.")
 _INTRINSIC = re.compile(r"@llvm\.(.*?)(\.(v\d+)?[if]\d+)+$")
 _SIDE_EFFECTS = frozenset(
-    ["alloca", "va_arg", "indirectbr", "callbr", "landingpad", "catchswitch", "catchpad", "cleanuppad", "resume", "ret"]
+    [
+        "alloca",
+        "va_arg",
+        "indirectbr",
+        "callbr",
+        "landingpad",
+        "catchswitch",
+        "catchpad",
+        "cleanuppad",
+        "resume",
+        "ret",
+    ]
 )
 _REORDER = frozenset(["reassoc", "fast"])
 

@@ -136,11 +136,10 @@ class Uniforms(Part):
         """A guess, which the guard's overlap test backs up."""
         root = self._root(load.operands[0])
         stored = {(root, load.parts.type), (root, None)}
-        return (
-            (load.parts.type != "ptr"
-            and not stored.isdisjoint(self._stores))
-            or (root, "ptr") in self._stores
-        )
+        return (load.parts.type != "ptr" and not stored.isdisjoint(self._stores)) or (
+            root,
+            "ptr",
+        ) in self._stores
 
     @cached_property
     def _stores(self) -> set[tuple[Hashable, str | None]]:

@@ -109,8 +109,8 @@ def test_remarks_are_printed_on_request(tmp_path):
 
 def test_a_loop_that_is_not_offloaded_still_works():
     source = """
-        double j0(double);
-        void f(int n, double *x) { for (int i = 0; i < n; i++) x[i] = j0(x[i]); }
+        double drem(double, double);
+        void f(int n, double *x) { for (int i = 0; i < n; i++) x[i] = drem(x[i], 0.25); }
     """
     check("emulator", compile_c(source), "f", 100, random_array(100), on_cpu="UnknownCall")
 

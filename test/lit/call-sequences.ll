@@ -9,18 +9,16 @@
 
 ; MANAGED:     call {{.*}}@polly_beginRegion(
 ; MANAGED:     call ptr @polly_initContext()
-; MANAGED-NOT: call
-; MANAGED:     %polly_launch_0_params
-; MANAGED-NOT: call
-; MANAGED:     call ptr @polly_getKernel(ptr @kernel_0, ptr @kernel_0_name)
-; MANAGED-NOT: call
-; MANAGED:     call void @polly_launchKernel(ptr {{[^,]*}}, i32 2, i32 1, i32 32, i32 1, i32 1, ptr
-; MANAGED-NOT: call
-; MANAGED:     call void @polly_freeKernel(
-; MANAGED-NOT: call
-; MANAGED:     call void @polly_synchronizeDevice()
-; MANAGED-NOT: call
-; MANAGED:     call void @polly_freeContext(
+; MANAGED-NEXT: store ptr {{.*}}, ptr %polly_launch_0_param_0
+; MANAGED-NEXT: store ptr %polly_launch_0_param_0, ptr %polly_launch_0_params
+; MANAGED-NEXT: store ptr {{.*}}, ptr %polly_launch_0_param_1
+; MANAGED-NEXT: getelementptr i8, ptr %polly_launch_0_params, i64 8
+; MANAGED-NEXT: store ptr %polly_launch_0_param_1
+; MANAGED-NEXT: call ptr @polly_getKernel(ptr @kernel_0, ptr @kernel_0_name)
+; MANAGED-NEXT: call void @polly_launchKernel(ptr {{[^,]*}}, i32 2, i32 1, i32 32, i32 1, i32 1, ptr
+; MANAGED-NEXT: call void @polly_freeKernel(
+; MANAGED-NEXT: call void @polly_synchronizeDevice()
+; MANAGED-NEXT: call void @polly_freeContext(
 ; MANAGED:     call {{.*}}@polly_endRegion(
 
 ; NO-COPY-NOT: {{call .*@polly_(copy|allocateMemoryForDevice|freeDeviceMemory)}}
