@@ -35,7 +35,7 @@ def reverse_postorder(entry: _T, successors: Callable[[_T], Iterable[_T]]) -> li
     order, seen = [], {entry}
     stack = [(entry, list(successors(entry)))]
     while stack:
-        node, pending = stack[-1]
+        pending = stack[-1][1]
         if not pending:
             order.append(stack.pop()[0])
         elif (successor := pending.pop()) not in seen:

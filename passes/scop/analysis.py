@@ -64,10 +64,11 @@ class Analysis:
     def tentatively(self) -> Iterator[None]:
         """Forgets afterwards all that was worked out inside."""
         sizes = len(self.memo), len(self.needs)
+        tables: tuple[dict[Any, Any], ...] = (self.memo, self.needs)
         try:
             yield
         finally:
-            for table, size in zip((self.memo, self.needs), sizes, strict=True):
+            for table, size in zip(tables, sizes, strict=True):
                 while len(table) > size:
                     table.popitem()
 

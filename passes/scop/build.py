@@ -97,7 +97,7 @@ def _without_unused_parameters(scop: Scop) -> Scop:
         used |= expr.names(statement.value, statement.guard) | statement.target.names
         for name in scop.sets.names(statement.domain):
             used |= scop.sets.meaning(name).names
-    for parameter in reversed(scop.parameters.values()):
+    for parameter in reversed(list(scop.parameters.values())):
         if parameter.name in used:
             used |= dependencies(parameter)
     return replace(scop, parameters={n: each for n, each in scop.parameters.items() if n in used})

@@ -50,7 +50,7 @@ class Conditions(Part):
         uniform = self.analysis.uniforms.of(value)
         if isinstance(uniform, Uniform):
             return Truth(algebra.param(uniform.text) < 0)
-        return uniform and Truth(FALSE)
+        return Truth(FALSE) if uniform else None
 
     def _compute(self, instruction: Instruction, block: Block) -> Truth | None:
         opcode, operands = instruction.opcode, instruction.operands
@@ -58,7 +58,7 @@ class Conditions(Part):
             return self._compare(instruction, block)
         if opcode == "trunc":
             number = self.analysis.integers.at(operands[0], block)
-            return number and Truth((number.poly % 2).equals(1), number.needs)
+            return Truth((number.poly % 2).equals(1), number.needs) if number else None
         if opcode == "phi":
             return self._join(instruction, block)
         if opcode == "call" and self.analysis.operations.function(instruction) == "expect":

@@ -55,7 +55,7 @@ class Induction(Part):
         return Counter(name, poly(0))
 
     def _is_tested(self, phi: Instruction, loop: Loop) -> bool:
-        """Whether an exit test looks at the phi. Fortran tests a second counter, which runs down."""
+        """Whether an exit test looks at the phi. Fortran tests a second, falling counter."""
         if sum(self._increment(each, loop) is not None for each in loop.header.phis) == 1:
             return True
         pending = [each for source, _ in loop.exits for each in source.terminator.operands]

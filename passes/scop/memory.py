@@ -62,7 +62,8 @@ class Memory(Part):
             if access := self.access(instruction):
                 self.note_write(access.array, self.point(instruction), access)
         elif memory_intrinsic(instruction):
-            if access := self.at(instruction.operands[0], instruction, "i8"):
+            access = self.at(instruction.operands[0], instruction, "i8")
+            if access:
                 self.note_write(access.array, self.point(instruction))
 
     def note_write(self, array: str, point: Point, access: Access | None = None) -> None:
@@ -93,7 +94,7 @@ class Memory(Part):
         return Access(self.array(address.base), (address.poly,), type_, alignment(user, type_))
 
     def is_unchanged(self, reads: Iterable[Access | str], start: Point, end: Point) -> bool:
-        """Whether reading at `end` gives what reading at `start` gave. A name stands for a whole array."""
+        """Whether reads give at `end` what they gave at `start`. A name means a whole array."""
         loops = [self.region.loops_around(point.block) for point in (start, end)]
         left = [(loop, self._last_exit(loop)) for loop in loops[0] if loop not in loops[1]]
         if entered := [loop for loop in loops[1] if loop not in loops[0]]:
@@ -113,7 +114,7 @@ class Memory(Part):
         return max(self.end(source).time for source, _ in loop.exits)
 
     def holders(self, value: Value, point: Point) -> list[Access]:
-        """The cells that are sure to hold a value at a point: it was loaded from or stored to them."""
+        """The cells sure to hold a value at a point: it was loaded from or stored to them."""
         load = self.flow.definitions.get(value.text)
         candidates = [load] if load in self._numbers and load and load.opcode == "load" else []
         loops = self.region.loops_around(point.block)

@@ -236,7 +236,7 @@ class Operations:
         return Op(type_, operands, "call", "fma" if name == "fmuladd" else name, reorder)
 
     def fusion(self, addition: Instruction) -> Fusion | None:
-        """Our one choice for `contract`, which the x86 and NVPTX back ends would make differently."""
+        """Our one choice for `contract`, which x86 and NVPTX would make differently."""
         if addition.opcode not in ("fadd", "fsub") or not self._may_fuse(addition):
             return None
         for side in (0, 1):
@@ -277,5 +277,6 @@ def _fused(addition: Instruction, fusion: Fusion) -> str:
         negated = '%"polly.negated.' + addition.name[1:].strip('"') + '"'
         lines.append(f"  {negated} = fneg {operands[side]}")
         operands[side] = Value(type_, negated)
-    call = f"call {type_} @llvm.fma.f{64 if type_ == 'double' else 32}({', '.join(map(str, operands))})"
+    width = 64 if type_ == "double" else 32
+    call = f"call {type_} @llvm.fma.f{width}({', '.join(map(str, operands))})"
     return "\n".join([*lines, f"  {addition.name} = {call}"])

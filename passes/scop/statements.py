@@ -123,19 +123,22 @@ class Statements(Part):
         for block in self.region.blocks:
             for each in block.instructions:
                 other = self.memory.access(each) if each.opcode in ("load", "store") else None
-                if other and other.array in arrays and size % scalar_bytes(other.type) == 0:
-                    if other.type in KERNEL_TYPES - {"ptr", "i1"}:
-                        return other.type, min(other.align, _stated_alignment(call, len(starts)))
+                if not other or other.array not in arrays or size % scalar_bytes(other.type):
+                    continue
+                if other.type in KERNEL_TYPES - {"ptr", "i1"}:
+                    return other.type, min(other.align, _stated_alignment(call, len(starts)))
         size = min(size, _stated_alignment(call, len(starts)))
         return f"i{size * 8}", size
 
     def _live_outs(self) -> list[LiveOut]:
         end = self.memory.point(self.region.exit.instructions[0])
         found = [(phi, self._values.join(phi)) for phi in self.region.exit.phis]
-        for block in self.region.blocks:
-            for each in block.instructions:
-                if each.name and self._is_used_afterwards(each):
-                    found.append((each, self._values.at(each.result, end)))
+        found += [
+            (each, self._values.at(each.result, end))
+            for block in self.region.blocks
+            for each in block.instructions
+            if each.name and self._is_used_afterwards(each)
+        ]
         result = []
         for instruction, value in found:
             if expr.arrays(value):

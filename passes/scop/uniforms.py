@@ -1,4 +1,4 @@
-"""Values that are the same throughout a region. The host computes them, and they become parameters."""
+"""Values that are the same throughout a region. The host computes them, as parameters."""
 
 from __future__ import annotations
 

@@ -111,7 +111,8 @@ class Values(Part):
         return self.at(value, join)
 
     def predicate(self, predicate: Predicate, point: Point) -> Expr:
-        return reduce(_both, (self._term(each, point) for each in predicate), expr.test(TRUE))
+        always: Expr = expr.test(TRUE)
+        return reduce(_both, (self._term(each, point) for each in predicate), always)
 
     def _term(self, term: Flag | Either, point: Point) -> Expr:
         if isinstance(term, Either):
@@ -122,7 +123,9 @@ class Values(Part):
             tests = [
                 Op("i1", (value, expr.constant(value.type, c)), "icmp", "eq") for c in term.cases
             ]
-            value = reduce(lambda a, b: Op("i1", (a, b), "or"), tests, expr.constant("i1", 0))
+            value = expr.constant("i1", 0)
+            for each in tests:
+                value = Op("i1", (value, each), "or")
         return value if term.holds else Op("i1", (value, expr.constant("i1", 1)), "xor")
 
     def _load(self, load: Instruction, pointer: Value) -> Expr:

@@ -108,7 +108,7 @@ class Variables(Part):
         return list(found.values())
 
     def _schedule_updates(self, phi: Instruction, loop: Loop) -> None:
-        """The update on the back edge also runs in the last iteration, if the latch ends the loop."""
+        """The back edge's update also runs in the last iteration, if the latch ends the loop."""
         home, induction, latch = self.homes[phi], self.analysis.induction, loop.latches[0]
         step = 1 + loop.header.phis.index(phi)
         for block in (induction.preheader(loop), latch):
