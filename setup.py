@@ -44,11 +44,12 @@ class AnyPythonWheel(bdist_wheel):
 
 
 setup(
-    # tools/ is installed as opt_py. Its subpackages are for work in a checkout, and stay there.
+    # tools/ is installed as opt_py. Its other subpackages are for work in a checkout.
     packages=[
         *find_namespace_packages(include=["passes", "passes.*"], exclude=["*.__pycache__"]),
         "gpujit",
         "opt_py",
+        "opt_py.driver",
     ],
     package_dir={"passes": "passes", "gpujit": "gpujit", "opt_py": "tools"},
     distclass=NativeDistribution,

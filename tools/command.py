@@ -25,21 +25,9 @@ class Command:
 
     def main(self) -> int:
         """Runs the command on the process's arguments, and gives its exit status."""
-        _restore_signals()
-        try:
-            self._run(sys.argv[1:])
-        except CommandError as error:
-            report(error.place or self.name, "error", str(error))
-            return 1
-        except Exception as error:
-            if os.environ.get("POLLY_DEBUG"):
-                raise
-            report(self.name, "error", f"internal error: {type(error).__name__}: {error}")
-            report(self.name, "note", "set POLLY_DEBUG=1 for the traceback")
-            return 1
-        return 0
+        return guarded(self.name, lambda: self._run(sys.argv[1:]))
 
-    def _run(self, words: list[str]) -> None:
+    def _run(self, words: list[str]) -> int:
         parser = Parser(self.flags)
         settings, operands = parser.parse(words, stop_at_operand=self.flags_end_at_operand)
         if settings.help:
@@ -49,6 +37,22 @@ class Command:
             files.write("-", _versions(self.name))
         else:
             self.action(settings, operands)
+        return 0
+
+
+def guarded(name: str, action: Callable[[], int]) -> int:
+    """The exit status of a command's `action`, whose exceptions become diagnostics."""
+    _restore_signals()
+    try:
+        return action()
+    except CommandError as error:
+        report(error.place or name, "error", str(error))
+    except Exception as error:
+        if os.environ.get("POLLY_DEBUG"):
+            raise
+        report(name, "error", f"internal error: {type(error).__name__}: {error}")
+        report(name, "note", "set POLLY_DEBUG=1 for the traceback")
+    return 1
 
 
 def _restore_signals() -> None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import passes
@@ -11,7 +10,7 @@ from passes import pipeline
 from passes.ir import llvm
 
 from . import files, remarks
-from .diagnostics import CommandError, report
+from .diagnostics import CommandError
 from .flags import Settings
 
 _STAGES = ("scops", "schedule", "code", "kernel-ir", "kernel-asm")
@@ -32,6 +31,16 @@ def diagnosing(name: str) -> Iterator[None]:
 
 
 def offload(source: bytes, settings: Settings) -> passes.Result:
+    result = run(source, settings)
+    for remark in result.remarks:
+        remarks.say(remark, settings)
+    if settings.remarks_file:
+        files.write(settings.remarks_file, remarks.as_yaml(result.remarks))
+    return result
+
+
+def run(source: bytes, settings: Settings) -> passes.Result:
+    """Prints the stages that were asked for, but no remarks."""
     if not settings.enabled or settings.target == "cpu":
         result = passes.Result(ir=str(llvm.parse(source)), kernels=(), remarks=())
     else:
@@ -41,12 +50,17 @@ def offload(source: bytes, settings: Settings) -> passes.Result:
         for stage in stages:
             if text := result._stages.get(stage):
                 files.write("-", text.removesuffix("\n") + "\n")
-    _report(result.remarks, settings)
     return result
 
 
+def is_tolerable(error: Exception, settings: Settings) -> bool:
+    """Whether a failure is ours rather than the command line's, and the plain program will do."""
+    is_about_flags = isinstance(error, CommandError) and not error.place
+    return not is_about_flags and not settings.options.get("verify")
+
+
 def to_object(ir: str, speed_level: int) -> bytes:
-    module = llvm.parse(ir)
+    module = llvm.reparse(ir)
     machine = llvm.host_machine(module, speed_level)
     llvm.optimise(module, machine, speed_level)
     return llvm.emit_object(module, machine)
@@ -54,14 +68,3 @@ def to_object(ir: str, speed_level: int) -> bytes:
 
 def _wanted(stage: str, settings: Settings) -> bool:
     return settings.dumps.get(stage, False) and (stage != "scops" or settings.analyze)
-
-
-def _report(found: Sequence[passes.Remark], settings: Settings) -> None:
-    for remark in found:
-        pattern = settings.remarks_passed if remark.offloaded else settings.remarks_missed
-        if remarks.selected(pattern):
-            print(remarks.as_line(remark), file=sys.stderr, flush=True)
-        elif remark.name == "InternalError":
-            report(str(remark.location or remark.function), "warning", remark.message)
-    if settings.remarks_file:
-        files.write(settings.remarks_file, remarks.as_yaml(found))

@@ -28,6 +28,7 @@ class Settings:
     output: str = "-"
     filetype: str = "ll"
     disable_output: bool = False
+    static_runtime: bool = False
     help: bool = False
     version: bool = False
 
@@ -156,6 +157,13 @@ OUTPUT: Sections = {
         _choice("filetype", "settings", "filetype", "obj writes a position-independent object",
                 "ll", "obj"),
         Flag("disable-output", "settings", "disable_output", "do not write the module"),
+    ),
+}
+
+LINKING: Sections = {
+    "Linking": (
+        Flag("static-gpuruntime", "settings", "static_runtime",
+             "link the runtime into the program, which then needs nothing of this package"),
     ),
 }
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from .diagnostics import printable
+from .diagnostics import printable, report
+from .flags import Settings
 
 if TYPE_CHECKING:
     from passes import Remark
@@ -22,6 +24,14 @@ _YAML_KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off", "
 def selected(pattern: re.Pattern[str] | None) -> bool:
     """Whether the value of `-pass-remarks` or `-pass-remarks-missed` asks for our remarks."""
     return pattern is not None and any(map(pattern.search, (PASS_NAME, *_POLLY_PASSES)))
+
+
+def say(remark: Remark, settings: Settings) -> None:
+    """Prints a remark if the settings ask for it. An internal error is always worth a warning."""
+    if selected(settings.remarks_passed if remark.offloaded else settings.remarks_missed):
+        print(as_line(remark), file=sys.stderr, flush=True)
+    elif remark.name == "InternalError":
+        report(str(remark.location or remark.function), "warning", remark.message)
 
 
 def as_line(remark: Remark) -> str:

@@ -12,6 +12,7 @@ import llvmlite.binding as binding
 import llvmlite.ir
 
 from passes.errors import InputError
+from passes.ir.syntax import NAME
 
 ModuleRef = Any
 TargetMachine = Any
@@ -34,6 +35,14 @@ except RuntimeError as error:
     sys.exit(str(error))
 """
 
+_STRUCTORS = re.compile(r"^@llvm\.global_([cd])tors = (.*)$", re.MULTILINE)
+_STRUCTOR = re.compile(rf"\{{ i32 (-?\d+), ptr (@{NAME}), ptr (null|@{NAME}) \}}")
+_DEFAULT_PRIORITY = 65535
+
+
+class FromCompiler(bytes):
+    """Text that a front end has just printed, which is therefore safe to read in this process."""
+
 
 @functools.cache
 def initialise() -> None:
@@ -44,6 +53,8 @@ def initialise() -> None:
 
 def parse(source: object) -> ModuleRef:
     """A verified module of its own, from text, bitcode or either kind of llvmlite module."""
+    if isinstance(source, FromCompiler):
+        return _read(_decode(source))
     if isinstance(source, binding.ModuleRef | llvmlite.ir.Module):
         source = str(source)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -160,8 +171,33 @@ def optimise(
 
 def emit_object(module: ModuleRef, machine: TargetMachine) -> bytes:
     """The module as an object file. LLVM changes the module on the way."""
+    return bytes(machine.emit_object(_for_linker(module, machine)))
+
+
+def emit_assembly(module: ModuleRef, machine: TargetMachine) -> str:
+    return str(machine.emit_assembly(_for_linker(module, machine)))
+
+
+def _for_linker(module: ModuleRef, machine: TargetMachine) -> ModuleRef:
     if not module.triple:
         module.triple = machine.triple
     if not module.data_layout:
         module.data_layout = str(machine.target_data)
-    return bytes(machine.emit_object(module))
+    names = {each.name for each in module.global_variables}
+    if names.isdisjoint({"llvm.global_ctors", "llvm.global_dtors"}) or "linux" not in module.triple:
+        return module
+    text = str(module)
+    return reparse(_STRUCTORS.sub(lambda listed: _as_array_entries(listed, text), text))
+
+
+def _as_array_entries(listed: re.Match[str], text: str) -> str:
+    """llvmlite would put constructors in `.ctors`, which lld links but nothing then runs."""
+    array = ".init_array" if listed[1] == "c" else ".fini_array"
+    lines = []
+    for number, (priority, function, key) in enumerate(_STRUCTOR.findall(listed[2])):
+        suffix = "" if int(priority) == _DEFAULT_PRIORITY else f".{int(priority):05}"
+        # An entry with a key is dropped with the key's group, so that it runs once in a program.
+        group = f", comdat(${key[1:]})" if f"\n${key[1:]} = comdat " in text else ""
+        place = f'section "{array}{suffix}"{group}'
+        lines.append(f"@polly{array}.{number} = private global ptr {function}, {place}")
+    return "\n".join(lines)

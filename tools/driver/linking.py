@@ -1,0 +1,61 @@
+"""Adds the runtime to the links that need it. Any other link stays as it is."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from .jobs import Job
+
+_RUNTIME = "-lGPURuntime"
+
+
+def library_folder() -> Path:
+    package = find_spec("gpujit")
+    assert package
+    assert package.origin
+    return Path(package.origin).resolve().parent / "lib"
+
+
+def needs_runtime(link: Job) -> bool:
+    return "-r" not in link.words and (
+        _RUNTIME in link.words
+        or any(word.startswith("@") for word in link.words)
+        or any(map(_may_call_runtime, _inputs(link)))
+    )
+
+
+def with_runtime(arguments: list[str], *, static: bool) -> list[str]:
+    """The compiler's arguments with the runtime, and the libraries that generated code calls."""
+    folder = library_folder()
+    if static or {"-static", "-static-pie"} & {*arguments}:
+        arguments = [word for word in arguments if word != _RUNTIME]
+        words = [str(folder / "libGPURuntime.a"), "-ldl", "-lpthread"]
+    else:
+        words = [f"-L{folder}", "-rpath", str(folder), _RUNTIME]
+    words = ["--push-state", "--as-needed", *words, "-lm", "--pop-state"]
+    return [*arguments, *(each for word in words for each in ("-Xlinker", word))]
+
+
+def _inputs(link: Job) -> Iterator[Path]:
+    folders = [Path(word[2:]) for word in link.words if word.startswith("-L")]
+    folders += (Path(b) for a, b in zip(link.words, link.words[1:], strict=False) if a == "-L")
+    for word in dict.fromkeys(link.words[1:]):
+        if word.startswith("-l") and word not in ("-lc", "-lgcc"):
+            name = word[3:] if word.startswith("-l:") else f"lib{word[2:]}.a"
+            yield from (folder / name for folder in folders)
+        elif not word.startswith("-") and word != link.output:
+            yield Path(word)
+
+
+def _may_call_runtime(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            # A thin archive only names its members.
+            return data[:7] == b"!<thin>" or data.find(b"polly_") >= 0
+    except (OSError, ValueError):
+        return False

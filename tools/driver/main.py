@@ -1,0 +1,150 @@
+"""The course of one call to a drop-in compiler."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import files, remarks
+from ..command import guarded
+from ..diagnostics import CommandError, report
+from . import jobs, linking, processes, request, unit
+from .jobs import Job, Plan
+from .obstacles import OLDEST, OURS, obstacle
+from .unit import Unit
+
+_SEARCHING = "_POLLY_SEARCHING"
+"""Set while we ask compilers about themselves, in case one of them is a link to us."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Driver:
+    name: str
+    compiler: str
+    languages: tuple[str, ...]
+    """The values of `-x` whose loops are offloaded."""
+
+    def main(self) -> int:
+        return guarded(self.name, self._run)
+
+    def _run(self) -> int:
+        asked = request.read(sys.argv[1:])
+        if _SEARCHING in os.environ:
+            raise CommandError(f"the real {self.compiler} must not be {self.name} itself")
+        os.environ[_SEARCHING] = "1"
+        compiler, arguments = self._find(), asked.arguments
+        with processes.scratch_folder() as scratch:
+            plan = jobs.plan(compiler, arguments, scratch)
+            del os.environ[_SEARCHING]
+            call = _Call(self, compiler, asked, plan, scratch)
+            units = {} if "-###" in arguments else call.analyse()
+            if any(each.ir or _record(each) for each in units.values()):
+                return call.run_jobs(units)
+            if plan.link and linking.needs_runtime(plan.link):
+                arguments = call.with_runtime()
+        if "--help" in arguments or "-help" in arguments:
+            files.write("-", f"{self.name} adds these flags:\n{request.PARSER.describe()}\n\n")
+        processes.become(compiler, arguments)
+        return 1
+
+    def _find(self) -> str:
+        from gpujit._machine import find_compiler
+
+        if found := find_compiler(self.compiler):
+            return found
+        variable = f"POLLY_{self.compiler.upper()}"
+        if chosen := os.environ.get(variable):
+            raise CommandError(f"{variable} is '{chosen}', which is not a program")
+        raise CommandError(f"needs {self.compiler} {OLDEST} to {OURS} on PATH, or in {variable}")
+
+
+@dataclass(frozen=True)
+class _Call:
+    driver: Driver
+    compiler: str
+    asked: request.Request
+    plan: Plan
+    scratch: Path
+
+    def analyse(self) -> dict[Job, Unit]:
+        settings = self.asked.settings
+        if not settings.enabled or settings.target == "cpu":
+            return {}
+        languages = self.driver.languages
+        ours = [job for job in self.plan.jobs if job.action and job.language in languages]
+        obstacles = {job: obstacle(job, self.plan.version) for job in ours}
+        for each in dict.fromkeys(filter(None, obstacles.values())):
+            self._warn(f"all loops stay on the CPU: offloading does not work {each}")
+        ours = [job for job in ours if not obstacles[job]]
+        if any(job.source in ("-", "/dev/stdin") for job in ours):
+            processes.keep_input()
+        units = {job: unit.analyse(job, settings, self.scratch) for job in ours}
+        for each in units.values():
+            unit.say_remarks(each, settings)
+        if settings.remarks_file and units:
+            found = (remark for each in units.values() for remark in each.remarks)
+            files.write(settings.remarks_file, remarks.as_yaml(found))
+        return units
+
+    def run_jobs(self, units: dict[Job, Unit]) -> int:
+        """Like the real compiler, goes on after a failure with the jobs that do not need it."""
+        arguments = self.asked.arguments
+        if any(word.startswith("-MJ") for word in arguments):
+            # The compiler's driver writes this file itself, not one of its jobs.
+            processes.rewind_input()
+            subprocess.run([self.compiler, *arguments], capture_output=True, check=False)
+        sys.stderr.write((self.plan.banner if "-v" in arguments else "") + self.plan.warnings)
+        failures: dict[str, int] = {}
+        for job in self.plan.jobs:
+            inherited = max((failures.get(word, 0) for word in job.words), default=0)
+            if status := inherited or self._run_job(job, units.get(job, Unit(job))):
+                failures[job.output] = status
+                if not inherited and job.output != "-" and Path(job.output).is_file():
+                    Path(job.output).unlink()
+        return next(iter(failures.values()), 0)
+
+    def _run_job(self, job: Job, analysed: Unit) -> int:
+        if job.links and linking.needs_runtime(job):
+            job = self._link_with_runtime()
+        if "-v" in self.asked.arguments:
+            print("", shlex.join(job.words), file=sys.stderr)
+        sys.stderr.flush()
+        if analysed.ir:
+            status = unit.finish(analysed, self.plan.version, self.scratch)
+        else:
+            status = processes.run(job)
+        if status and job.links:
+            report(self.driver.name, "error", f"linker command failed with exit code {status}")
+        elif not status and (record := _record(analysed)):
+            with Path(record).open("a", encoding="utf-8") as file:
+                file.write(remarks.as_yaml(analysed.remarks))
+        return status
+
+    def with_runtime(self) -> list[str]:
+        if {"-static", "-static-pie"} & {*self.asked.arguments}:
+            self._warn("a fully static program cannot load the GPU driver; try -static-gpuruntime")
+        return linking.with_runtime(self.asked.arguments, static=self.asked.settings.static_runtime)
+
+    def _link_with_runtime(self) -> Job:
+        """The new plan has the same jobs, but other names for their intermediate files."""
+        again = jobs.plan(self.compiler, self.with_runtime(), self.scratch)
+        assert again.link
+        names = {
+            new.output: old.output for new, old in zip(again.jobs, self.plan.jobs, strict=True)
+        }
+        return Job(tuple(names.get(word, word) for word in again.link.words))
+
+    def _warn(self, message: str) -> None:
+        if "-w" not in self.asked.arguments:
+            report(self.driver.name, "warning", message)
+
+
+def _record(analysed: Unit) -> str:
+    """The file of `-fsave-optimization-record`, if our remarks belong in it."""
+    job = analysed.job
+    wanted = analysed.remarks and job.value("-opt-record-format") in ("", "yaml")
+    return job.value("-opt-record-file") if wanted else ""

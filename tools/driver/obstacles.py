@@ -1,0 +1,51 @@
+"""The compilations that must be left to the real compiler."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from .jobs import Job
+
+OLDEST, OURS = 14, 22
+"""Releases of LLVM. Only ours can read the IR that we print."""
+
+# Instrumentation cannot see into kernels, and the linker's LLVM may not read our IR.
+_ALWAYS = {
+    r"-fsanitize(-coverage.*|=.*)": "sanitizers",
+    r"-fprofile-instrument=.*|-fprofile-arcs|-ftest-coverage|-coverage-(notes|data)-file=.*": (
+        "coverage or profile instrumentation"
+    ),
+    r"-flto(=.*)?|-fembed-bitcode=(all|bitcode)": "link-time optimisation",
+    r"-fopenmp-targets=.*|--offload-targets=.*|-fopenmp-is-(target-)?device": "OpenMP offloading",
+}
+# These act in the back end. That is ours, not the compiler's, when the compiler is older.
+_WITH_OUR_BACK_END = {
+    r"-split-dwarf-file": "-gsplit-dwarf",
+    r"-mcmodel=(?!small).*": "-mcmodel",
+    r"-fpass-plugin=.*": "-fpass-plugin",
+    r"-save-temps=.*": "-save-temps",
+    r"-fprofile-(instrument-use|sample-use).*": "profile-guided optimisation",
+    r"-fveclib=.*": "-fveclib",
+    r"-femulated-tls": "-femulated-tls",
+    r"-no-integrated-as": "-fno-integrated-as",
+    r"-stack-usage-file": "-fstack-usage",
+}
+
+
+def obstacle(job: Job, version: int) -> str | None:
+    """What keeps a job from being offloaded, in words that follow "offloading does not work"."""
+    if not OLDEST <= version <= OURS:
+        return f"with this compiler; set POLLY_CLANG to a clang from {OLDEST} to {OURS}"
+    triple = job.value("-triple")
+    if not triple.startswith(f"{os.uname().machine}-") or "linux" not in triple or "x32" in triple:
+        return f"for the target '{triple}'"
+    if job.source != "/dev/stdin" and Path(job.source).is_fifo():
+        return "on a source that can be read only once"
+    for pattern, feature in _ALWAYS.items():
+        if job.last(pattern):
+            return f"with {feature}"
+    for pattern, feature in _WITH_OUR_BACK_END.items() if version != OURS else ():
+        if job.last(pattern):
+            return f"with {feature} before clang {OURS}"
+    return None

@@ -1,0 +1,136 @@
+"""One source file: its IR from the front end, the offload, and the back end."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import files, remarks
+from ..diagnostics import report
+from ..flags import Settings
+from .jobs import Job
+from .obstacles import OURS
+from .processes import rewind_input, run
+
+if TYPE_CHECKING:
+    from passes import Remark
+
+_LABEL_OR_TARGET = re.compile(
+    rb'^(?:([-\w.$]+|"[^"\n]*"):|\})|label %([-\w.$]+|"[^"\n]*")', re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Unit:
+    job: Job
+    remarks: tuple[Remark, ...] = ()
+    ir: str | None = None
+    """The new module. Without one, the real compiler does the whole job."""
+    front_end: subprocess.CompletedProcess[bytes] | None = None
+
+
+def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
+    path = scratch / "front-end.ll"
+    # Asking for remarks makes the front end track locations, without emitting debug information.
+    wanted = ["-emit-llvm", "-disable-llvm-passes", "-Rpass=^$", "-o", str(path)]
+    if not job.last("-debug-info-kind=.*"):
+        wanted.append("-fdebug-compilation-dir=.")
+    words = job.edited(add=wanted, drop=[job.action or "", "-discard-value-names"]).words
+    rewind_input()
+    front_end = subprocess.run(words, capture_output=True, check=False)
+    if front_end.returncode != 0:
+        return Unit(job)
+    source = path.read_bytes()
+    rewrites = settings.options.get("rewrite_managed_memory", False)
+    if not rewrites and not may_loop(source):
+        return Unit(job)
+
+    from passes.ir import llvm
+
+    from .. import compilation
+
+    try:
+        with compilation.diagnosing(job.source):
+            result = compilation.run(llvm.FromCompiler(source), settings)
+    except Exception as error:
+        if rewrites or not compilation.is_tolerable(error, settings):
+            raise
+        report(job.source, "warning", f"nothing is offloaded, after an internal error: {error!r}")
+        return Unit(job)
+    changed = result.kernels or rewrites
+    return Unit(job, result.remarks, result.ir if changed else None, front_end)
+
+
+def may_loop(ir: bytes) -> bool:
+    """Whether any branch goes to an earlier block. It saves most files from loading LLVM."""
+    seen: set[bytes] = set()
+    for label, target in _LABEL_OR_TARGET.findall(ir):
+        if target in seen:
+            return True
+        if label:
+            seen.add(label)
+        elif not target:
+            seen.clear()
+    return False
+
+
+def say_remarks(unit: Unit, settings: Settings) -> None:
+    """Prints them as clang does for `-Rpass`, and as LLVM does for `-pass-remarks`."""
+    for remark in unit.remarks:
+        flag = "-Rpass" if remark.offloaded else "-Rpass-missed"
+        if _asks_for_ours(unit.job, flag):
+            place = str(remark.location or unit.job.source)
+            report(place, "remark", f"{remark.message} [{flag}={remarks.PASS_NAME}]")
+        else:
+            remarks.say(remark, settings)
+
+
+def _asks_for_ours(job: Job, flag: str) -> bool:
+    asked = job.last(f"{flag}(?:=(.*))?|(-Rno-{flag[2:]})|-Reverything")
+    try:
+        return bool(asked and not asked[2] and remarks.selected(re.compile(asked[1] or "")))
+    except re.error:
+        return False
+
+
+def finish(unit: Unit, version: int, scratch: Path) -> int:
+    """Writes the job's output from the new module, and gives the exit status."""
+    assert unit.ir is not None
+    assert unit.front_end
+    job = unit.job
+    os.write(sys.stdout.fileno(), unit.front_end.stdout)
+    os.write(sys.stderr.fileno(), unit.front_end.stderr)
+    if version != OURS:
+        files.write(job.output, _our_back_end(job, unit.ir))
+        return 0
+    path = scratch / "offloaded.ll"
+    path.write_text(unit.ir, encoding="utf-8")
+    # The front end has written these files already.
+    elsewhere = [
+        word
+        for flag in ("-dependency-file", "-serialize-diagnostic-file")
+        if job.value(flag)
+        for word in (flag, str(scratch / "unused"))
+    ]
+    return run(job.edited(add=elsewhere, drop=["-discard-value-names"]).reading("ir", str(path)))
+
+
+def _our_back_end(job: Job, ir: str) -> str | bytes:
+    from passes.ir import llvm
+
+    level = asked[1] if (asked := job.last(r"-O(\d+|s|z|g|fast|)")) else "0"
+    speed = min(int(level), 3) if level.isdigit() else {"fast": 3, "g": 1, "": 1}.get(level, 2)
+    module = llvm.reparse(ir)
+    machine = llvm.host_machine(module, speed)
+    if "-disable-llvm-passes" not in job.words:
+        llvm.optimise(module, machine, speed, vectorise="-vectorize-loops" in job.words)
+    if job.action == "-emit-llvm":
+        return str(module)
+    if job.action == "-emit-llvm-bc":
+        return bytes(module.as_bitcode())
+    return (llvm.emit_assembly if job.action == "-S" else llvm.emit_object)(module, machine)
