@@ -77,8 +77,8 @@ class _Call:
         languages = self.driver.languages
         ours = [job for job in self.plan.jobs if job.action and job.language in languages]
         obstacles = {job: obstacle(job, self.plan.version) for job in ours}
-        for each in dict.fromkeys(filter(None, obstacles.values())):
-            self._warn(f"all loops stay on the CPU: offloading does not work {each}")
+        for words in dict.fromkeys(filter(None, obstacles.values())):
+            self._warn(f"all loops stay on the CPU: offloading does not work {words}")
         ours = [job for job in ours if not obstacles[job]]
         if any(job.source in ("-", "/dev/stdin") for job in ours):
             processes.keep_input()
