@@ -17,7 +17,7 @@ from passes.mapping.plan import plan
 from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.result import Remark, Result
-from passes.schedule.arrange import schedule
+from passes.schedule.search import schedule
 from passes.scop.build import build
 from passes.scop.regions import Region, Search
 

@@ -67,7 +67,8 @@ class Additions:
         self, kernel: Kernel, variants: Sequence[Compiled], attributes: str
     ) -> tuple[IrValue, IrValue]:
         """Returns the two arguments of `polly_getKernel`."""
-        texts, described = [], []
+        texts: list[IrValue] = []
+        described = []
         for each in variants:
             texts.append(
                 self._string(kernel.name + (f"_sm_{each.architecture}" if texts else ""), each.ptx)

@@ -103,10 +103,10 @@ class KernelEmitter(Emitter):
     ) -> None:
         """`hardware` holds the 32-bit values of `HARDWARE`, one after the other."""
         builder = self.builder
-        for name, value in zip(
+        for index, value in zip(
             (each for group in HARDWARE for each in group), hardware, strict=True
         ):
-            self.indices.define(str(name), builder.zext(value, I64))
+            self.indices.define(str(index), builder.zext(value, I64))
         for argument, value in zip(self.kernel.arguments, arguments, strict=True):
             if argument.kind == "array":
                 self.pointers[argument.name] = value

@@ -30,6 +30,7 @@ class Grid:
         self.first: dict[str, Poly] = {}
         self.count: dict[str, Poly] = {}
         self._tile: list[Poly] = []
+        self._strides = False
         self._blocks: list[Poly] = [poly(1)] * 3
         for axis in task.axes:
             first, last = task.extent(axis)
@@ -46,15 +47,23 @@ class Grid:
         self.setup.append(Let(name, value))
         return var(name)
 
-    def cut(self, tile: Sequence[Operand]) -> tuple[Poly, Poly, Poly]:
-        """Sets the tile's size along the first one or two axes, and returns the grid to launch."""
+    def cut(
+        self, tile: Sequence[Operand], suffix: str = "", *, strides: bool = False
+    ) -> tuple[Poly, Poly, Poly]:
+        """Sets the tile's size along the first one or two axes, and returns the grid to launch.
+
+        With `strides`, the kernel also works on a grid that is lower than this one.
+        """
+        self._strides = strides
         self._tile = [poly(each) for each in tile]
         counts = [
             algebra.ceil_div(self.count[a], n) for a, n in zip(self._axes, self._tile, strict=False)
         ]
         rest = algebra.product(self.count[axis] for axis in self._axes[len(tile) :])
-        counts = [*counts, poly(1), poly(1)][:2] + [rest]
-        self._blocks = [self.on_host(f"blocks_{a}", n) for a, n in zip("xyz", counts, strict=True)]
+        counts = [*counts, *[poly(1)] * (2 - len(counts)), rest]
+        self._blocks = [
+            self.on_host(f"blocks_{a}{suffix}", n) for a, n in zip("xyz", counts, strict=True)
+        ]
         x, y, z = self._blocks
         return x, algebra.minimum(y, _MOST_BLOCKS), algebra.minimum(z, _MOST_BLOCKS)
 
@@ -75,7 +84,8 @@ class Grid:
         nodes += body
         for number in (1, 2):
             name, count = str(index[number]), self._blocks[number]
-            if count.constant is not None and count.offset <= _MOST_BLOCKS:
+            fits = count.constant is not None and count.offset <= _MOST_BLOCKS
+            if count == 1 or (fits and not self._strides):
                 nodes.insert(0, Let(name, BLOCK[number] if count != 1 else poly(0)))
             else:
                 nodes = [

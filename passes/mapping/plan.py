@@ -6,17 +6,13 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import islpy as isl
-
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, poly, var
+from passes.algebra.poly import Condition
 from passes.ir.layout import scalar_bytes
 from passes.mapping import cost, looptree, storage
 from passes.mapping.footprints import Footprint, Range, footprints
-from passes.mapping.looptree import Body, For, Launch, Node, address, when
-from passes.mapping.registers import promote
-from passes.mapping.shapes.contraction import contraction
-from passes.mapping.shapes.general import general
+from passes.mapping.host import Mapper
+from passes.mapping.looptree import Body, Launch, address
 from passes.mapping.storage import Scratch
 from passes.mapping.work import Task
 from passes.options import Options
@@ -25,8 +21,6 @@ from passes.schedule.tree import HostLoop, Parallel, Schedule
 from passes.scop.model import Array, HostLoad, Scop
 
 _BUDGET = 10_000_000
-_SHAPES = (contraction,)
-"""Tried in order. What none of them takes gets the general shape."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +69,9 @@ def plan(schedule: Schedule, options: Options) -> Plan:
         placed, scratch = storage.allocate(
             scop, list(tasks.values()), {tasks[k]: v for k, v in around.items()}
         )
-        host = _host(scop, schedule.nodes, dict(zip(tasks, placed, strict=True)), runs)
+        mapper = Mapper(dict(zip(tasks, placed, strict=True)))
+        host = tuple(mapper.nodes(schedule.nodes, runs))
+        scratch += mapper.scratch
         touched = footprints(schedule, runs)
         is_disjoint = algebra.TRUE if options.ignore_aliasing else _is_disjoint(scop, touched)
         is_profitable = cost.is_profitable(schedule, touched, options)
@@ -100,38 +96,6 @@ def _enclosing(
             yield from _enclosing(node.body, (*loops, node))
 
 
-def _host(
-    scop: Scop, nodes: Iterable[tree.Node], tasks: Mapping[Parallel, Task], known: isl.Set
-) -> Body:
-    sets = scop.sets
-    result: list[Node] = []
-    for node in nodes:
-        if isinstance(node, Parallel):
-            task = promote(tasks[node].oriented())
-            launch = next(filter(None, (shape(task) for shape in _SHAPES)), None) or general(task)
-            result += when(sets.condition(task.launched, known), launch)
-            continue
-        inside = [tasks[each] for each in tree.launches(node.body)]
-        outer = inside[0].hosts[: inside[0].hosts.index(node.iterator)]
-        runs = sets.union(
-            sets.keep(task.launched, [*outer, node.iterator]) for task in inside
-        ).intersect(known)
-        first, last = sets.extent(runs, var(node.iterator), outer)
-        is_entered = sets.drop(runs, [node.iterator])
-        within = is_entered.intersect(
-            sets.where(var(node.iterator).between(first, last))
-        ).coalesce()
-        loop = For(
-            node.iterator,
-            first,
-            var(node.iterator) <= last,
-            poly(1),
-            _host(scop, node.body, tasks, within),
-        )
-        result += when(sets.condition(is_entered, known), [loop])
-    return tuple(result)
-
-
 def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:
     pairs: list[tuple[str, Range, str, Range]] = []
     for one, other in itertools.combinations(touched, 2):
@@ -145,8 +109,8 @@ def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:
             slot = Range(load.offset, load.offset + scalar_bytes(parameter.type), load.when)
             pairs += [(each.array.base or "", each.written, load.base, slot) for each in touched]
     conditions = []
-    for base, own, other_base, other in pairs:
+    for base, own, other_base, theirs in pairs:
         gap = address(other_base) - address(base)
-        apart = (own.end <= gap + other.start) | (gap + other.end <= own.start)
-        conditions.append(~own.exists | ~other.exists | apart)
+        apart = (own.end <= gap + theirs.start) | (gap + theirs.end <= own.start)
+        conditions.append(~own.exists | ~theirs.exists | apart)
     return algebra.all_of(conditions)

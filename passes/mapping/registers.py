@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly
 from passes.ir.layout import scalar_bytes
@@ -82,7 +80,4 @@ def _promoted(task: Task, cell: Access, held: list[Work], stored_at: tuple[Poly,
         else work
         for work in task.works
     ]
-    works = [work for work in (load, *works, store) if not work.domain.is_empty()]
-    length = max(len(work.time) for work in works)
-    padded = (replace(w, time=w.time + (poly(0),) * (length - len(w.time))) for w in works)
-    return replace(task, works=tuple(padded), private=(*task.private, Buffer(name, False, size)))
+    return task.with_works([load, *works, store], [Buffer(name, False, size)])

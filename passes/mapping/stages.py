@@ -10,9 +10,12 @@ import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
+from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Barrier, CommitCopies, For, Let, Node, WaitCopies, repeat, when
 from passes.mapping.tiles import Span
 from passes.mapping.work import Task, Work
+from passes.scop.expr import Access
+from passes.scop.model import Use
 
 CHUNK_START = var("chunk_start")
 """The first iteration of the main loop in the chunk that is being copied or computed."""
@@ -31,13 +34,19 @@ class Stages:
     @classmethod
     def of(cls, task: Task) -> Stages | None:
         during = tuple(work for work in task.works if work.loops)
+        during = tuple(sorted(during, key=lambda work: [each.offset for each in work.time]))
         if not during or any(work.loops != during[0].loops[:1] for work in during):
             return None
         loop = during[0].loops[0]
-        place = during[0].time.index(var(loop))
+        place = _place(during[0], loop)
         for work in during:
-            is_same_loop = work.time[: place + 1] == during[0].time[: place + 1]
-            if not is_same_loop or any(loop in each.names for each in work.time[:place]):
+            if work.time[: place + 1] != during[0].time[: place + 1]:
+                return None
+            # Positions alone must order one iteration: other counters agree among the statements.
+            rest_of_time = zip(work.time[place + 1 :], during[0].time[place + 1 :], strict=True)
+            if work.time[place].step(loop) != 1 or any(
+                (a - b).constant is None for a, b in rest_of_time
+            ):
                 return None
         rest = [work for work in task.works if not work.loops]
         before = tuple(work for work in rest if all(map(work.precedes, during)))
@@ -55,6 +64,47 @@ class Stages:
         """The most iterations that the loop can have, if there is a limit."""
         low, high = self.task.sets.constant_extent(self.instances, var(self.loop))
         return None if low is None or high is None else high - low + 1
+
+    def is_later(self, work: Work, other: Work) -> bool:
+        """Whether work comes after another within one iteration."""
+        return [each.offset for each in work.time] > [each.offset for each in other.time]
+
+    @property
+    def place(self) -> int:
+        """Where the loop's counter stands in the time of its works."""
+        return _place(self.during[0], self.loop)
+
+    @cached_property
+    def streamed(self) -> dict[Access, isl.Set]:
+        """The reads that move with the loop and can be made ahead of it, and where each is made."""
+        reads: dict[Access, list[tuple[Work, Use]]] = {}
+        for work in self.during:
+            for use in work.reads:
+                if use.access.array in self.task.arrays and self.loop in use.access.names:
+                    reads.setdefault(use.access, []).append((work, use))
+        return {
+            access: self.task.sets.union(use.domain for _, use in uses)
+            for access, uses in reads.items()
+            if not any(self._sees_own_write(work, use) for work, use in uses)
+        }
+
+    def _sees_own_write(self, reader: Work, read: Use) -> bool:
+        """No other thread writes what this one reads, or the two would not be parallel."""
+        sets, access, then = self.task.sets, read.access, {self.loop: var("then")}
+        cell = self.task.arrays[access.array].cell
+        for writer in (*self.before, *self.during):
+            if writer.target.array != access.array:
+                continue
+            if scalar_bytes(writer.target.type) != cell or scalar_bytes(access.type) != cell:
+                return True
+            pairs = zip(writer.target.substitute(then).subscripts, access.subscripts, strict=True)
+            meets, written = algebra.all_of(a.equals(b) for a, b in pairs), writer.domain
+            if writer.loops:
+                written = sets.substitute(written, then)
+                meets &= var("then") < var(self.loop) + int(self.is_later(reader, writer))
+            if not sets.implies(read.domain.intersect(written), ~meets):
+                return True
+        return False
 
     def pipeline(
         self,
@@ -109,3 +159,7 @@ class Stages:
         has_work = sets.condition(sets.keep(inside, given), task.launched)
         count = algebra.select(has_work, (high - var("chunks_first")) // chunk + 1, 0)
         return [Let("chunks_first", low), Let("chunks", count)]
+
+
+def _place(work: Work, loop: str) -> int:
+    return next(number for number, each in enumerate(work.time) if loop in each.names)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Poly, poly, var
+from passes.algebra.poly import Poly, var
+from passes.algebra.sets import Sets
 from passes.mapping.looptree import Buffer
 from passes.mapping.work import Placement, Task, Work
 from passes.schedule.tree import HostLoop
@@ -109,8 +110,7 @@ def _scratch(
     common = [
         loop for loop in around[sites[0][0]] if all(loop in around[task] for task, _, _ in sites)
     ]
-    starts: dict[int, Poly] = {}
-    lengths = []
+    axes = []
     for axis in range(len(sites[0][2].access.subscripts)):
         # A copy for each iteration of a host loop is one too many: the next can reuse it.
         if common and all(
@@ -118,18 +118,26 @@ def _scratch(
             for _, _, use in sites
         ):
             common.pop(0)
-            continue
-        values = (sets.values(use.domain, use.access.subscripts[axis]) for _, _, use in sites)
+        else:
+            axes.append(axis)
+    return box(sets, array, [(use.domain, use.access) for _, _, use in sites], axes)
+
+
+def box(
+    sets: Sets, array: Array, accesses: Sequence[tuple[isl.Set, Access]], axes: Iterable[int]
+) -> tuple[Scratch, Placement]:
+    """Scratch memory for all that some accesses touch, told apart by the subscripts on `axes`."""
+    starts: dict[int, Poly] = {}
+    lengths = []
+    for axis in axes:
+        values = (sets.values(domain, access.subscripts[axis]) for domain, access in accesses)
         touched = reduce(isl.Set.union, values).coalesce()
         starts[axis] = sets.poly(touched.dim_min(0))
         lengths.append(algebra.maximum(sets.poly(touched.dim_max(0)) - starts[axis] + 1, 0))
     strides = tuple(algebra.product(lengths[n + 1 :]) * array.cell for n in range(len(lengths)))
 
     def place(access: Access) -> Access:
-        return replace(
-            access, subscripts=tuple(access.subscripts[a] - s for a, s in starts.items())
-        )
+        subscripts = tuple(access.subscripts[axis] - start for axis, start in starts.items())
+        return Access(array.name, subscripts, access.type, array.cell)
 
-    return Scratch(
-        replace(array, strides=strides), algebra.product(lengths) * poly(array.cell)
-    ), place
+    return Scratch(replace(array, strides=strides), algebra.product(lengths) * array.cell), place

@@ -9,7 +9,7 @@ from functools import cached_property
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, Poly, Substitution, poly, var
+from passes.algebra.poly import Binary, Condition, Poly, Substitution, atom, atoms, poly, var
 from passes.algebra.sets import Sets
 from passes.mapping.looptree import Assign, Buffer
 from passes.options import Options
@@ -23,6 +23,10 @@ Placement = Callable[[Access], Access]
 
 def in_place(access: Access) -> Access:
     return access
+
+
+def moving(moves: Mapping[Access, Access]) -> Placement:
+    return lambda access: moves.get(access, access)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +88,23 @@ def work_of(part: Part, depth: int) -> Work:
         for name in statement.iterators
         if name not in part.loops
     }
+    domain = sets.drop(part.placed, solved)
+    for axis, value in zip(part.axes, part.point, strict=True):
+        for each in atoms(value):
+            # A thread that takes a run of iterations counts them from the start of its run.
+            if (
+                isinstance(each, Binary)
+                and each.kind == "div"
+                and value == atom(each)
+                and str(each.left) in part.loops
+            ):
+                shift = {str(each.left): each.left + var(axis) * each.right}
+                solved = {name: old.substitute(shift) for name, old in solved.items()} | shift
+                domain = sets.substitute(domain, shift)
     time = tuple(each.substitute(solved) for each in statement.time(depth))
     whole = Work(
         statement.name,
-        sets.drop(part.placed, solved),
+        domain,
         part.loops,
         time,
         statement.target,
@@ -95,8 +112,8 @@ def work_of(part: Part, depth: int) -> Work:
         statement.guard,
         sets,
     )
-    each = whole.instance(solved)
-    return replace(whole, target=each.target, value=each.value, guard=each.guard)
+    own = whole.instance(solved)
+    return replace(whole, target=own.target, value=own.value, guard=own.guard)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +137,13 @@ class Task:
         depth = max(part.statement.depth for part in launch.parts)
         works = tuple(work_of(part, depth) for part in launch.parts)
         return cls(works, tuple(first.axes), first.hosts, {}, (), options, first.statement.sets)
+
+    def with_works(self, works: Iterable[Work], buffers: Iterable[Buffer]) -> Task:
+        """The task with other works, whose times may differ in length, and more private buffers."""
+        kept = [work for work in works if not work.domain.is_empty()]
+        length = max(len(work.time) for work in kept)
+        padded = (replace(w, time=w.time + (poly(0),) * (length - len(w.time))) for w in kept)
+        return replace(self, works=tuple(padded), private=(*self.private, *buffers))
 
     @cached_property
     def points(self) -> isl.Set:

@@ -12,27 +12,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from passes.algebra.poly import var
-from passes.rejection import Reason, Rejection
 from passes.schedule import graph, tree
 from passes.schedule.bands import Band, Row, outer_band
-from passes.schedule.dependences import Dependences, Edges, carried_at
+from passes.schedule.dependences import Dependences, Edges
 from passes.schedule.fuse import fuse
-from passes.schedule.privatise import privatise
 from passes.schedule.tree import HostLoop, Node, Parallel, Part, Schedule
 from passes.scop.model import Scop, iterator
 
-_BUDGET = 6_000_000
 _NO_SOURCE_LOOP = 1 << 10
 """The level under a loop that isl chose."""
 
 
-def schedule(scop: Scop) -> Schedule:
-    with scop.sets.budget(_BUDGET):
-        scop, found = privatise(scop)
-        parts = [Part(each, each.domain) for each in scop.statements]
-        nodes = _arrange(scop, parts, found.edges(), 0)
-        _require_parallelism(scop, found, nodes)
-    return Schedule(scop, found, tuple(nodes))
+def arrange(scop: Scop, found: Dependences) -> Schedule:
+    parts = [Part(each, each.domain) for each in scop.statements]
+    return Schedule(scop, found, tuple(_arrange(scop, parts, found.edges(), 0)))
 
 
 def _arrange(scop: Scop, parts: Sequence[Part], edges: Edges, level: int) -> list[Node]:
@@ -108,47 +101,3 @@ def _sequential_work(nodes: list[Node]) -> tuple[int, int]:
     """The degree of the longest chain of instances, and then that of the number of launches."""
     parts = tree.parts(nodes)
     return max(len(p.hosts) + len(p.loops) for p in parts), max(len(part.hosts) for part in parts)
-
-
-def _require_parallelism(scop: Scop, found: Dependences, nodes: list[Node]) -> None:
-    """A nest that is all sequential stays in a region only beside deeper, parallel ones."""
-    parts = tree.parts(nodes)
-    deepest = max((len(p.hosts) + len(p.point) + len(p.loops) for p in parts if p.point), default=0)
-    for place in dict.fromkeys(part.statement.position[0] for part in parts):
-        nest = [part for part in parts if part.statement.position[0] == place]
-        worst = max(nest, key=lambda part: len(part.loops) + len(part.hosts))
-        is_sequential = not any(
-            part.point for part in nest if part.loops or not worst.loops or part.hosts
-        )
-        if is_sequential and worst.loops and len(worst.loops) + len(worst.hosts) >= deepest:
-            raise Rejection(
-                Reason.NoParallelism, worst.statement.origin, _culprit(scop, found, nest)
-            )
-    if not deepest:
-        raise Rejection(Reason.NoParallelism)
-
-
-def _culprit(scop: Scop, found: Dependences, nest: list[Part]) -> str:
-    depths = {part.name: part.statement.depth for part in nest}
-    for kind in ("flow", "false"):
-        for name, flow in found.by_array.items():
-            for (source, sink), relation in getattr(flow, kind).items():
-                shared = min(depths.get(source, 0), depths.get(sink, 0))
-                if any(carried_at(relation, level) for level in range(shared)):
-                    return _advice(scop, name, source == sink and kind == "flow")
-    return ""
-
-
-def _advice(scop: Scop, array: str, is_recurrence: bool) -> str:
-    text = f" through '{scop.arrays[array].label}'"
-    writers = [each for each in scop.statements if each.target.array == array]
-    if is_recurrence and any(
-        each.target.type in ("float", "double")
-        and any(use.access == each.target for use in each.reads)
-        for each in writers
-    ):
-        text += (
-            "; a floating-point sum or product runs in parallel only where it may be reordered "
-            "(-polly-acc-fastmath or -ffast-math)"
-        )
-    return text

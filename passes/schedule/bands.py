@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import islpy as isl
@@ -32,7 +32,8 @@ class Band:
 def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
     """The source's own loops are kept where isl finds no more parallel ones than they are."""
     own = _parallel_rows(parts, edges, _source_rows(parts))
-    if len(own) >= max(len(part.loops) for part in parts) - (1 if edges and own else 0):
+    free = max(len(_placed(part, own).loops) for part in parts)
+    if not free or (own and free == 1):
         return Band(own)
     try:
         with scop.sets.budget(_BUDGET):
@@ -45,10 +46,17 @@ def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
     return Band((), rows[0] if rows else None)
 
 
+def _placed(part: Part, rows: Sequence[Row]) -> Part:
+    return replace(part, point=tuple(row[part.name] for row in rows))
+
+
 def _source_rows(parts: Sequence[Part]) -> list[Row]:
     shared = min(parts[0].statement.shared_depth(part.statement) for part in parts)
     names = parts[0].statement.iterators[:shared]
-    return [{part.name: var(name) for part in parts} for name in names]
+    rows = [{part.name: var(name) for part in parts} for name in names]
+    if len(parts) == 1:
+        rows += [{parts[0].name: each} for each in parts[0].statement.target.subscripts]
+    return list(rows)
 
 
 def _parallel_rows(parts: Sequence[Part], edges: Edges, rows: Sequence[Row]) -> tuple[Row, ...]:
@@ -56,9 +64,7 @@ def _parallel_rows(parts: Sequence[Part], edges: Edges, rows: Sequence[Row]) -> 
     by_name = {part.name: part for part in parts}
     result: list[Row] = []
     for row in rows:
-        placed = [
-            Part(p.statement, p.domain, p.hosts, tuple(r[p.name] for r in result)) for p in parts
-        ]
+        placed = [_placed(part, result) for part in parts]
         is_new = any(
             not part.statement.sets.is_determined(
                 part.placed, row[part.name], [*part.hosts, *part.axes]
@@ -89,7 +95,7 @@ def _isl_rows(scop: Scop, parts: Sequence[Part], edges: Edges) -> list[Row]:
         if "unable to carry dependences" in str(error):
             return []
         raise
-    if node.get_type() != isl.schedule_node_type.band:
+    if node.get_type() != isl.schedule_node_type.band:  # type: ignore[comparison-overlap]
         return []
     band = node.band_get_partial_schedule()
     iterators = {part.name: part.statement.iterators for part in parts}

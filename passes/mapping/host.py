@@ -1,0 +1,63 @@
+"""Gives each kernel of a schedule its shape, inside the host's loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import islpy as isl
+
+from passes.algebra.poly import poly, var
+from passes.mapping.looptree import For, Node, when
+from passes.mapping.recurrences import forward_recurrences
+from passes.mapping.registers import promote
+from passes.mapping.shapes.contraction import contraction
+from passes.mapping.shapes.general import general
+from passes.mapping.shapes.staged import staged
+from passes.mapping.shapes.stencil import stencil
+from passes.mapping.storage import Scratch
+from passes.mapping.work import Task
+from passes.schedule import tree
+from passes.schedule.tree import HostLoop, Parallel
+
+_SHAPES = (contraction, staged)
+"""Tried in order. What none of them takes gets the general shape."""
+
+
+class Mapper:
+    def __init__(self, tasks: Mapping[Parallel, Task]) -> None:
+        self._tasks = tasks
+        self._sets = next(iter(tasks.values())).sets
+        self.scratch: list[Scratch] = []
+        """The memory that the shapes ask for."""
+
+    def nodes(self, nodes: Iterable[tree.Node], known: isl.Set) -> list[Node]:
+        """`known` is a flat set that holds wherever the nodes are reached."""
+        result: list[Node] = []
+        for node in nodes:
+            if isinstance(node, HostLoop):
+                result += self._loop(node, known)
+                continue
+            task = forward_recurrences(promote(self._tasks[node].oriented()))
+            launch = next(filter(None, (shape(task) for shape in _SHAPES)), None) or general(task)
+            result += when(self._sets.condition(task.launched, known), launch)
+        return result
+
+    def _loop(self, loop: HostLoop, known: isl.Set) -> list[Node]:
+        sets, name = self._sets, loop.iterator
+        tasks = [self._tasks[each] for each in tree.launches(loop.body)]
+        outer = tasks[0].hosts[: tasks[0].hosts.index(name)]
+        runs = sets.union(sets.keep(task.launched, [*outer, name]) for task in tasks).intersect(
+            known
+        )
+        first, last = sets.extent(runs, var(name), outer)
+        entered = sets.drop(runs, [name])
+        steps = entered.intersect(sets.where(var(name).between(first, last))).coalesce()
+        is_innermost = all(isinstance(each, Parallel) for each in loop.body)
+        if is_innermost and (tiled := stencil(tasks, name, first, last, steps)):
+            nodes, scratch = tiled
+            self.scratch += scratch
+        else:
+            nodes = [
+                For(name, first, var(name) <= last, poly(1), tuple(self.nodes(loop.body, steps)))
+            ]
+        return when(sets.condition(entered, known), nodes)

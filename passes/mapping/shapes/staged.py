@@ -1,0 +1,147 @@
+"""Long, light loops over memory: matrix times vector, sums, and sweeps along rows or columns.
+
+Such a loop waits for memory, and has too few threads to hide that. Here a block takes a few
+points. All its threads fetch their operands, several chunks ahead and coalesced whichever way the
+array lies, while one thread for each point runs the loop in source order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from passes.algebra.poly import Poly, poly, var
+from passes.ir.layout import scalar_bytes
+from passes.mapping.grid import Grid, corner
+from passes.mapping.looptree import THREAD, Launch, Let, Node, Variant, when
+from passes.mapping.program import program
+from passes.mapping.shapes.general import general
+from passes.mapping.stages import CHUNK_START, Stages
+from passes.mapping.tiles import Span, Tile
+from passes.mapping.work import Task
+from passes.scop import expr
+from passes.scop.expr import Access, Op
+from passes.scop.operations import LIBRARY_FUNCTIONS
+
+_THREADS = 128
+_POINTS = 16
+_SLOTS = 3
+_SLOT_BYTES = 24 << 10
+_SHORTEST = 48
+"""Loops that are shorter would leave most of a chunk empty."""
+_LARGEST_BODY = 64
+_UNROLL = 8
+
+
+def staged(task: Task) -> list[Node] | None:
+    stages = Stages.of(task) if task.options.use_shared else None
+    if stages is None or (stages.longest or _SHORTEST) < _SHORTEST:
+        return None
+    nodes = [node for work in stages.during for node in expr.walk(work.value, work.guard)]
+    is_heavy = any(isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS for node in nodes)
+    if task.axes and (is_heavy or len(nodes) > _LARGEST_BODY):
+        return None
+    kernel = next(filter(_Staged.fits, (_Staged(stages, 1 << n) for n in range(9, 4, -1))), None)
+    if kernel is None or not kernel.is_worthwhile():
+        return None
+    first, last = task.sets.extent(stages.instances, var(stages.loop), task.hosts)
+    is_long = task.sets.condition(task.sets.keep(stages.instances, task.hosts), task.launched)
+    return when(is_long & (last - first + 1 >= _SHORTEST), kernel.launch(), general(task))
+
+
+@dataclass(frozen=True, eq=False)
+class _Staged:
+    stages: Stages
+    length: int
+
+    @property
+    def task(self) -> Task:
+        return self.stages.task
+
+    @cached_property
+    def points(self) -> Span:
+        if not self.task.axes:
+            return Span("no_axis", poly(0), 1)
+        return Span(self.task.axes[0], corner(self.task.axes[0]), _POINTS)
+
+    @cached_property
+    def chunk(self) -> Span:
+        return Span(self.stages.loop, CHUNK_START, self.length)
+
+    @cached_property
+    def tiles(self) -> dict[Access, Tile]:
+        task, sets = self.task, self.task.sets
+        result: dict[Access, Tile] = {}
+        for access, domain in self.stages.streamed.items():
+            padding = 16 // scalar_bytes(access.type)
+            if self.points.name not in access.names:
+                domain = sets.drop(domain, [self.points.name])
+                spans = Span("no_axis", poly(0), 1), self.chunk
+            elif task.is_contiguous(access, self.points.name):
+                spans, padding = (self.chunk, self.points), 0
+            else:
+                spans = self.points, self.chunk
+            result[access] = Tile(f"tile{len(result)}", access, domain, *spans, padding)
+        return result
+
+    def fits(self) -> bool:
+        is_filled = (
+            self.length <= (self.stages.longest or self.length) or self.length < _SHORTEST * 2
+        )
+        return is_filled and sum(tile.buffer(1).size for tile in self.tiles.values()) <= _SLOT_BYTES
+
+    def is_worthwhile(self) -> bool:
+        task, axis = self.task, self.points.name
+        if not task.axes:
+            return bool(self.tiles)
+        matrices = [access for access in self.tiles if axis in access.names]
+        # What neighbouring points share, as in a convolution, the cache serves well enough.
+        matrices = [
+            a
+            for a in matrices
+            if not (task.is_contiguous(a, axis) and task.is_contiguous(a, self.chunk.name))
+        ]
+        return any(len(task.axes) == 1 or not task.is_contiguous(each, axis) for each in matrices)
+
+    def launch(self) -> list[Node]:
+        grid = Grid(self.task)
+        blocks = grid.cut([_POINTS] if self.task.axes else [])
+        variants = (self._variant(grid, 0, 1), self._variant(grid, 80, _SLOTS))
+        block = (poly(_THREADS), poly(1), poly(1))
+        return [*grid.setup, Launch("staged", blocks, block, _THREADS, variants)]
+
+    def _variant(self, grid: Grid, architecture: int, slots: int) -> Variant:
+        task, stages, tiles = self.task, self.stages, self.tiles.values()
+
+        def load(slot: Poly) -> list[Node]:
+            return [
+                n for tile in tiles for n in tile.load(task, slot, _THREADS, is_async=slots > 1)
+            ]
+
+        spans = [self.points] if task.axes else []
+        body = [
+            *self._each_point(program(stages.before, task.launched)),
+            *stages.pipeline(spans, self.length, slots, load, self._compute),
+            *self._each_point(program(stages.after, task.launched)),
+        ]
+        buffers = (*task.private, *(tile.buffer(slots) for tile in tiles))
+        return Variant(architecture, grid.each_tile(body), buffers)
+
+    def _each_point(self, body: list[Node]) -> list[Node]:
+        point = Let(self.points.name, self.points.start + THREAD[0])
+        return when(THREAD[0] < self.points.length, [point, *body])
+
+    def _compute(self, slot: Poly) -> list[Node]:
+        """isl bounds each thread's loop within the chunk, so that its body needs no tests."""
+        offsets = {"no_axis": poly(0), self.chunk.name: var(self.chunk.name) - CHUNK_START}
+        offsets.setdefault(self.points.name, THREAD[0])
+        inside = self.task.sets.where(self.chunk.condition)
+
+        def place(access: Access) -> Access:
+            return self.tiles[access].cell(slot, offsets) if access in self.tiles else access
+
+        works = [
+            replace(work.moved(place), target=work.target, domain=work.domain.intersect(inside))
+            for work in self.stages.during
+        ]
+        return self._each_point(program(works, self.task.launched, unroll=_UNROLL))

@@ -1,0 +1,176 @@
+"""Recognises statements whose updates of one cell can be grouped freely, as long as they keep their order."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from passes.ir import syntax
+from passes.scop import expr
+from passes.scop.expr import Access, Choice, Constant, Expr, Op, Read
+
+_INFINITY = float("inf")
+_UNCHANGED = "unchanged"
+_OPPOSITE = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt"}
+_MIRRORED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """A group of updates acts on a cell as `combine(cell, what the group makes of identity)`."""
+
+    identity: Expr
+    combine: Callable[[Expr, Expr], Expr]
+    restarts_on: Expr | None = None
+    """For `x > e ? x : e`, the `e`: a NaN there makes the cell forget all that came before."""
+
+
+def combiner(cell: Access, value: Expr, guard: Expr | None) -> Combiner | None:
+    if guard is not None:
+        value = Choice(value.type, (guard, value, expr.read(cell)))
+    reads = [
+        n
+        for n in expr.walk(value)
+        if not isinstance(n, Op | Choice) and cell.array in expr.arrays(n)
+    ]
+    if not reads or not all(
+        isinstance(each, Read) and each.access.same_value(cell) for each in reads
+    ):
+        return None
+    matcher = _Matcher(value, reads)
+    kind = matcher.kind(value)
+    if (
+        kind is None
+        or kind == _UNCHANGED
+        or (cell.type in ("ptr", "i1") and kind not in ("and", "or", "xor"))
+    ):
+        return None
+    if kind.startswith("fcmp u") and matcher.challengers != [_challenger_of(value, matcher)]:
+        return None
+    return _combiner(kind, cell.type, matcher.challengers[0] if kind.startswith("fcmp u") else None)
+
+
+def _challenger_of(value: Expr, matcher: _Matcher) -> Expr | None:
+    """The new value, if the whole statement is one comparison with it and one choice."""
+    _, *sides = value.operands
+    is_plain = len(sides) == 2 and any(
+        isinstance(each, Read) and each in matcher.carries for each in sides
+    )
+    is_compared = is_plain and value.operands[0] in matcher.carries
+    return (
+        next((each for each in sides if each not in matcher.carries), None) if is_compared else None
+    )
+
+
+class _Matcher:
+    def __init__(self, root: Expr, reads: list[Expr]) -> None:
+        self.carries = set(reads)
+        """The nodes that depend on the cell."""
+        self.challengers: list[Expr] = []
+        self._kinds: dict[Expr, str | None] = dict.fromkeys(reads, _UNCHANGED)
+        for node in expr.walk(root):
+            if not self.carries.isdisjoint(node.operands):
+                self.carries.add(node)
+
+    def kind(self, node: Expr) -> str | None:
+        """The one operation by which a node differs from the cell's old value."""
+        if node not in self._kinds:
+            self._kinds[node] = self._classify(node) if node in self.carries else None
+        return self._kinds[node]
+
+    def _classify(self, node: Expr) -> str | None:
+        if isinstance(node, Choice) or (isinstance(node, Op) and node.opcode == "select"):
+            chooser, left, right = node.operands
+            if chooser in self.carries:
+                return self._extreme(chooser, left, right)
+            return _agreed(self.kind(left), self.kind(right))
+        carried = [n for n, each in enumerate(node.operands) if each in self.carries]
+        if not isinstance(node, Op) or len(carried) != 1:
+            return None
+        name = node.detail if node.opcode == "call" else node.opcode
+        sums = {("sub", 0): "add", ("fsub", 0): "fadd", ("fma", 2): "fadd"}
+        name = sums.get((name, carried[0]), name)
+        if name not in _IDENTITIES or (name in ("fadd", "fmul") and not node.may_reorder):
+            return None
+        return _agreed(name, self.kind(node.operands[carried[0]]))
+
+    def _extreme(self, chooser: Expr, left: Expr, right: Expr) -> str | None:
+        """`new compared with old ? new : old`, however it is turned, as that comparison."""
+        while (
+            isinstance(chooser, Op)
+            and chooser.opcode == "xor"
+            and repr(chooser.operands[1]) in ("1", "true")
+        ):
+            chooser, left, right = chooser.operands[0], right, left
+        if not isinstance(chooser, Op) or chooser.opcode not in ("icmp", "fcmp"):
+            return None
+        family, order = chooser.detail[0], chooser.detail[1:]
+        if order not in _OPPOSITE:
+            return None
+        new, old = chooser.operands
+        if new in self.carries:
+            new, old, order = old, new, _MIRRORED[order]
+        if left in self.carries:
+            left, right, order = right, left, _OPPOSITE[order]
+            family = {"o": "u", "u": "o"}[family] if chooser.opcode == "fcmp" else family
+        if new in self.carries or not _same(new, left) or not _same(old, right):
+            return None
+        self.challengers.append(left)
+        if chooser.opcode == "icmp":
+            return _agreed(family + ("max" if order[0] == "g" else "min"), self.kind(old))
+        return _agreed(f"fcmp {family}{order}", self.kind(old))
+
+
+def _agreed(one: str | None, other: str | None) -> str | None:
+    if _UNCHANGED in (one, other):
+        return other if one == _UNCHANGED else one
+    return one if one == other else None
+
+
+def _same(one: Expr, other: Expr) -> bool:
+    """Whether two expressions are written alike, as two loads of one cell are."""
+    if one is other:
+        return True
+    if (
+        type(one) is not type(other)
+        or one.type != other.type
+        or len(one.operands) != len(other.operands)
+    ):
+        return False
+    own = [{k: v for k, v in vars(each).items() if k != "operands"} for each in (one, other)]
+    return own[0] == own[1] and all(map(_same, one.operands, other.operands))
+
+
+_IDENTITIES: dict[str, Callable[[int], float]] = {
+    **dict.fromkeys(["add", "or", "xor", "umax"], lambda bits: 0),
+    **dict.fromkeys(["and", "umin"], lambda bits: -1),
+    "mul": lambda bits: 1,
+    "smax": lambda bits: -(1 << bits - 1),
+    "smin": lambda bits: (1 << bits - 1) - 1,
+    "fadd": lambda bits: -0.0,
+    "fmul": lambda bits: 1.0,
+    "maximum": lambda bits: -_INFINITY,
+    "minimum": lambda bits: _INFINITY,
+    **dict.fromkeys(["maxnum", "minnum"], lambda bits: float("nan")),
+}
+
+
+def _number(type_: str, value: float) -> Expr:
+    if syntax.bits(type_):
+        return expr.constant(type_, int(value))
+    return Constant(type_, (), "0x" + struct.pack(">d", value).hex().upper())
+
+
+def _combiner(kind: str, type_: str, restarts_on: Expr | None) -> Combiner:
+    def combine(old: Expr, new: Expr) -> Expr:
+        if kind.startswith("fcmp"):
+            return Op(type_, (Op("i1", (new, old), "fcmp", kind[5:]), new, old), "select")
+        is_call = "min" in kind or "max" in kind
+        return Op(type_, (old, new), "call" if is_call else kind, kind if is_call else "")
+
+    if kind.startswith("fcmp"):
+        return Combiner(
+            _number(type_, -_INFINITY if kind[6] == "g" else _INFINITY), combine, restarts_on
+        )
+    return Combiner(_number(type_, _IDENTITIES[kind](syntax.bits(type_))), combine)

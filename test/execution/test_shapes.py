@@ -1,0 +1,161 @@
+"""Each kernel shape and each scheduling transformation, on random data at awkward sizes."""
+
+import re
+
+import numpy as np
+import pytest
+from support import check, compile_c, random_array
+
+from passes import Options, pipeline
+
+FUSED = "-march=x86-64-v3"
+
+
+def shapes(ir):
+    options = Options(min_compute=0, process_unprofitable=True)
+    return set(re.findall(r"launch (\w+) <", pipeline.run(ir, options, ["code"])._stages["code"]))
+
+
+def matrices(*sizes, dtype="float64", specials=0.0):
+    return [random_array(s, dtype, seed=n, specials=specials) for n, s in enumerate(sizes)]
+
+
+CONTRACTIONS = {
+    "scaled": "for (k = 0; k < n; k++) for (j = 0; j < n; j++) C[i][j] += 1.5 * A[i][k] * B[k][j];",
+    "transposed": """for (j = 0; j < n; j++) { double s = 0;
+        for (k = 0; k < n; k++) s += A[k][i] * B[j][k];
+        C[i][j] = 2 * s - C[i][j]; }""",
+    "triangular result": """for (j = i; j < n; j++) { C[i][j] = 0;
+        for (k = 0; k < n; k++) C[i][j] += A[k][i] * A[k][j];
+        C[j][i] = C[i][j]; }""",
+    "triangular in place": """for (j = 0; j < n; j++)
+        for (k = i + 1; k < n; k++) C[i][j] += A[k][i] * C[k][j];""",
+    "min-plus": """for (j = 0; j < n; j++) for (k = 0; k < n; k++) {
+        double d = A[i][k] + B[k][j]; C[i][j] = d < C[i][j] ? d : C[i][j]; }""",
+}
+
+
+@pytest.mark.parametrize("name", CONTRACTIONS)
+def test_contractions(device, name):
+    ir = compile_c(
+        f"""void f(int n, double A[n][n], double B[n][n], double C[n][n]) {{
+            int i, j, k; for (i = 0; i < n; i++) {CONTRACTIONS[name]} }}""",
+        FUSED,
+    )
+    assert "contraction" in shapes(ir)
+    for n, specials in ((3, 0.2), (67, 0.002), (130, 0)):
+        check(device, ir, "f", n, *matrices(*[(n, n)] * 3, specials=specials))
+
+
+def test_a_scratch_row_is_expanded_into_a_batch_of_products(device):
+    ir = compile_c(
+        """void f(int r, int q, int n, double A[r][q][n], double B[n][n], double row[n]) {
+            for (int a = 0; a < r; a++) for (int b = 0; b < q; b++) {
+              for (int j = 0; j < n; j++) {
+                row[j] = 0;
+                for (int k = 0; k < n; k++) row[j] += A[a][b][k] * B[k][j];
+              }
+              for (int j = 0; j < n; j++) A[a][b][j] = row[j];
+            } }""",
+        FUSED,
+    )
+    stats = check(device, ir, "f", 3, 70, 34, *matrices((3, 70, 34), (34, 34), 34))
+    assert stats["launches"] <= 3
+
+
+STAGED = {
+    "rows": "for (i = 0; i < n; i++) for (j = 0; j < m; j++) y[i] += A[i][j] * x[j];",
+    "columns": "for (i = 0; i < n; i++) for (j = 0; j < m; j++) x[j] += A[i][j] * y[i];",
+    "triangle": "for (i = 0; i < n; i++) for (j = i; j < m; j++) y[i] -= A[i][j];",
+    "line solver": """for (i = 0; i < n; i++) {
+        B[i][0] = y[i];
+        for (j = 1; j < m; j++) B[i][j] = (A[i][j] - B[i][j - 1]) / (4 + x[j] * x[j]);
+        for (j = m - 2; j >= 0; j--) A[i][j] = B[i][j] - 0.25 * A[i][j + 1]; }""",
+    "filter in place": """for (j = 0; j < m; j++) for (i = 2; i < n; i++)
+        A[i][j] += 0.5 * A[i - 1][j] - 0.25 * A[i - 2][j];""",
+    "sum in one thread": """for (i = 0; i < 3; i++) { double s = 0;
+        for (j = 0; j < m; j++) s += x[j];
+        for (j = 0; j < m; j++) x[j] -= s / m; }""",
+}
+
+
+@pytest.mark.parametrize("name", STAGED)
+def test_staged_loops(device, name):
+    ir = compile_c(
+        f"""void f(int n, int m, double A[n][m], double B[n][m], double *x, double *y) {{
+            int i, j; {STAGED[name]} }}""",
+        FUSED,
+    )
+    assert "staged" in shapes(ir)
+    for n, m, specials in ((3, 5, 0.2), (49, 129, 0.001), (300, 50, 0), (17, 530, 0)):
+        check(device, ir, "f", n, m, *matrices((n, m), (n, m), m, n, specials=specials))
+
+
+STENCILS = {
+    "two buffers": """
+        for (i = 1; i < n - 1; i++) for (j = 1; j < m - 1; j++)
+          B[i][j] = 0.2 * (A[i][j] + A[i][j - 1] + A[i][j + 1] + A[i + 1][j] + A[i - 1][j]);
+        for (i = 1; i < n - 1; i++) for (j = 1; j < m - 1; j++)
+          A[i][j] = 0.3 * (B[i - 1][j - 1] + B[i + 1][j + 1] + B[i][j]) + C[i][j];""",
+    "staggered": """
+        for (j = 0; j < m; j++) A[0][j] = t;
+        for (i = 1; i < n; i++) for (j = 0; j < m; j++) A[i][j] -= 0.5 * (C[i][j] - C[i - 1][j]);
+        for (i = 0; i < n; i++) for (j = 1; j < m; j++) B[i][j] -= 0.5 * (C[i][j] - C[i][j - 1]);
+        for (i = 0; i < n - 1; i++) for (j = 0; j < m - 1; j++)
+          C[i][j] -= 0.7 * (B[i][j + 1] - B[i][j] + A[i + 1][j] - A[i][j]);""",
+    "one dimension": """double *a = A[0], *b = B[0];
+        for (i = 2; i < n * m - 1; i++) b[i] = 0.3 * (a[i - 2] + a[i] + a[i + 1]);
+        for (i = 2; i < n * m - 1; i++) a[i] = b[i];""",
+}
+
+
+@pytest.mark.parametrize("name", STENCILS)
+def test_time_tiled_stencils(device, name):
+    ir = compile_c(
+        f"""void f(int steps, int n, int m, double A[n][m], double B[n][m], double C[n][m]) {{
+            int i, j; for (int t = 0; t < steps; t++) {{ {STENCILS[name]} }} }}""",
+        FUSED,
+    )
+    assert shapes(ir) == {"stencil"}
+    for steps, n, m, specials in ((1, 5, 4, 0.2), (2, 49, 47, 0.001), (19, 131, 150, 0)):
+        stats = check(device, ir, "f", steps, n, m, *matrices(*[(n, m)] * 3, specials=specials))
+    assert stats["launches"] <= 6
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80"])
+def test_the_variants_for_older_targets(device, architecture):
+    ir = compile_c(
+        f"""void f(int n, int m, double A[n][m], double B[n][m], double C[n][m], double *x, double *y) {{
+            int i, j, k;
+            for (i = 0; i < n; i++) {CONTRACTIONS["scaled"]}
+            {STAGED["rows"]}
+            for (int t = 0; t < 5; t++) {{ {STENCILS["two buffers"]} }} }}""",
+        FUSED,
+    )
+    arrays = matrices(*[(140, 140)] * 3, 140, 140)
+    check(device, ir, "f", 140, 140, *arrays, cuda_version=architecture)
+
+
+def test_rows_and_columns_that_all_read_are_split_off(device):
+    ir = compile_c("""void f(int n, int d[n][n]) {
+        for (int k = 0; k < n; k++) for (int i = 0; i < n; i++) for (int j = 0; j < n; j++)
+          d[i][j] = d[i][j] < d[i][k] + d[k][j] ? d[i][j] : d[i][k] + d[k][j]; }""")
+    distances = np.random.default_rng(1).integers(0, 100, (21, 21), dtype="int32")
+    distances[20, 20] = -3  # so that the order within the last step matters
+    assert check(device, ir, "f", 21, distances)["launches"] <= 9 * 21
+
+
+def test_a_factorisation_and_a_wavefront(device, managed):
+    ir = compile_c(
+        """void f(int n, double A[n][n], double B[n][n]) {
+            for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) {
+              double w = A[i][j];
+              for (int k = 0; k < (i < j ? i : j); k++) w -= A[i][k] * A[k][j];
+              A[i][j] = j < i ? w / A[j][j] : w;
+            }
+            for (int i = 1; i < n; i++) for (int j = 1; j < n; j++)
+              B[i][j] = 0.5 * (B[i - 1][j] + B[i][j - 1]) + A[i][j]; }""",
+        FUSED,
+    )
+    for n in (2, 37):
+        check(device, ir, "f", n, *matrices((n, n), (n, n)), managed=managed)
