@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "calls.h"
+
 #define ARENA_BYTES ((size_t)64 << 30)
 #define SMALLEST_ARENA_BYTES ((size_t)256 << 20)
 #define RESERVED (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
@@ -13,7 +15,8 @@
 enum { GUARD_BYTES = 64 << 10, HOST_ALIGNMENT = 16, POISON_RUN = 256 };
 
 static char *arena, *cursor;
-static size_t arena_bytes, device_bytes_used;
+static size_t arena_bytes, device_bytes_used[MAX_DEVICES];
+static Allocation *registrations;
 static Allocation *allocations; /* by falling address, so a new one usually goes first */
 
 size_t gpuemu_pageBytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
@@ -89,15 +92,15 @@ static char *takePages(size_t bytes) {
 }
 
 size_t gpuemu_freeBytes(void) {
-  size_t total = gpuemu_options.memory_bytes;
-  return total > device_bytes_used ? total - device_bytes_used : 0;
+  size_t total = gpuemu_options.memory_bytes, used = device_bytes_used[gpuemu_currentDevice()];
+  return total > used ? total - used : 0;
 }
 
 static void account(const Allocation *allocation, int sign) {
   bool on_device = allocation->space == SPACE_DEVICE;
   gpuemu_count(on_device ? COUNT_LIVE_DEVICE_ALLOCATIONS : COUNT_LIVE_HOST_ALLOCATIONS, sign);
   if (on_device)
-    device_bytes_used += sign * allocation->bytes;
+    device_bytes_used[allocation->device] += sign * allocation->bytes;
 }
 
 CUresult gpuemu_allocate(Space space, size_t bytes, void **start) {
@@ -125,7 +128,7 @@ CUresult gpuemu_allocate(Space space, size_t bytes, void **start) {
   Allocation **link = &allocations;
   while (*link && (*link)->pages > pages)
     link = &(*link)->next;
-  *allocation = (Allocation){space, *start, pages, bytes, page_bytes, *link};
+  *allocation = (Allocation){space, *start, pages, bytes, page_bytes, *link, gpuemu_currentDevice()};
   *link = allocation;
   account(allocation, 1);
   return CUDA_SUCCESS;
@@ -141,10 +144,39 @@ void gpuemu_free(Allocation *allocation) {
   free(allocation);
 }
 
+CUresult gpuemu_register(void *start, size_t bytes) {
+  uintptr_t first = (uintptr_t)start, skew = first % gpuemu_pageBytes();
+  if (!bytes || gpuemu_inArena(first) || msync((char *)start - skew, bytes + skew, MS_ASYNC) != 0)
+    return gpuemu_refuse(CUDA_ERROR_INVALID_VALUE, "the range is not ordinary host memory");
+  for (const Allocation *each = registrations; each; each = each->next)
+    if (first < (uintptr_t)each->start + each->bytes && (uintptr_t)each->start < first + bytes)
+      return gpuemu_refuse(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "the ranges overlap");
+  Allocation *added = malloc(sizeof *added);
+  if (!added)
+    return gpuemu_refuse(CUDA_ERROR_OUT_OF_MEMORY, "the host has no room for a registration");
+  *added = (Allocation){SPACE_REGISTERED, start, .bytes = bytes, .next = registrations};
+  registrations = added;
+  gpuemu_count(COUNT_LIVE_REGISTRATIONS, 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_unregister(void *start) {
+  Allocation **link = &registrations;
+  while (*link && (*link)->start != start)
+    link = &(*link)->next;
+  Allocation *found = *link;
+  if (!found)
+    return gpuemu_error(CUDA_ERROR_INVALID_VALUE, "%p is not registered", start);
+  *link = found->next;
+  free(found);
+  gpuemu_count(COUNT_LIVE_REGISTRATIONS, -1);
+  return CUDA_SUCCESS;
+}
+
 bool gpuemu_inArena(uintptr_t address) { return address - (uintptr_t)arena < arena_bytes; }
 
 Allocation *gpuemu_allocationAt(uintptr_t address) {
-  Allocation *allocation = gpuemu_inArena(address) ? allocations : NULL;
+  Allocation *allocation = gpuemu_inArena(address) ? allocations : registrations;
   while (allocation && address - (uintptr_t)allocation->start >= allocation->bytes)
     allocation = allocation->next;
   return allocation;

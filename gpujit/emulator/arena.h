@@ -4,20 +4,25 @@
 
 #include "control.h"
 
-typedef enum { SPACE_DEVICE, SPACE_MANAGED, SPACE_PINNED } Space;
+typedef enum { SPACE_DEVICE, SPACE_MANAGED, SPACE_PINNED, SPACE_REGISTERED } Space;
 
 typedef struct Allocation {
   Space space;
   char *start, *pages;
   size_t bytes, page_bytes;
   struct Allocation *next;
+  CUdevice device;
 } Allocation;
 
 CUresult gpuemu_allocate(Space space, size_t bytes, void **start);
 void gpuemu_free(Allocation *allocation);
 size_t gpuemu_freeBytes(void);
 
-/* The allocation that holds `address`, or null. */
+/* The program's own memory, made known to the device. It has no guards. */
+CUresult gpuemu_register(void *start, size_t bytes);
+CUresult gpuemu_unregister(void *start);
+
+/* The allocation or registration that holds `address`, or null. */
 Allocation *gpuemu_allocationAt(uintptr_t address);
 bool gpuemu_inArena(uintptr_t address);
 /* Says where `address` lies relative to the nearest allocation. */

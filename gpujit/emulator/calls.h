@@ -10,6 +10,7 @@ DRIVER_CALLS(X)
 CUresult gpuemu_bindTwin(CUfunction, const PollyKernel *, const PollyKernelVariant *);
 
 bool gpuemu_hasContext(void);
+CUdevice gpuemu_currentDevice(void);
 /* The most shared memory that a block may ask for on the emulated architecture. */
 unsigned gpuemu_sharedLimit(void);
 

@@ -9,13 +9,15 @@ enum { MAX_CONTEXT_DEPTH = 16 };
 /* One for each kind of device that the options can describe: when they change, the runtime sees
  * another context, and asks again what its device can do. */
 static struct CUctx_st {
-  char unused;
-} contexts[MAX_ARCHITECTURE + 1][2];
+  CUdevice device;
+} contexts[MAX_ARCHITECTURE + 1][2][MAX_DEVICES];
 
 static _Thread_local CUcontext context_stack[MAX_CONTEXT_DEPTH];
 static _Thread_local int context_depth;
 
 bool gpuemu_hasContext(void) { return context_depth > 0; }
+
+CUdevice gpuemu_currentDevice(void) { return context_stack[context_depth - 1]->device; }
 
 unsigned gpuemu_sharedLimit(void) {
   unsigned architecture = gpuemu_options.architecture;
@@ -45,6 +47,7 @@ CUresult gpuemu_cuGetErrorName(CUresult code, const char **name) {
     NAMED(CUDA_ERROR_NO_BINARY_FOR_GPU);
     NAMED(CUDA_ERROR_NOT_READY);
     NAMED(CUDA_ERROR_ILLEGAL_ADDRESS);
+    NAMED(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     NAMED(CUDA_ERROR_LAUNCH_FAILED);
     NAMED(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
     NAMED(CUDA_ERROR_UNKNOWN);
@@ -54,8 +57,14 @@ CUresult gpuemu_cuGetErrorName(CUresult code, const char **name) {
 }
 
 static CUresult checkDevice(CUdevice device) {
-  return device == 0 ? CUDA_SUCCESS
-                     : gpuemu_refuse(CUDA_ERROR_INVALID_DEVICE, "the emulator has one device");
+  if ((unsigned)device < gpuemu_options.devices)
+    return CUDA_SUCCESS;
+  return gpuemu_refuse(CUDA_ERROR_INVALID_DEVICE, "the emulator has no device %d", device);
+}
+
+CUresult gpuemu_cuDeviceGetCount(int *count) {
+  *count = (int)gpuemu_options.devices;
+  return CUDA_SUCCESS;
 }
 
 CUresult gpuemu_cuDeviceGet(CUdevice *device, int ordinal) {
@@ -75,7 +84,8 @@ CUresult gpuemu_cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
     *value = (int)gpuemu_sharedLimit();
   else if (attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)
     *value = gpuemu_options.pageable;
-  else if (attribute == CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)
+  else if (attribute == CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH ||
+           attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)
     *value = architecture >= 60;
   else
     return gpuemu_error(CUDA_ERROR_INVALID_VALUE, "unknown device attribute %d", attribute);
@@ -88,8 +98,19 @@ CUresult gpuemu_cuDeviceTotalMem(size_t *bytes, CUdevice device) {
 }
 
 CUresult gpuemu_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-  *context = &contexts[gpuemu_options.architecture][gpuemu_options.pageable];
-  return checkDevice(device);
+  CUresult result = checkDevice(device);
+  if (result)
+    return result;
+  *context = &contexts[gpuemu_options.architecture][gpuemu_options.pageable][device];
+  (*context)->device = device;
+  gpuemu_count(COUNT_LIVE_CONTEXTS, 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuDevicePrimaryCtxRelease(CUdevice device) {
+  (void)device;
+  gpuemu_count(COUNT_LIVE_CONTEXTS, -1);
+  return CUDA_SUCCESS;
 }
 
 CUresult gpuemu_cuCtxGetCurrent(CUcontext *context) {
@@ -98,7 +119,7 @@ CUresult gpuemu_cuCtxGetCurrent(CUcontext *context) {
 }
 
 CUresult gpuemu_cuCtxGetDevice(CUdevice *device) {
-  *device = 0;
+  *device = gpuemu_currentDevice();
   return CUDA_SUCCESS;
 }
 
@@ -125,20 +146,58 @@ CUresult gpuemu_cuCtxSynchronize(void) {
   return result;
 }
 
+/* All streams share one queue. The order of submission is one that CUDA allows, since an event is
+ * recorded before it is waited for. */
+CUresult gpuemu_cuStreamCreate(CUstream *stream, unsigned flags) {
+  (void)flags;
+  if (!(*stream = malloc(1)))
+    return gpuemu_refuse(CUDA_ERROR_OUT_OF_MEMORY, "no room for a stream");
+  gpuemu_count(COUNT_LIVE_STREAMS, 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuStreamDestroy(CUstream stream) {
+  free(stream);
+  gpuemu_count(COUNT_LIVE_STREAMS, -1);
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  (void)stream, (void)flags;
+  if (!event->recorded)
+    return gpuemu_error(CUDA_ERROR_INVALID_VALUE, "waiting for an event that was never recorded");
+  return CUDA_SUCCESS;
+}
+
 CUresult gpuemu_cuStreamSynchronize(CUstream stream) {
-  (void)stream; /* the default stream is the only one */
-  return gpuemu_cuCtxSynchronize();
+  CUresult result = gpuemu_cuCtxSynchronize();
+  return stream && !result ? gpuemu_takeStreamFault(stream) : result;
 }
 
 CUresult gpuemu_cuEventCreate(CUevent *event, unsigned flags) {
   (void)flags;
-  *event = calloc(1, sizeof **event);
-  return *event ? CUDA_SUCCESS : gpuemu_refuse(CUDA_ERROR_OUT_OF_MEMORY, "no room for an event");
+  if (!(*event = calloc(1, sizeof **event)))
+    return gpuemu_refuse(CUDA_ERROR_OUT_OF_MEMORY, "no room for an event");
+  gpuemu_count(COUNT_LIVE_EVENTS, 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuEventQuery(CUevent event) {
+  if (event->recorded && !event->complete)
+    return gpuemu_refuse(CUDA_ERROR_NOT_READY, "the stream has not reached the event");
+  return CUDA_SUCCESS;
+}
+
+CUresult gpuemu_cuEventSynchronize(CUevent event) {
+  if (event->recorded && !event->complete)
+    gpuemu_drain();
+  if (event->recorded && !event->complete)
+    return gpuemu_refuse(CUDA_ERROR_LAUNCH_FAILED, "the work before the event failed");
+  return CUDA_SUCCESS;
 }
 
 CUresult gpuemu_cuEventRecord(CUevent event, CUstream stream) {
-  (void)stream;
-  return gpuemu_queueEvent(event);
+  return gpuemu_queueEvent(event, stream);
 }
 
 CUresult gpuemu_cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop) {
@@ -151,5 +210,6 @@ CUresult gpuemu_cuEventElapsedTime(float *milliseconds, CUevent start, CUevent s
 CUresult gpuemu_cuEventDestroy(CUevent event) {
   gpuemu_drain();
   free(event);
+  gpuemu_count(COUNT_LIVE_EVENTS, -1);
   return CUDA_SUCCESS;
 }

@@ -114,24 +114,25 @@ static CUresult checkLimits(const Launch *launch) {
 
 /* The order of threads follows from the seed and the kernel's own launches, not from what else
  * the process has run, so a failing test fails alone too. */
-static CUresult submit(Launch *launch) {
+static CUresult submit(Launch *launch, CUstream stream) {
   CUresult result = checkLimits(launch);
   if (result)
     return result;
   launch->seed = gpuemu_options.seed * 0x9E3779B97F4A7C15u + launch->function->launch_count++;
-  return gpuemu_queueLaunch(launch);
+  return gpuemu_queueLaunch(launch, stream);
 }
 
 CUresult gpuemu_cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz,
                                unsigned bx, unsigned by, unsigned bz, unsigned shared_bytes,
                                CUstream stream, void **params, void **extra) {
-  (void)stream, (void)extra;
-  return submit(&(Launch){function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, false, 0, params});
+  (void)extra;
+  return submit(&(Launch){function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, false, 0, params},
+                stream);
 }
 
 CUresult gpuemu_cuLaunchCooperativeKernel(CUfunction function, unsigned gx, unsigned gy,
                                           unsigned gz, unsigned bx, unsigned by, unsigned bz,
                                           unsigned shared_bytes, CUstream stream, void **params) {
-  (void)stream;
-  return submit(&(Launch){function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, true, 0, params});
+  return submit(&(Launch){function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, true, 0, params},
+                stream);
 }

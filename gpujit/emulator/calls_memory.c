@@ -36,7 +36,7 @@ CUresult gpuemu_cuMemHostAlloc(void **start, size_t bytes, unsigned flags) {
 static CUresult freeAt(uintptr_t address, bool pinned) {
   Allocation *allocation = gpuemu_allocationAt(address);
   if (!allocation || (uintptr_t)allocation->start != address ||
-      (allocation->space == SPACE_PINNED) != pinned)
+      allocation->space == SPACE_REGISTERED || (allocation->space == SPACE_PINNED) != pinned)
     return gpuemu_error(CUDA_ERROR_INVALID_VALUE, "freeing %#zx, which was not allocated that way",
                         (size_t)address);
   CUresult result = gpuemu_drain();
@@ -47,6 +47,16 @@ static CUresult freeAt(uintptr_t address, bool pinned) {
 CUresult gpuemu_cuMemFree(CUdeviceptr address) { return freeAt(address, false); }
 
 CUresult gpuemu_cuMemFreeHost(void *start) { return freeAt((uintptr_t)start, true); }
+
+CUresult gpuemu_cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
+  (void)flags;
+  return gpuemu_register(start, bytes);
+}
+
+CUresult gpuemu_cuMemHostUnregister(void *start) {
+  gpuemu_drain();
+  return gpuemu_unregister(start);
+}
 
 static CUresult checkDeviceRange(CUdeviceptr address, size_t bytes) {
   const Allocation *allocation = gpuemu_allocationAt(address);
@@ -83,11 +93,34 @@ CUresult gpuemu_cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
   return copyNow(to, (const void *)(uintptr_t)from, to, from, bytes);
 }
 
-CUresult gpuemu_cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+/* Both sides must be the driver's: CUDA would copy pageable memory, but not asynchronously. */
+CUresult gpuemu_cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   CUresult result = checkDeviceRange(to, bytes);
   if (result || (result = checkDeviceRange(from, bytes)))
     return result;
-  return gpuemu_queueCopy(to, from, bytes);
+  return gpuemu_queueCopy(to, from, bytes, stream);
+}
+
+CUresult gpuemu_cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return gpuemu_cuMemcpyAsync(to, from, bytes, NULL);
+}
+
+CUresult gpuemu_cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+  return gpuemu_cuMemcpyAsync(to, (uintptr_t)from, bytes, stream);
+}
+
+CUresult gpuemu_cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return gpuemu_cuMemcpyAsync((uintptr_t)to, from, bytes, stream);
+}
+
+CUresult gpuemu_cuMemPrefetchAsync(CUdeviceptr start, size_t bytes, CUmemLocation location,
+                                   unsigned flags, CUstream stream) {
+  (void)stream;
+  const Allocation *found = gpuemu_allocationAt(start);
+  if (!found || found->space != SPACE_MANAGED || flags ||
+      location.type != CU_MEM_LOCATION_TYPE_DEVICE || location.id != gpuemu_currentDevice())
+    return gpuemu_error(CUDA_ERROR_INVALID_VALUE, "illegal prefetch of %#zx", (size_t)start);
+  return checkDeviceRange(start, bytes);
 }
 
 /* As with CUDA, an unknown address is no error: its attributes are zero. */
@@ -97,12 +130,12 @@ CUresult gpuemu_cuPointerGetAttributes(unsigned count, int *attributes, void **v
   for (unsigned i = 0; i < count; i++) {
     if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
       *(unsigned *)values[i] = !found                         ? 0
-                               : found->space == SPACE_PINNED ? CU_MEMORYTYPE_HOST
+                               : found->space >= SPACE_PINNED ? CU_MEMORYTYPE_HOST
                                                               : CU_MEMORYTYPE_DEVICE;
     else if (attributes[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED)
       *(unsigned *)values[i] = found && found->space == SPACE_MANAGED;
     else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
-      *(int *)values[i] = 0;
+      *(int *)values[i] = found ? found->device : 0;
     else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
       *(CUdeviceptr *)values[i] = found ? address : 0;
     else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)

@@ -21,6 +21,10 @@ static const char *const counter_names[COUNTER_COUNT] = {
     [COUNT_LIVE_MODULES] = "live_modules",
     [COUNT_LIVE_DEVICE_ALLOCATIONS] = "live_device_allocations",
     [COUNT_LIVE_HOST_ALLOCATIONS] = "live_host_allocations",
+    [COUNT_LIVE_REGISTRATIONS] = "live_registrations",
+    [COUNT_LIVE_STREAMS] = "live_streams",
+    [COUNT_LIVE_EVENTS] = "live_events",
+    [COUNT_LIVE_CONTEXTS] = "live_contexts",
 };
 
 Options gpuemu_options;
@@ -98,15 +102,17 @@ static bool readNumber(const char *variable, unsigned long long low, unsigned lo
 
 CUresult gpuemu_configure(void) {
   unsigned long long seed = 1, architecture = 90, pageable = 0, mebibytes = 8192, alignment = 1;
+  unsigned long long devices = 1;
   if (!readNumber("POLLY_EMULATOR_SEED", 0, UINT64_MAX, &seed) ||
       !readNumber("POLLY_EMULATOR_ARCH", 30, MAX_ARCHITECTURE, &architecture) ||
+      !readNumber("POLLY_EMULATOR_DEVICES", 1, MAX_DEVICES, &devices) ||
       !readNumber("POLLY_EMULATOR_PAGEABLE", 0, 1, &pageable) ||
       !readNumber("POLLY_EMULATOR_MEMORY", 1, 32768, &mebibytes) ||
       !readNumber("POLLY_EMULATOR_ALIGN", 1, 4096, &alignment) || !readFaults())
     return CUDA_ERROR_INVALID_VALUE;
   if (alignment & (alignment - 1))
     return gpuemu_refuse(CUDA_ERROR_INVALID_VALUE, "POLLY_EMULATOR_ALIGN is not a power of two");
-  gpuemu_options = (Options){seed, architecture, pageable, mebibytes << 20, alignment};
+  gpuemu_options = (Options){seed, architecture, devices, pageable, mebibytes << 20, alignment};
   return CUDA_SUCCESS;
 }
 

@@ -6,12 +6,12 @@
 
 typedef struct {
   uint64_t seed;
-  unsigned architecture;
+  unsigned architecture, devices;
   bool pageable;
   size_t memory_bytes, alignment;
 } Options;
 
-enum { MAX_ARCHITECTURE = 199 };
+enum { MAX_ARCHITECTURE = 199, MAX_DEVICES = 16 };
 
 extern Options gpuemu_options;
 
@@ -26,6 +26,10 @@ typedef enum {
   COUNT_LIVE_MODULES,
   COUNT_LIVE_DEVICE_ALLOCATIONS,
   COUNT_LIVE_HOST_ALLOCATIONS,
+  COUNT_LIVE_REGISTRATIONS,
+  COUNT_LIVE_STREAMS,
+  COUNT_LIVE_EVENTS,
+  COUNT_LIVE_CONTEXTS,
   COUNTER_COUNT
 } Counter;
 

@@ -22,7 +22,7 @@ enum { PROBES_PER_KERNEL = 8, PROBE_SECONDS = 60, TOUCHED = 42 };
 
 static bool looksLikeHostAddress(uintptr_t value) {
   unsigned char resident;
-  return value >= LOWEST_SUSPECT && !gpuemu_inArena(value) &&
+  return value >= LOWEST_SUSPECT && !gpuemu_inArena(value) && !gpuemu_allocationAt(value) &&
          mincore((void *)(value - value % gpuemu_pageBytes()), 1, &resident) == 0;
 }
 

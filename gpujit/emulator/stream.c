@@ -13,7 +13,8 @@ typedef enum { WORK_LAUNCH, WORK_COPY, WORK_EVENT } WorkKind;
 
 typedef struct Work {
   WorkKind kind;
-  uint64_t submitter;
+  uint64_t submitter; /* the thread's number, or the address of the stream if there is one */
+  CUstream stream;
   struct Work *next;
   union {
     Launch launch;
@@ -77,7 +78,7 @@ static CUresult runLaunch(const Launch *launch, char *report) {
 
 static void run(const Work *work) {
   if (work->kind == WORK_EVENT) {
-    *work->event = (struct CUevent_st){true, gpurt_nanoseconds()};
+    *work->event = (struct CUevent_st){true, true, gpurt_nanoseconds()};
   } else if (work->kind == WORK_COPY) {
     memmove((void *)(uintptr_t)work->copy.to, (void *)(uintptr_t)work->copy.from, work->copy.bytes);
   } else {
@@ -100,7 +101,7 @@ CUresult gpuemu_drain(void) {
     gpuemu_armTraps();
     for (Work *work; (work = queue); free(work)) {
       queue = work->next;
-      if (!*faultOf(work->submitter))
+      if (!*faultOf(work->submitter) || (work->kind == WORK_EVENT && !work->stream))
         run(work);
     }
     gpuemu_disarmTraps();
@@ -119,10 +120,20 @@ void gpuemu_forgetFault(void) {
   free(fault);
 }
 
+CUresult gpuemu_takeStreamFault(CUstream stream) {
+  Fault **link = faultOf((uintptr_t)stream), *fault = *link;
+  if (!fault)
+    return CUDA_SUCCESS;
+  CUresult code = gpuemu_refuse(fault->code, "%s", fault->report);
+  *link = fault->next;
+  free(fault);
+  return code;
+}
+
 void gpuemu_discardWork(void) {
   for (queue_end = &queue; *queue_end;) {
     Work *work = *queue_end;
-    if (work->submitter == thisThread()) {
+    if (work->submitter == thisThread() && work->kind == WORK_LAUNCH) {
       *queue_end = work->next;
       queued--;
       free(work);
@@ -133,12 +144,13 @@ void gpuemu_discardWork(void) {
 }
 
 /* Answers null without memory. A full queue makes the host wait, as a GPU's does. */
-static Work *append(WorkKind kind, size_t bytes) {
+static Work *append(WorkKind kind, size_t bytes, CUstream stream) {
   if (queued == MAX_QUEUED)
     gpuemu_drain();
   Work *work = malloc(bytes);
   if (work) {
-    *work = (Work){.kind = kind, .submitter = thisThread()};
+    *work = (Work){.kind = kind, .submitter = stream ? (uintptr_t)stream : thisThread(),
+                   .stream = stream};
     *queue_end = work;
     queue_end = &work->next;
     queued++;
@@ -150,14 +162,14 @@ static CUresult noRoom(void) {
   return gpuemu_refuse(CUDA_ERROR_OUT_OF_MEMORY, "the host has no room for queued work");
 }
 
-CUresult gpuemu_queueLaunch(const Launch *launch) {
+CUresult gpuemu_queueLaunch(const Launch *launch, CUstream stream) {
   const struct CUfunc_st *function = launch->function;
   size_t values_offset =
       gpuemu_roundUp(sizeof(Work) + function->param_count * sizeof(void *), PARAM_ALIGNMENT);
   size_t bytes = values_offset;
   for (uint32_t i = 0; i < function->param_count; i++)
     bytes += gpuemu_roundUp(function->param_bytes[i], PARAM_ALIGNMENT);
-  Work *work = append(WORK_LAUNCH, bytes);
+  Work *work = append(WORK_LAUNCH, bytes, stream);
   if (!work)
     return noRoom();
   work->launch = *launch;
@@ -170,8 +182,8 @@ CUresult gpuemu_queueLaunch(const Launch *launch) {
   return CUDA_SUCCESS;
 }
 
-CUresult gpuemu_queueCopy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  Work *work = append(WORK_COPY, sizeof *work);
+CUresult gpuemu_queueCopy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  Work *work = append(WORK_COPY, sizeof *work, stream);
   if (!work)
     return noRoom();
   work->copy.to = to;
@@ -180,11 +192,11 @@ CUresult gpuemu_queueCopy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
   return CUDA_SUCCESS;
 }
 
-CUresult gpuemu_queueEvent(CUevent event) {
-  Work *work = append(WORK_EVENT, sizeof *work);
+CUresult gpuemu_queueEvent(CUevent event, CUstream stream) {
+  Work *work = append(WORK_EVENT, sizeof *work, stream);
   if (!work)
     return noRoom();
   work->event = event;
-  event->complete = false;
+  *event = (struct CUevent_st){.recorded = true};
   return CUDA_SUCCESS;
 }

@@ -1,18 +1,18 @@
-/* The default stream. Work runs only when something waits for it. */
+/* The queue behind all streams. Work runs only when something waits for it. */
 #ifndef GPUEMU_STREAM_H
 #define GPUEMU_STREAM_H
 
 #include "grid.h"
 
 struct CUevent_st {
-  bool complete;
+  bool recorded, complete;
   uint64_t nanoseconds;
 };
 
 /* Copies the launch and the values of its arguments. */
-CUresult gpuemu_queueLaunch(const Launch *launch);
-CUresult gpuemu_queueCopy(CUdeviceptr to, CUdeviceptr from, size_t bytes);
-CUresult gpuemu_queueEvent(CUevent event);
+CUresult gpuemu_queueLaunch(const Launch *launch, CUstream stream);
+CUresult gpuemu_queueCopy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream);
+CUresult gpuemu_queueEvent(CUevent event, CUstream stream);
 
 /* Runs all queued work, and answers the fault, if any, of the calling thread's kernels.
  *
@@ -20,7 +20,9 @@ CUresult gpuemu_queueEvent(CUevent event);
  * answered until gpuemu_forgetFault, so that one process can test many faults. */
 CUresult gpuemu_drain(void);
 void gpuemu_forgetFault(void);
-/* Drops the calling thread's queued work, as a fault would. */
+/* Work on a stream other than the default one has its fault kept for that stream instead. */
+CUresult gpuemu_takeStreamFault(CUstream stream);
+/* Drops the calling thread's queued kernels, as a fault would. */
 void gpuemu_discardWork(void);
 
 #endif

@@ -7,10 +7,12 @@ static bool needsContext(Counter call) {
   switch (call) {
   case COUNT_cuInit:
   case COUNT_cuGetErrorName:
+  case COUNT_cuDeviceGetCount:
   case COUNT_cuDeviceGet:
   case COUNT_cuDeviceGetAttribute:
   case COUNT_cuDeviceTotalMem:
   case COUNT_cuDevicePrimaryCtxRetain:
+  case COUNT_cuDevicePrimaryCtxRelease:
   case COUNT_cuCtxGetCurrent:
   case COUNT_cuCtxGetId:
   case COUNT_cuCtxPushCurrent:
@@ -24,6 +26,7 @@ static CUresult injectFault(Counter call) {
   /* A wait fails when the work did, so that work must not run later. */
   if (call == COUNT_cuStreamSynchronize || call == COUNT_cuCtxSynchronize) {
     gpuemu_discardWork();
+    gpuemu_drain();
     gpuemu_forgetFault();
   }
   bool allocates =
@@ -56,6 +59,7 @@ static CUresult admit(Counter call) {
 #define WRAP2(name, A, B) WRAP(name, (A a, B b), a, b)
 #define WRAP3(name, A, B, C) WRAP(name, (A a, B b, C c), a, b, c)
 #define WRAP4(name, A, B, C, D) WRAP(name, (A a, B b, C c, D d), a, b, c, d)
+#define WRAP5(name, A, B, C, D, E) WRAP(name, (A a, B b, C c, D d, E e), a, b, c, d, e)
 #define LAUNCH_PARAMETERS                                                                         \
   CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,           \
       unsigned bz, unsigned shared, CUstream stream, void **params
@@ -63,16 +67,21 @@ static CUresult admit(Counter call) {
 
 WRAP1(cuInit, unsigned)
 WRAP2(cuGetErrorName, CUresult, const char **)
+WRAP1(cuDeviceGetCount, int *)
 WRAP2(cuDeviceGet, CUdevice *, int)
 WRAP3(cuDeviceGetAttribute, int *, int, CUdevice)
 WRAP2(cuDeviceTotalMem, size_t *, CUdevice)
 WRAP2(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)
+WRAP1(cuDevicePrimaryCtxRelease, CUdevice)
 WRAP1(cuCtxGetCurrent, CUcontext *)
 WRAP1(cuCtxGetDevice, CUdevice *)
 WRAP2(cuCtxGetId, CUcontext, unsigned long long *)
 WRAP1(cuCtxPushCurrent, CUcontext)
 WRAP1(cuCtxPopCurrent, CUcontext *)
 WRAP(cuCtxSynchronize, (void), )
+WRAP2(cuStreamCreate, CUstream *, unsigned)
+WRAP1(cuStreamDestroy, CUstream)
+WRAP3(cuStreamWaitEvent, CUstream, CUevent, unsigned)
 WRAP1(cuStreamSynchronize, CUstream)
 WRAP(cuModuleLoadDataEx, (CUmodule *a, const void *b, unsigned c, int *d, void **e), a, b, c, d, e)
 WRAP3(cuModuleGetFunction, CUfunction *, CUmodule, const char *)
@@ -87,12 +96,20 @@ WRAP3(cuMemAllocManaged, CUdeviceptr *, size_t, unsigned)
 WRAP1(cuMemFree, CUdeviceptr)
 WRAP3(cuMemHostAlloc, void **, size_t, unsigned)
 WRAP1(cuMemFreeHost, void *)
+WRAP3(cuMemHostRegister, void *, size_t, unsigned)
+WRAP1(cuMemHostUnregister, void *)
+WRAP5(cuMemPrefetchAsync, CUdeviceptr, size_t, CUmemLocation, unsigned, CUstream)
 WRAP3(cuMemcpyHtoD, CUdeviceptr, const void *, size_t)
 WRAP3(cuMemcpyDtoH, void *, CUdeviceptr, size_t)
 WRAP3(cuMemcpyDtoD, CUdeviceptr, CUdeviceptr, size_t)
+WRAP4(cuMemcpyHtoDAsync, CUdeviceptr, const void *, size_t, CUstream)
+WRAP4(cuMemcpyDtoHAsync, void *, CUdeviceptr, size_t, CUstream)
+WRAP4(cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream)
 WRAP4(cuPointerGetAttributes, unsigned, int *, void **, CUdeviceptr)
 WRAP2(cuEventCreate, CUevent *, unsigned)
 WRAP2(cuEventRecord, CUevent, CUstream)
+WRAP1(cuEventQuery, CUevent)
+WRAP1(cuEventSynchronize, CUevent)
 WRAP3(cuEventElapsedTime, float *, CUevent, CUevent)
 WRAP1(cuEventDestroy, CUevent)
 

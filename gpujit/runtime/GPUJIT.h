@@ -182,6 +182,41 @@ void polly_skipRegion(PollyRegion *region, uint32_t reason);
 /* Reports why the thread's last region failed after its commit point, and ends the process. */
 void polly_reportFailure(void);
 
+/* ---- Memory pools --------------------------------------------------------------------------
+ *
+ * From here on, a function that answers an int answers a status, and never ends the process. */
+
+enum {
+  POLLY_SUCCESS,
+  POLLY_ERROR_VALUE,  /* an argument is out of range, or the call is out of order */
+  POLLY_ERROR_TYPE,   /* element types differ */
+  POLLY_ERROR_MEMORY, /* the memory cannot be had */
+  POLLY_ERROR_DEVICE  /* there is no device, or the driver reported a failure */
+};
+
+/* Why this thread's last call that answered an error did. */
+const char *polly_lastError(void);
+
+/* The device that regions would use. Other devices go by their numbers. */
+enum { POLLY_SELECTED_DEVICE = -1 };
+
+enum { POLLY_MEMORY_DEVICE, POLLY_MEMORY_MANAGED, POLLY_MEMORY_PINNED };
+
+typedef struct {
+  size_t reserved_bytes; /* taken from the driver */
+  size_t used_bytes;     /* handed out, with the rounding up to whole blocks */
+  size_t largest_free_bytes;
+  size_t blocks; /* handed out */
+  size_t chunks; /* the driver's allocations */
+} PollyPoolStatus;
+
+/* Sets the block sizes of all pools for later requests: powers of two from 256 up, or 0 for the
+ * default. A request above the largest goes straight to the driver. */
+int polly_configurePools(size_t smallest_block, size_t largest_block);
+int polly_poolStatus(int device, int memory, PollyPoolStatus *status);
+/* Gives the driver back every chunk that is wholly free, and answers how many bytes that was. */
+size_t polly_trimPools(void);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

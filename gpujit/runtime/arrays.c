@@ -6,12 +6,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "pool.h"
 #include "thread.h"
 
-enum { SMALLEST_PAGE_BYTES = 4096 };
+enum { SMALLEST_PAGE_BYTES = 4096, LEAST_PREFETCHED_BYTES = 64 << 10 };
 
 /* Moves `cursor` past the allocation that holds it, if kernels reach that at the same address. */
-static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end) {
+static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end, bool *migrates) {
   unsigned type = 0, is_managed = 0;
   int ordinal = -1;
   CUdeviceptr on_device = 0, start = 0;
@@ -23,6 +24,7 @@ static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end) 
   if (!CALL(device, cuPointerGetAttributes, sizeof values / sizeof *values, attributes, values,
             *cursor))
     return false;
+  *migrates &= is_managed != 0;
   if (type == 0 && device->reads_pageable_memory) {
     *cursor = end;
     return true;
@@ -37,9 +39,16 @@ static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end) 
 
 static bool isReachable(Device *device, const PollyArray *array) {
   CUdeviceptr cursor = (uintptr_t)array->start, end = cursor + (uint64_t)array->bytes;
+  bool migrates = device->prefetches && array->bytes >= LEAST_PREFETCHED_BYTES &&
+                  !(array->flags & POLLY_ARRAY_UNCERTAIN);
   while (cursor < end)
-    if (!skipReachable(device, &cursor, end))
+    if (!skipReachable(device, &cursor, end, &migrates))
       return false;
+  /* One move is far quicker than a fault for each page. It is a hint, and may fail. */
+  if (migrates)
+    device->driver->cuMemPrefetchAsync((uintptr_t)array->start, (size_t)array->bytes,
+                                       (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal},
+                                       0, NULL);
   return true;
 }
 
@@ -88,6 +97,9 @@ static bool fitsOnDevice(Device *device, size_t bytes) {
   size_t available = device->total_bytes, total;
   if (bytes > available / 64 && !CALL(device, cuMemGetInfo, &available, &total))
     return false;
+  PollyPoolStatus pool = bytes > available ? gpurt_poolStatus(device, MEMORY_DEVICE)
+                                           : (PollyPoolStatus){0};
+  available += pool.reserved_bytes - pool.used_bytes;
   return bytes <= available || gpurt_fail("the arrays do not fit in the device's free memory");
 }
 

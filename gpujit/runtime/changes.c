@@ -3,22 +3,18 @@
 #include <string.h>
 
 #include "process.h"
+#include "staging.h"
 #include "thread.h"
 #include "transfer.h"
 
-enum {
-  CHUNK_BYTES = 2 << 20,
-  /* Below this size, pinning the staging buffer would cost more than it saves. */
-  PINNING_PAYS_BYTES = 512 << 10,
-  GROUP_CELLS = 32
-};
+enum { CHUNK_BYTES = 1 << 20, GROUP_CELLS = 32 };
 
 void polly_watchRange(PollyGPUDevicePtr *memory, long offset, long bytes) {
   Device *device = gpurt_enterRange(__func__, memory, offset, bytes);
   if (!device)
     return;
   if (memory->snapshot && memory->snapshot->bytes != (size_t)bytes) {
-    gpurt_check(device->driver, "cuStreamSynchronize", device->driver->cuStreamSynchronize(NULL));
+    gpurt_settle(device);
     gpurt_returnBlock(memory->snapshot);
     memory->snapshot = NULL;
   }
@@ -28,6 +24,7 @@ void polly_watchRange(PollyGPUDevicePtr *memory, long offset, long bytes) {
   memory->watched = bytes == 0 || (memory->snapshot &&
                                    CALL(device, cuMemcpyDtoD, gpurt_addressIn(memory->snapshot, 0),
                                         gpurt_addressIn(memory->block, offset), bytes));
+  gpurt_noteQueuedWork(device);
   gpurt_leave();
 }
 
@@ -36,16 +33,12 @@ __attribute__((always_inline)) static inline void
 storeChangedCells(char *host, const char *now, const char *before, size_t bytes, size_t cell) {
   size_t at = 0, group = GROUP_CELLS * cell;
   for (; at + group <= bytes; at += group) {
-    unsigned changed = 0;
+    if (memcmp(now + at, before + at, group) == 0)
+      continue;
 #pragma GCC unroll 8
-    for (size_t i = 0; i < group; i += cell)
-      changed += memcmp(now + at + i, before + at + i, cell) != 0;
-    if (changed == GROUP_CELLS)
-      memcpy(host + at, now + at, group);
-    else if (changed)
-      for (size_t i = at; i < at + group; i += cell)
-        if (memcmp(now + i, before + i, cell) != 0)
-          memcpy(host + i, now + i, cell);
+    for (size_t i = at; i < at + group; i += cell)
+      if (memcmp(now + i, before + i, cell) != 0)
+        memcpy(host + i, now + i, cell);
   }
   for (; at < bytes; at += cell) {
     size_t length = bytes - at < cell ? bytes - at : cell;
@@ -68,47 +61,60 @@ static void storeChanges(char *host, const char *now, const char *before, size_t
     storeChangedCells(host, now, before, bytes, cell);
 }
 
-/* `buffer` holds two chunks. */
-static void copyInChunks(PollyGPUDevicePtr *memory, char *host, size_t cell, char *buffer,
-                         size_t chunk) {
-  Thread *thread = &gpurt_thread;
-  uint64_t start = gpurt_nanoseconds();
-  size_t bytes = memory->snapshot->bytes, offset = memory->watch_offset;
-  char *now = buffer, *before = buffer + chunk;
-  for (size_t at = 0; at < bytes; at += chunk) {
+typedef struct {
+  Transfer transfer;
+  char *host;
+  CUdeviceptr now, before;
+  size_t cell;
+} Changes;
+
+static bool fetchBoth(const Transfer *transfer, char *buffer, size_t at, size_t bytes, char *why) {
+  const Changes *changes = (const Changes *)transfer;
+  const Driver *driver = transfer->device->driver;
+  return TRY(driver, why, cuMemcpyDtoHAsync, buffer, changes->now + at, bytes, NULL) &&
+         TRY(driver, why, cuMemcpyDtoHAsync, buffer + bytes, changes->before + at, bytes, NULL);
+}
+
+static void compareAndStore(const Transfer *transfer, const char *buffer, size_t at, size_t bytes) {
+  const Changes *changes = (const Changes *)transfer;
+  storeChanges(changes->host + at, buffer, buffer + bytes, bytes, changes->cell);
+}
+
+static bool copyUnstaged(const Changes *changes) {
+  Device *device = changes->transfer.device;
+  size_t bytes = changes->transfer.bytes, cell = changes->cell;
+  size_t chunk = cell > CHUNK_BYTES ? cell : CHUNK_BYTES - CHUNK_BYTES % cell;
+  char *buffer = malloc(2 * (chunk < bytes ? chunk : bytes));
+  bool copied = buffer || gpurt_fail(OUT_OF_HOST_MEMORY);
+  for (size_t at = 0; copied && at < bytes; at += chunk) {
     size_t length = bytes - at < chunk ? bytes - at : chunk;
-    if (!CALL(memory->device, cuMemcpyDtoH, now, gpurt_addressIn(memory->block, offset + at),
-              length) ||
-        !CALL(memory->device, cuMemcpyDtoH, before, gpurt_addressIn(memory->snapshot, at), length))
-      break;
-    thread->committed = true;
-    storeChanges(host + offset + at, now, before, length, cell);
-    thread->figures.bytes_to_host += length;
+    copied = CALL(device, cuMemcpyDtoH, buffer, changes->now + at, length) &&
+             CALL(device, cuMemcpyDtoH, buffer + length, changes->before + at, length);
+    if (copied) {
+      gpurt_thread.committed = true;
+      compareAndStore(&changes->transfer, buffer, at, length);
+    }
   }
-  thread->figures.transfer_ns += gpurt_nanoseconds() - start;
+  free(buffer);
+  return copied;
 }
 
 static void copyChanges(PollyGPUDevicePtr *memory, char *host, size_t cell) {
-  size_t bytes = memory->snapshot->bytes;
+  size_t bytes = memory->snapshot->bytes, offset = memory->watch_offset;
   if (cell > bytes)
     cell = bytes;
-  size_t chunk = cell > CHUNK_BYTES ? cell : CHUNK_BYTES - CHUNK_BYTES % cell;
-  if (chunk > bytes)
-    chunk = bytes;
-
-  char why[MESSAGE_BYTES];
-  Block *pinned = bytes >= PINNING_PAYS_BYTES && chunk <= CHUNK_BYTES
-                      ? gpurt_takeBlock(memory->device, MEMORY_STAGING, 2 * CHUNK_BYTES, why)
-                      : NULL;
-  char *buffer = pinned ? pinned->start : malloc(2 * chunk);
-  if (buffer)
-    copyInChunks(memory, host, cell, buffer, chunk);
-  else
-    gpurt_fail(OUT_OF_HOST_MEMORY);
-  if (pinned)
-    gpurt_returnBlock(pinned);
-  else
-    free(buffer);
+  Changes changes = {{memory->device, bytes, GROUP_CELLS * cell, 8, fetchBoth, compareAndStore},
+                     host + offset,
+                     gpurt_addressIn(memory->block, offset),
+                     gpurt_addressIn(memory->snapshot, 0),
+                     cell};
+  Thread *thread = &gpurt_thread;
+  uint64_t start = gpurt_busyNanoseconds();
+  StagingOutcome outcome = gpurt_stage(&changes.transfer);
+  thread->committed |= outcome != STAGING_DECLINED;
+  if (outcome == STAGING_DECLINED ? copyUnstaged(&changes) : outcome == STAGING_DONE)
+    thread->figures.bytes_to_host += bytes;
+  thread->figures.transfer_ns += gpurt_busyNanoseconds() - start;
 }
 
 void polly_copyChangesToHost(PollyGPUDevicePtr *memory, void *host, long cell_bytes) {

@@ -1,6 +1,7 @@
 #include "device.h"
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,14 +19,35 @@ typedef struct {
   Wanted wanted;
   int ordinal; /* -1 for whichever device the thread already uses */
   const Driver *driver;
-  CUcontext primary;
+  Device *primary; /* for threads that have no suitable context */
+  int count;       /* of the driver's devices */
   char absent[MESSAGE_BYTES]; /* why WANT_ANY found no GPU, which is not looked for again */
 } Selection;
 
 /* Under LOCK_DEVICES. */
 static Selection selection;
 static bool selected;
-static Device *devices;
+static _Atomic(Device *) devices;
+
+static atomic_bool closed;
+static atomic_long activations;
+
+/* Where launchers put a process's rank on its machine. mpirun's come first: under Slurm, its ranks
+ * all inherit the variable of the daemon that started them. */
+static const char *const rank_variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                                             "MV2_COMM_WORLD_LOCAL_RANK", "PALS_LOCAL_RANKID",
+                                             "SLURM_LOCALID"};
+
+static long localRank(void) {
+  for (size_t i = 0; i < sizeof rank_variables / sizeof *rank_variables; i++) {
+    const char *text = getenv(rank_variables[i]);
+    char *end;
+    long rank = text && *text ? strtol(text, &end, 10) : -1;
+    if (rank >= 0 && !*end)
+      return rank;
+  }
+  return 0;
+}
 
 static bool parseSelection(Selection *choice, const char *name, char *why) {
   *choice = (Selection){.wanted = WANT_CUDA, .ordinal = -1};
@@ -54,7 +76,7 @@ static bool openDriver(Selection *choice, char *why) {
     return true;
   uint64_t start = gpurt_nanoseconds();
   const Driver *driver = choice->wanted == WANT_EMULATOR ? gpuemu_driver() : gpurt_cudaDriver(why);
-  if (driver && TRY(driver, why, cuInit, 0)) {
+  if (driver && TRY(driver, why, cuInit, 0) && TRY(driver, why, cuDeviceGetCount, &choice->count)) {
     choice->driver = driver;
     gpurt_noteDriverInUse();
   }
@@ -78,6 +100,7 @@ static bool queryProperties(Device *device, char *why) {
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->shared_limit},
       {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, &device->reads_pageable_memory},
       {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &device->launches_cooperatively},
+      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, &device->prefetches},
   };
   for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
     if (!TRY(device->driver, why, cuDeviceGetAttribute, queries[i].value, queries[i].attribute,
@@ -86,10 +109,13 @@ static bool queryProperties(Device *device, char *why) {
   device->architecture = 10 * major + minor;
   if (device->shared_limit < DEFAULT_SHARED_LIMIT)
     device->shared_limit = DEFAULT_SHARED_LIMIT;
-  if (device->driver->emulated)
+  if (!device->driver->cuMemPrefetchAsync)
+    device->prefetches = false;
+  if (device->driver->emulated && device->ordinal == 0)
     strcpy(device->name, "emulator");
   else
-    snprintf(device->name, sizeof device->name, "cuda:%d", device->ordinal);
+    snprintf(device->name, sizeof device->name, "%s:%d",
+             device->driver->emulated ? "emulator" : "cuda", device->ordinal);
   return TRY(device->driver, why, cuDeviceTotalMem, &device->total_bytes, device->ordinal);
 }
 
@@ -114,20 +140,39 @@ static Device *recordFor(const Driver *driver, CUcontext context, CUdevice ordin
   return devices = device;
 }
 
-static Device *primaryDevice(Selection *choice, char *why) {
-  const Driver *driver = choice->driver;
-  CUdevice ordinal;
-  if (!TRY(driver, why, cuDeviceGet, &ordinal, choice->ordinal < 0 ? 0 : choice->ordinal))
-    return NULL;
-  /* A context that was retained earlier is gone if the program has reset the device since. */
-  Device *device = choice->primary ? recordFor(driver, choice->primary, ordinal, why) : NULL;
-  if (device)
-    return device;
+/* A context that was retained earlier is gone if the program has reset the device since. */
+static bool isAlive(const Device *device) {
+  unsigned long long id = 0;
+  const Driver *driver = device->driver;
+  return !driver->cuCtxGetId ||
+         (driver->cuCtxGetId(device->context, &id) == CUDA_SUCCESS && id == device->context_id);
+}
 
+static Device *retainPrimary(const Driver *driver, int number, char *why) {
+  CUdevice ordinal;
+  CUcontext context;
   uint64_t start = gpurt_nanoseconds();
-  bool retained = TRY(driver, why, cuDevicePrimaryCtxRetain, &choice->primary, ordinal);
+  bool retained = TRY(driver, why, cuDeviceGet, &ordinal, number) &&
+                  TRY(driver, why, cuDevicePrimaryCtxRetain, &context, ordinal);
   gpurt_countStartup(start);
-  return retained ? recordFor(driver, choice->primary, ordinal, why) : NULL;
+  Device *device = retained ? recordFor(driver, context, ordinal, why) : NULL;
+  if (retained && (!device || device->retained))
+    driver->cuDevicePrimaryCtxRelease(ordinal);
+  if (device)
+    device->retained = true;
+  return device;
+}
+
+static Device *primaryDevice(Selection *choice, char *why) {
+  if (choice->primary && isAlive(choice->primary))
+    return choice->primary;
+  int number = choice->ordinal >= 0 ? choice->ordinal
+               : choice->count > 0  ? (int)(localRank() % choice->count)
+                                    : 0;
+  Device *device = retainPrimary(choice->driver, number, why);
+  if (device)
+    choice->primary = device;
+  return device;
 }
 
 /* The thread's own context if it has one on a suitable device, else the primary one. */
@@ -149,13 +194,17 @@ static bool makeCurrent(Activation *activation, Device *device, CUcontext curren
   if (push && !TRY(device->driver, why, cuCtxPushCurrent, device->context))
     return false;
   *activation = (Activation){device, push};
+  activations++;
   return true;
 }
 
-static DeviceStatus activateChoice(Selection *choice, Activation *activation, char *why) {
+/* Without `activate`, it fills in only the activation's device. */
+static DeviceStatus activateChoice(Selection *choice, Activation *activation, bool activate,
+                                   char *why) {
   *activation = (Activation){0};
   const char *none = choice->wanted == WANT_CPU ? "the selected device is cpu"
                      : gpurt_driverLostToFork() ? FORKED
+                     : closed                   ? "the process is exiting"
                                                 : choice->absent;
   if (*none) {
     strcpy(why, none);
@@ -165,8 +214,10 @@ static DeviceStatus activateChoice(Selection *choice, Activation *activation, ch
   CUcontext current = NULL;
   char cause[MESSAGE_BYTES];
   Device *device = findDevice(choice, &current, cause);
-  if (device && makeCurrent(activation, device, current, cause))
+  if (device && (!activate || makeCurrent(activation, device, current, cause))) {
+    activation->device = device;
     return DEVICE_ACTIVE;
+  }
 
   if (choice->wanted == WANT_ANY) {
     snprintf(why, MESSAGE_BYTES, "no usable GPU: %.1900s", cause);
@@ -182,14 +233,49 @@ static DeviceStatus activateChoice(Selection *choice, Activation *activation, ch
   return DEVICE_UNUSABLE;
 }
 
-DeviceStatus gpurt_activateSelected(Activation *activation, char *why) {
+static DeviceStatus useSelection(Activation *activation, bool activate, char *why) {
   *activation = (Activation){0};
   gpurt_lock(LOCK_DEVICES);
   if (!selected)
     selected = parseSelection(&selection, getenv("POLLY_DEVICE"), why);
-  DeviceStatus status = selected ? activateChoice(&selection, activation, why) : DEVICE_UNUSABLE;
+  DeviceStatus status =
+      selected ? activateChoice(&selection, activation, activate, why) : DEVICE_UNUSABLE;
   gpurt_unlock(LOCK_DEVICES);
   return status;
+}
+
+DeviceStatus gpurt_activateSelected(Activation *activation, char *why) {
+  return useSelection(activation, true, why);
+}
+
+DeviceStatus gpurt_selectedDevice(Device **device, char *why) {
+  Activation found;
+  DeviceStatus status = useSelection(&found, false, why);
+  *device = found.device;
+  return status;
+}
+
+Device *gpurt_numberedDevice(int ordinal, char *why) {
+  Device *device;
+  gpurt_selectedDevice(&device, why);
+  if (device && ordinal != POLLY_SELECTED_DEVICE && ordinal != device->ordinal) {
+    gpurt_lock(LOCK_DEVICES);
+    device = retainPrimary(device->driver, ordinal, why);
+    gpurt_unlock(LOCK_DEVICES);
+  }
+  gpurt_flushFigures();
+  return device;
+}
+
+bool gpurt_isUsable(const Device *device) { return !gpurt_driverLostToFork() && isAlive(device); }
+
+Device *gpurt_devices(void) { return devices; }
+
+bool gpurt_closeDevices(void) {
+  gpurt_lock(LOCK_DEVICES);
+  closed = true;
+  gpurt_unlock(LOCK_DEVICES);
+  return activations == 0;
 }
 
 bool gpurt_activate(Activation *activation, Device *device, char *why) {
@@ -214,6 +300,8 @@ void gpurt_deactivate(Activation *activation) {
   CUcontext popped;
   if (activation->pushed)
     activation->device->driver->cuCtxPopCurrent(&popped);
+  if (activation->device)
+    activations--;
   *activation = (Activation){0};
 }
 
@@ -224,7 +312,8 @@ int polly_privateSelectDevice(const char *name) {
   gpurt_lock(LOCK_DEVICES);
   bool usable =
       parseSelection(&choice, name, why) &&
-      (choice.wanted == WANT_ANY || activateChoice(&choice, &activation, why) != DEVICE_UNUSABLE);
+      (choice.wanted == WANT_ANY ||
+       activateChoice(&choice, &activation, true, why) != DEVICE_UNUSABLE);
   if (usable) {
     selection = choice;
     selected = true;

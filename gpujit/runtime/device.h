@@ -2,7 +2,13 @@
 #ifndef GPURT_DEVICE_H
 #define GPURT_DEVICE_H
 
+#include "buddy.h"
 #include "driver.h"
+
+typedef struct {
+  Buddies buddies;
+  size_t reserved_bytes, used_bytes, block_count, chunk_count;
+} Pool;
 
 /* One context of one driver. Records are never freed. */
 typedef struct Device {
@@ -12,12 +18,18 @@ typedef struct Device {
   CUdevice ordinal;
   char name[24];
   int architecture, multiprocessors, shared_limit;
-  int reads_pageable_memory, launches_cooperatively;
+  int reads_pageable_memory, launches_cooperatively, prefetches;
   size_t total_bytes;
+  bool retained; /* it is a primary context, which the runtime has to release */
   struct Device *next;
 
-  struct Block *spare_blocks; /* pool.c's, under LOCK_MEMORY */
-  struct Timer *spare_timers; /* timer.c's, under LOCK_TIMERS */
+  /* How much work has gone to the default stream outside regions, and how much is known done. */
+  _Atomic uint64_t work_queued, work_done;
+
+  Pool pools[MEMORY_KINDS];                /* pool.c's, under the device's own lock */
+  size_t shared_bytes, shared_limit_bytes; /* chunks.c's, under LOCK_MEMORY */
+  struct Staging *staging;                 /* staging.c's */
+  struct Timer *spare_timers;              /* timer.c's, under LOCK_TIMERS */
 } Device;
 
 /* A device whose context is current on this thread until gpurt_deactivate. */
@@ -36,5 +48,17 @@ typedef enum {
 DeviceStatus gpurt_activateSelected(Activation *activation, char *why);
 bool gpurt_activate(Activation *activation, Device *device, char *why);
 void gpurt_deactivate(Activation *activation);
+
+/* Finds the selected device, without making its context current. */
+DeviceStatus gpurt_selectedDevice(Device **device, char *why);
+/* A device of the selected driver by its number, or POLLY_SELECTED_DEVICE. May answer null. */
+Device *gpurt_numberedDevice(int ordinal, char *why);
+/* False once its context has been destroyed, or lost to a fork. */
+bool gpurt_isUsable(const Device *device);
+/* The first of all the records. */
+Device *gpurt_devices(void);
+
+/* At exit: no device is selected from now on. Answers false if a thread is still using one. */
+bool gpurt_closeDevices(void);
 
 #endif

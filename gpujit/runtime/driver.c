@@ -30,7 +30,8 @@ const Driver *gpurt_cudaDriver(char *why) {
     /* Drivers before CUDA 12.8 have only the first version, which has the same signature. */
     if (!address && calls[i].offset == offsetof(Driver, cuEventElapsedTime))
       address = dlsym(library, calls[i].name);
-    if (!address && calls[i].offset != offsetof(Driver, cuCtxGetId)) {
+    if (!address && calls[i].offset != offsetof(Driver, cuCtxGetId) &&
+        calls[i].offset != offsetof(Driver, cuMemPrefetchAsync)) {
       snprintf(why, MESSAGE_BYTES, "the CUDA driver is too old: it lacks %s", calls[i].symbol);
       return NULL;
     }

@@ -15,6 +15,9 @@ typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct {
+  int type, id;
+} CUmemLocation;
 
 enum {
   CUDA_SUCCESS = 0,
@@ -29,6 +32,7 @@ enum {
   CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
   CUDA_ERROR_NOT_READY = 600,
   CUDA_ERROR_ILLEGAL_ADDRESS = 700,
+  CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED = 712,
   CUDA_ERROR_LAUNCH_FAILED = 719,
   CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE = 720,
   CUDA_ERROR_UNKNOWN = 999,
@@ -37,6 +41,7 @@ enum {
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
   CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
+  CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS = 89,
   CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH = 95,
   CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
 
@@ -58,7 +63,13 @@ enum {
   CU_MEM_ATTACH_GLOBAL = 1,
   CU_MEMHOSTALLOC_PORTABLE = 1,
   CU_MEMHOSTALLOC_DEVICEMAP = 2,
-  CU_EVENT_DEFAULT = 0
+  CU_MEMHOSTREGISTER_PORTABLE = 1,
+  CU_MEMHOSTREGISTER_DEVICEMAP = 2,
+  CU_MEMHOSTREGISTER_READ_ONLY = 8,
+  CU_MEM_LOCATION_TYPE_DEVICE = 1,
+  CU_STREAM_NON_BLOCKING = 1,
+  CU_EVENT_DEFAULT = 0,
+  CU_EVENT_DISABLE_TIMING = 2
 };
 
 /* A kernel may have this much dynamic shared memory without asking for more. */
@@ -68,16 +79,21 @@ enum { DEFAULT_SHARED_LIMIT = 48 * 1024 };
 #define DRIVER_CALLS(X)                                                                           \
   X(cuInit, "", (unsigned))                                                                       \
   X(cuGetErrorName, "", (CUresult, const char **))                                                \
+  X(cuDeviceGetCount, "", (int *))                                                                \
   X(cuDeviceGet, "", (CUdevice *, int))                                                           \
   X(cuDeviceGetAttribute, "", (int *, int, CUdevice))                                             \
   X(cuDeviceTotalMem, "_v2", (size_t *, CUdevice))                                                \
   X(cuDevicePrimaryCtxRetain, "", (CUcontext *, CUdevice))                                        \
+  X(cuDevicePrimaryCtxRelease, "_v2", (CUdevice))                                                 \
   X(cuCtxGetCurrent, "", (CUcontext *))                                                           \
   X(cuCtxGetDevice, "", (CUdevice *))                                                             \
   X(cuCtxGetId, "", (CUcontext, unsigned long long *))                                            \
   X(cuCtxPushCurrent, "_v2", (CUcontext))                                                         \
   X(cuCtxPopCurrent, "_v2", (CUcontext *))                                                        \
   X(cuCtxSynchronize, "", (void))                                                                 \
+  X(cuStreamCreate, "", (CUstream *, unsigned))                                                   \
+  X(cuStreamDestroy, "_v2", (CUstream))                                                           \
+  X(cuStreamWaitEvent, "", (CUstream, CUevent, unsigned))                                         \
   X(cuStreamSynchronize, "", (CUstream))                                                          \
   X(cuModuleLoadDataEx, "", (CUmodule *, const void *, unsigned, int *, void **))                 \
   X(cuModuleGetFunction, "", (CUfunction *, CUmodule, const char *))                              \
@@ -96,18 +112,26 @@ enum { DEFAULT_SHARED_LIMIT = 48 * 1024 };
   X(cuMemFree, "_v2", (CUdeviceptr))                                                              \
   X(cuMemHostAlloc, "", (void **, size_t, unsigned))                                              \
   X(cuMemFreeHost, "", (void *))                                                                  \
+  X(cuMemHostRegister, "_v2", (void *, size_t, unsigned))                                         \
+  X(cuMemHostUnregister, "", (void *))                                                            \
+  X(cuMemPrefetchAsync, "_v2", (CUdeviceptr, size_t, CUmemLocation, unsigned, CUstream))          \
   X(cuMemcpyHtoD, "_v2", (CUdeviceptr, const void *, size_t))                                     \
   X(cuMemcpyDtoH, "_v2", (void *, CUdeviceptr, size_t))                                           \
   X(cuMemcpyDtoD, "_v2", (CUdeviceptr, CUdeviceptr, size_t))                                      \
+  X(cuMemcpyHtoDAsync, "_v2", (CUdeviceptr, const void *, size_t, CUstream))                      \
+  X(cuMemcpyDtoHAsync, "_v2", (void *, CUdeviceptr, size_t, CUstream))                            \
+  X(cuMemcpyAsync, "", (CUdeviceptr, CUdeviceptr, size_t, CUstream))                              \
   X(cuPointerGetAttributes, "", (unsigned, int *, void **, CUdeviceptr))                          \
   X(cuEventCreate, "", (CUevent *, unsigned))                                                     \
   X(cuEventRecord, "", (CUevent, CUstream))                                                       \
+  X(cuEventQuery, "", (CUevent))                                                                  \
+  X(cuEventSynchronize, "", (CUevent))                                                            \
   X(cuEventElapsedTime, "_v2", (float *, CUevent, CUevent))                                       \
   X(cuEventDestroy, "_v2", (CUevent))
 
 typedef struct {
 #define X(name, suffix, parameters) CUresult(*name) parameters;
-  DRIVER_CALLS(X) /* cuCtxGetId is null before CUDA 12 */
+  DRIVER_CALLS(X) /* cuCtxGetId is null before CUDA 12, and cuMemPrefetchAsync before 12.2 */
 #undef X
 
   /* The rest is the emulator's alone. */

@@ -8,10 +8,10 @@
 #include "process.h"
 #include "thread.h"
 
-static PollyGPUFunction *newFunction(Device *device, const char *name) {
+static PollyGPUFunction *newFunction(Device *device, const char *name, char *why) {
   PollyGPUFunction *function = calloc(1, sizeof *function + strlen(name) + 1);
   if (!function) {
-    gpurt_fail(OUT_OF_HOST_MEMORY);
+    strcpy(why, OUT_OF_HOST_MEMORY);
     return NULL;
   }
   function->device = device;
@@ -90,29 +90,33 @@ static bool isPermanent(CUresult result) {
          result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
 }
 
-PollyGPUFunction *gpurt_loadKernel(Device *device, const PollyKernel *kernel) {
-  PollyGPUFunction *function = newFunction(device, kernel->name);
+PollyGPUFunction *gpurt_tryKernel(Device *device, const PollyKernel *kernel, char *why) {
+  PollyGPUFunction *function = newFunction(device, kernel->name, why);
   if (!function)
     return NULL;
   function->cooperative = kernel->flags & POLLY_KERNEL_COOPERATIVE;
-  char why[MESSAGE_BYTES];
-  uint64_t start = gpurt_nanoseconds();
   CUresult result = loadBestVariant(function, kernel, why);
-  gpurt_countStartup(start);
   if (result == CUDA_SUCCESS || (isPermanent(result) && (function->refusal = strdup(why))))
     return function;
   free(function);
-  gpurt_fail("cannot load %s: %s", kernel->name, why);
   return NULL;
 }
 
-PollyGPUFunction *gpurt_loadPtx(Device *device, const char *ptx, const char *name) {
-  PollyGPUFunction *function = newFunction(device, name);
-  if (!function)
-    return NULL;
+PollyGPUFunction *gpurt_loadKernel(Device *device, const PollyKernel *kernel) {
   char why[MESSAGE_BYTES];
   uint64_t start = gpurt_nanoseconds();
-  CUresult result = load(function, ptx, NULL, NULL, why);
+  PollyGPUFunction *function = gpurt_tryKernel(device, kernel, why);
+  gpurt_countStartup(start);
+  if (!function)
+    gpurt_fail("cannot load %s: %s", kernel->name, why);
+  return function;
+}
+
+PollyGPUFunction *gpurt_loadPtx(Device *device, const char *ptx, const char *name) {
+  char why[MESSAGE_BYTES];
+  PollyGPUFunction *function = newFunction(device, name, why);
+  uint64_t start = gpurt_nanoseconds();
+  CUresult result = function ? load(function, ptx, NULL, NULL, why) : CUDA_ERROR_OUT_OF_MEMORY;
   gpurt_countStartup(start);
   if (result == CUDA_SUCCESS)
     return function;

@@ -19,6 +19,8 @@ struct PollyGPUFunctionT {
 /* kernel.c. Loading needs the context to be current, and answers null after gpurt_fail. A kernel
  * that the device will always refuse is answered too, so that it is not compiled again. */
 PollyGPUFunction *gpurt_loadKernel(Device *device, const PollyKernel *kernel);
+/* The same for a helper thread: it reports nothing. */
+PollyGPUFunction *gpurt_tryKernel(Device *device, const PollyKernel *kernel, char *why);
 PollyGPUFunction *gpurt_loadPtx(Device *device, const char *ptx, const char *name);
 /* Waits for the device's queued work first. */
 void gpurt_unloadKernel(PollyGPUFunction *function);

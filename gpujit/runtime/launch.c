@@ -108,6 +108,7 @@ static void launch(const char *entry_point, PollyGPUFunction *kernel, const unsi
     if (submit(kernel, grid, block, params)) {
       Thread *thread = &gpurt_thread;
       thread->kernels_queued = true;
+      gpurt_noteQueuedWork(device);
       thread->figures.launches++;
       if (thread->region && thread->region->flags & POLLY_REGION_MANAGED)
         thread->committed = true;

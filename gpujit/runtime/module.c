@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "crew.h"
 #include "kernel.h"
 #include "private.h"
 #include "process.h"
@@ -145,17 +146,57 @@ static KernelSet *setFor(Module *module, Device *device) {
   return set;
 }
 
+static PollyGPUFunction *install(KernelSet *set, uint32_t index, PollyGPUFunction *loaded) {
+  PollyGPUFunction *known = NULL;
+  if (!loaded || atomic_compare_exchange_strong(&set->functions[index], &known, loaded))
+    return loaded;
+  gpurt_unloadKernel(loaded); /* another thread was quicker */
+  return known;
+}
+
+typedef struct {
+  KernelSet *set;
+  const PollyRegion *region;
+  atomic_uint next;
+} Compilation;
+
+static void compileSome(void *argument, unsigned member) {
+  (void)member;
+  Compilation *compilation = argument;
+  KernelSet *set = compilation->set;
+  const PollyRegion *region = compilation->region;
+  char why[MESSAGE_BYTES];
+  Activation activation;
+  if (!gpurt_activate(&activation, set->device, why))
+    return;
+  for (uint32_t i; (i = compilation->next++) < region->kernel_count;) {
+    uint32_t index = region->first_kernel + i;
+    if (!set->functions[index])
+      install(set, index, gpurt_tryKernel(set->device, &region->module->kernels[index], why));
+  }
+  gpurt_deactivate(&activation);
+}
+
+/* What fails here is tried again by ensureLoaded, which reports it. */
+static void compileInParallel(KernelSet *set, const PollyRegion *region) {
+  unsigned missing = 0;
+  for (uint32_t i = 0; i < region->kernel_count; i++)
+    missing += !set->functions[region->first_kernel + i];
+  if (missing < 2 || set->device->driver->emulated)
+    return;
+  uint64_t start = gpurt_nanoseconds();
+  unsigned members = gpurt_takeCrew(missing, true);
+  if (members) {
+    gpurt_runCrew(members, compileSome, &(Compilation){set, region, 0});
+    gpurt_releaseCrew();
+  }
+  gpurt_countStartup(start);
+}
+
 static bool ensureLoaded(KernelSet *set, const PollyKernel *kernels, uint32_t index) {
   PollyGPUFunction *function = set->functions[index];
-  if (!function) {
-    PollyGPUFunction *loaded = gpurt_loadKernel(set->device, &kernels[index]);
-    if (!loaded)
-      return false;
-    if (atomic_compare_exchange_strong(&set->functions[index], &function, loaded))
-      function = loaded;
-    else
-      gpurt_unloadKernel(loaded); /* another thread was quicker */
-  }
+  if (!function && !(function = install(set, index, gpurt_loadKernel(set->device, &kernels[index]))))
+    return false;
   return !function->refusal || gpurt_fail("cannot load %s: %s", function->name, function->refusal);
 }
 
@@ -174,6 +215,7 @@ KernelSet *gpurt_acquireKernels(PollyRegion *region, Device *device) {
     gpurt_fail(OUT_OF_HOST_MEMORY);
     return NULL;
   }
+  compileInParallel(set, region);
   for (uint32_t i = 0; i < region->kernel_count; i++)
     if (!ensureLoaded(set, region->module->kernels, region->first_kernel + i))
       break;

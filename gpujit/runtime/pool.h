@@ -4,25 +4,17 @@
 
 #include "device.h"
 
-typedef enum {
-  MEMORY_DEVICE,
-  MEMORY_MANAGED,
-  MEMORY_PINNED, /* host memory that kernels reach at the same address */
-  MEMORY_STAGING /* pinned memory for the runtime's own use; slow to allocate, so it is reused */
-} MemoryKind;
-
-typedef struct Block {
-  Device *device;
-  MemoryKind kind;
-  size_t bytes;
-  void *start;
-  struct Block *next; /* for whoever holds the block */
-} Block;
-
-/* Both need the device's context to be current. `bytes` is not zero. */
+/* `bytes` is not zero. The device's context need not be current. */
 Block *gpurt_takeBlock(Device *device, MemoryKind kind, size_t bytes, char *why);
-/* No queued work may still use the block. Null is allowed. */
+/* No queued work may still use the block: see gpurt_settle. Null is allowed. */
 void gpurt_returnBlock(Block *block);
+
+/* The managed or pinned block in use that holds `address`, or null. */
+Block *gpurt_blockAt(const void *address);
+
+/* Hands the device's wholly free chunks back to the driver, and answers their size. */
+size_t gpurt_trimPools(Device *device);
+PollyPoolStatus gpurt_poolStatus(Device *device, MemoryKind kind);
 
 static inline CUdeviceptr gpurt_addressIn(const Block *block, size_t offset) {
   return (uintptr_t)block->start + offset;

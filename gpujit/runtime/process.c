@@ -8,12 +8,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "chunks.h"
 #include "stats.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static Settings settings;
 static pthread_mutex_t locks[LOCK_COUNT];
 static bool driver_in_use, driver_lost;
+
+/* A static link takes only the files that something refers to. */
+__attribute__((used)) static void (*const keep_destructor)(void) = gpurt_shutDown;
 
 static void lockAll(void) {
   for (int i = 0; i < LOCK_COUNT; i++)
@@ -25,7 +29,18 @@ static void unlockAll(void) {
     pthread_mutex_unlock(&locks[i]);
 }
 
+static void prepareFork(void) {
+  lockAll();
+  gpurt_copyChunksForChild();
+}
+
+static void resumeParent(void) {
+  gpurt_finishChunkCopies(false);
+  unlockAll();
+}
+
 static void startChild(void) {
+  gpurt_finishChunkCopies(true);
   unlockAll();
   driver_lost = driver_in_use;
   gpurt_restartStatsInChild();
@@ -49,12 +64,13 @@ static char *absolutePath(const char *path) {
 static void initialise(void) {
   settings.debug = isSet("POLLY_DEBUG");
   settings.no_cache = isSet("POLLY_NOCACHE");
+  settings.check_leaks = settings.debug || isSet("POLLY_CHECK_LEAKS");
   const char *path = getenv("POLLY_STATS");
   if (path && *path)
     settings.stats_path = absolutePath(path);
   for (int i = 0; i < LOCK_COUNT; i++)
     pthread_mutex_init(&locks[i], NULL);
-  pthread_atfork(lockAll, unlockAll, startChild);
+  pthread_atfork(prepareFork, resumeParent, startChild);
 }
 
 const Settings *gpurt_settings(void) {

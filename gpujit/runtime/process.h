@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 typedef struct {
-  bool debug, no_cache;
+  bool debug, no_cache, check_leaks;
   const char *stats_path; /* null without POLLY_STATS */
 } Settings;
 
@@ -17,14 +17,27 @@ const Settings *gpurt_settings(void);
 __attribute__((format(printf, 1, 2))) void gpurt_debug(const char *format, ...);
 void gpurt_trace(const char *entry_point);
 
+enum { POOL_LOCK_COUNT = 16 };
+
 /* No thread holds two of these at once. */
-typedef enum { LOCK_DEVICES, LOCK_KERNELS, LOCK_MEMORY, LOCK_TIMERS, LOCK_STATS, LOCK_COUNT } Lock;
+typedef enum {
+  LOCK_DEVICES,
+  LOCK_KERNELS,
+  LOCK_HEAP,
+  LOCK_MEMORY,
+  LOCK_TIMERS,
+  LOCK_STATS,
+  LOCK_POOLS, /* the first of one for each device */
+  LOCK_COUNT = LOCK_POOLS + POOL_LOCK_COUNT
+} Lock;
 void gpurt_lock(Lock lock);
 void gpurt_unlock(Lock lock);
 
 /* A driver does not survive fork: once one is in use, children must leave it alone. */
 void gpurt_noteDriverInUse(void);
 bool gpurt_driverLostToFork(void);
+
+void gpurt_shutDown(void);
 
 uint64_t gpurt_nanoseconds(void);
 

@@ -125,7 +125,8 @@ int polly_endRegion(PollyRegion *region) {
     gpurt_fail("missing synchronisation: the region ended with kernels still queued");
     fprintf(stderr, "polly emulator: error: %s\n", thread->failure);
   }
-  gpurt_waitForKernels(device);
+  if (thread->work_queued)
+    gpurt_settle(device);
   int outcome = finish(thread);
   if (outcome == POLLY_REGION_FAILED)
     locateFailure(region, thread->failure);

@@ -259,8 +259,7 @@ static char *expandProcessId(const char *pattern) {
   return path;
 }
 
-/* Destructors run after the program's exit handlers, whose regions are therefore counted. */
-__attribute__((destructor)) static void writeStatsFile(void) {
+void gpurt_writeStatsFile(void) {
   const char *pattern = gpurt_settings()->stats_path;
   if (!pattern || (in_child && !strstr(pattern, "%p")))
     return;

@@ -19,6 +19,7 @@ void gpurt_countSkip(PollyRegion *region, uint32_t reason);
 void gpurt_countOutsideRegion(const Figures *figures);
 
 bool gpurt_collectingTimes(void);
+void gpurt_writeStatsFile(void);
 void gpurt_restartStatsInChild(void);
 
 #endif

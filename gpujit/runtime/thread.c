@@ -75,21 +75,64 @@ const char *polly_privateTakeError(void) {
   return message;
 }
 
+int gpurt_refuse(int status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(gpurt_thread.last_error, MESSAGE_BYTES, format, arguments);
+  va_end(arguments);
+  return status;
+}
+
+const char *polly_lastError(void) { return gpurt_thread.last_error; }
+
 bool gpurt_check(const Driver *driver, const char *call, CUresult result) {
   char why[MESSAGE_BYTES];
   return gpurt_succeeded(driver, call, result, why) || gpurt_fail("%s", why);
 }
 
-bool gpurt_waitForKernels(Device *device) {
-  Thread *thread = &gpurt_thread;
-  if (!thread->kernels_queued)
-    return true;
-  thread->kernels_queued = false;
-  gpurt_markTimer(device);
+static bool waitForStream(Thread *thread, Device *device) {
+  uint64_t queued = device->work_queued;
+  if (thread->kernels_queued)
+    gpurt_markTimer(device);
+  thread->kernels_queued = thread->work_queued = false;
   bool ran = CALL(device, cuStreamSynchronize, NULL);
+  device->work_done = queued;
   if (!thread->region)
     gpurt_finishTimer(device);
   return ran;
+}
+
+bool gpurt_waitForKernels(Device *device) {
+  Thread *thread = &gpurt_thread;
+  return !thread->kernels_queued || waitForStream(thread, device);
+}
+
+void gpurt_noteQueuedWork(Device *device) {
+  if (gpurt_thread.region)
+    gpurt_thread.work_queued = true;
+  else
+    device->work_queued++;
+}
+
+void gpurt_settle(Device *device) {
+  Thread *thread = &gpurt_thread;
+  if (device == thread->active.device) {
+    if (thread->work_queued || device->work_queued != device->work_done)
+      waitForStream(thread, device);
+  } else if (device->work_queued != device->work_done) {
+    char why[MESSAGE_BYTES];
+    Activation activation;
+    if (gpurt_activate(&activation, device, why))
+      waitForStream(thread, device);
+    else if (gpurt_isUsable(device))
+      gpurt_fail("%s", why);
+    gpurt_deactivate(&activation);
+    gpurt_flushFigures();
+  }
+}
+
+uint64_t gpurt_busyNanoseconds(void) {
+  return gpurt_nanoseconds() - gpurt_thread.figures.startup_ns;
 }
 
 void gpurt_countStartup(uint64_t start) {
@@ -98,7 +141,7 @@ void gpurt_countStartup(uint64_t start) {
 
 void gpurt_flushFigures(void) {
   Thread *thread = &gpurt_thread;
-  if (thread->region)
+  if (thread->region || memcmp(&thread->figures, &(Figures){0}, sizeof(Figures)) == 0)
     return;
   gpurt_countOutsideRegion(&thread->figures);
   thread->figures = (Figures){0};

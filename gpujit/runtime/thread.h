@@ -11,6 +11,7 @@ typedef struct {
   Activation active; /* for the whole of a region; outside one, for a single call */
   Figures figures;   /* not yet added to the statistics */
   bool kernels_queued;
+  bool work_queued; /* of any kind, in a region */
   struct Timer *timer;
 
   PollyRegion *region; /* null outside a region */
@@ -23,7 +24,7 @@ typedef struct {
   char failure[MESSAGE_BYTES];
 
   bool keeps_errors, has_kept_error;
-  char kept_error[MESSAGE_BYTES];
+  char kept_error[MESSAGE_BYTES], last_error[MESSAGE_BYTES];
 } Thread;
 
 extern _Thread_local Thread gpurt_thread;
@@ -39,6 +40,9 @@ __attribute__((format(printf, 1, 2))) bool gpurt_fail(const char *format, ...);
 void gpurt_fatal(const char *message);
 void gpurt_keepError(const char *message);
 
+/* For the entry points that answer a status: sets polly_lastError, and answers `status`. */
+__attribute__((format(printf, 2, 3))) int gpurt_refuse(int status, const char *format, ...);
+
 /* Makes a driver call, whose failure goes to gpurt_fail. */
 bool gpurt_check(const Driver *driver, const char *call, CUresult result);
 #define CALL(device, call, ...)                                                                   \
@@ -47,8 +51,16 @@ bool gpurt_check(const Driver *driver, const char *call, CUresult result);
 /* Waits for the kernels that this thread has launched, and answers whether they ran. */
 bool gpurt_waitForKernels(Device *device);
 
+/* Called after queueing work on the default stream. */
+void gpurt_noteQueuedWork(Device *device);
+/* Waits for the work there that may still use memory which the program has freed: this region's,
+ * and all that was queued outside regions. The context need not be current. */
+void gpurt_settle(Device *device);
+
 /* Counts the time since `start` as start-up. */
 void gpurt_countStartup(uint64_t start);
+/* A clock that stands still during start-up. */
+uint64_t gpurt_busyNanoseconds(void);
 /* Outside a region, adds the thread's figures to the totals. */
 void gpurt_flushFigures(void);
 

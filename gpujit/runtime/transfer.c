@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "process.h"
+#include "staging.h"
 #include "thread.h"
 
 Block *gpurt_takeDeviceBlock(Device *device, size_t bytes) {
@@ -27,17 +28,24 @@ static PollyGPUDevicePtr *allocate(Device *device, size_t bytes) {
   return NULL;
 }
 
+/* A pool seldom needs the driver, so outside a region this does not make the context current. */
+static Device *enterPool(const char *entry_point) {
+  if (gpurt_thread.region)
+    return gpurt_enter(entry_point, NULL);
+  gpurt_trace(entry_point);
+  char why[MESSAGE_BYTES];
+  Device *device;
+  if (gpurt_selectedDevice(&device, why) != DEVICE_ACTIVE)
+    gpurt_fail("%s: %s", entry_point, why);
+  gpurt_flushFigures();
+  return device;
+}
+
 PollyGPUDevicePtr *polly_allocateMemoryForDevice(long bytes) {
-  Device *device = gpurt_enter(__func__, NULL);
-  if (!device)
-    return NULL;
-  PollyGPUDevicePtr *memory = NULL;
-  if (bytes < 0)
+  Device *device = enterPool(__func__);
+  if (device && bytes < 0)
     gpurt_fail("%s: the size is negative", __func__);
-  else
-    memory = allocate(device, (size_t)bytes);
-  gpurt_leave();
-  return memory;
+  return device && bytes >= 0 ? allocate(device, (size_t)bytes) : NULL;
 }
 
 void *polly_getDevicePtr(PollyGPUDevicePtr *memory) {
@@ -50,20 +58,10 @@ void polly_freeDeviceMemory(PollyGPUDevicePtr *memory) {
   gpurt_trace(__func__);
   if (!memory)
     return;
-  char why[MESSAGE_BYTES];
-  Activation activation = {0};
-  if (memory->device == gpurt_thread.active.device ||
-      gpurt_activate(&activation, memory->device, why)) {
-    gpurt_waitForKernels(memory->device);
-    gpurt_returnBlock(memory->snapshot);
-    gpurt_returnBlock(memory->block);
-    gpurt_deactivate(&activation);
-  } else {
-    free(memory->snapshot);
-    free(memory->block);
-  }
+  gpurt_settle(memory->device);
+  gpurt_returnBlock(memory->snapshot);
+  gpurt_returnBlock(memory->block);
   free(memory);
-  gpurt_flushFigures();
 }
 
 Device *gpurt_enterRange(const char *entry_point, PollyGPUDevicePtr *memory, long offset,
@@ -89,10 +87,10 @@ static void copyToDevice(const char *entry_point, const char *host, PollyGPUDevi
     return;
   /* The copy would wait for kernels anyway; their time is not transfer time. */
   if (bytes != 0 && gpurt_waitForKernels(device)) {
-    uint64_t start = gpurt_nanoseconds();
-    if (CALL(device, cuMemcpyHtoD, gpurt_addressIn(memory->block, offset), host + offset, bytes))
+    uint64_t start = gpurt_busyNanoseconds();
+    if (gpurt_copyIn(device, gpurt_addressIn(memory->block, offset), host + offset, bytes))
       gpurt_thread.figures.bytes_to_device += bytes;
-    gpurt_thread.figures.transfer_ns += gpurt_nanoseconds() - start;
+    gpurt_thread.figures.transfer_ns += gpurt_busyNanoseconds() - start;
   }
   gpurt_leave();
 }
@@ -105,10 +103,10 @@ static void copyToHost(const char *entry_point, PollyGPUDevicePtr *memory, char 
   /* A kernel's fault must surface while the program's memory is still untouched. */
   if (bytes != 0 && gpurt_waitForKernels(device)) {
     gpurt_thread.committed = true;
-    uint64_t start = gpurt_nanoseconds();
-    if (CALL(device, cuMemcpyDtoH, host + offset, gpurt_addressIn(memory->block, offset), bytes))
+    uint64_t start = gpurt_busyNanoseconds();
+    if (gpurt_copyOut(device, host + offset, gpurt_addressIn(memory->block, offset), bytes))
       gpurt_thread.figures.bytes_to_host += bytes;
-    gpurt_thread.figures.transfer_ns += gpurt_nanoseconds() - start;
+    gpurt_thread.figures.transfer_ns += gpurt_busyNanoseconds() - start;
   }
   gpurt_leave();
 }

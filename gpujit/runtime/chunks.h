@@ -1,0 +1,19 @@
+/* Whole allocations of the driver's, and which of them holds a host address. */
+#ifndef GPURT_CHUNKS_H
+#define GPURT_CHUNKS_H
+
+#include "device.h"
+
+Block *gpurt_allocateChunk(Device *device, MemoryKind kind, size_t bytes, char *why);
+void gpurt_freeChunk(Block *chunk);
+
+/* The managed or pinned chunk that holds `address`, or null. For the C library's memory it takes
+ * no lock, so it can stand in front of every call of free. */
+Block *gpurt_chunkAt(const void *address);
+
+/* A child does not inherit a driver's memory, or shares it with its parent. These give it a copy of
+ * its own at the same addresses. They run in fork's handlers, with all locks held. */
+void gpurt_copyChunksForChild(void);
+void gpurt_finishChunkCopies(bool in_child);
+
+#endif

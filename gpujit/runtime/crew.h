@@ -1,0 +1,27 @@
+/* Helper threads, for copies and compilations that one core is too slow for. */
+#ifndef GPURT_CREW_H
+#define GPURT_CREW_H
+
+#include <stdbool.h>
+
+enum { MAX_CREW = 12 };
+
+/* Makes the crew the caller's alone, and starts the threads that are missing. Answers how many
+ * members there are, from 1 to `wanted`; the caller is member 0.
+ *
+ * It answers 0 rather than wait for a compilation, which may be waiting for the dynamic linker's
+ * lock in the caller's hands. A caller that is to compile waits for nothing. */
+unsigned gpurt_takeCrew(unsigned wanted, bool to_compile);
+void gpurt_releaseCrew(void);
+
+/* Calls `job` as member 0, and as each other member that is ready before that call returns, so the
+ * calls must share out the work among themselves. Returns when they all have.
+ *
+ * A compilation is left to the caller while that holds the dynamic linker's lock,
+ * as it does in a constructor under dlopen. */
+void gpurt_runCrew(unsigned members, void (*job)(void *argument, unsigned member), void *argument);
+
+/* Ends the threads, unless they are at work. */
+void gpurt_dismissCrew(void);
+
+#endif

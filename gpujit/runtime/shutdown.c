@@ -1,0 +1,45 @@
+/* What happens when the process exits, or a library that holds the runtime is closed. */
+#include <stdio.h>
+
+#include "crew.h"
+#include "pool.h"
+#include "process.h"
+#include "staging.h"
+#include "stats.h"
+
+/* Programs need not free what they got from malloc, so managed memory that is left is no leak. */
+static void checkForLeaks(Device *device) {
+  PollyPoolStatus status = gpurt_poolStatus(device, MEMORY_DEVICE);
+  if (status.blocks && gpurt_settings()->check_leaks)
+    fprintf(stderr, "libGPURuntime: warning: %s: %zu blocks of device memory, %zu bytes in all, "
+                    "were never freed\n", device->name, status.blocks, status.used_bytes);
+}
+
+static bool isInUse(Device *device) {
+  for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+    if (gpurt_poolStatus(device, kind).blocks)
+      return true;
+  return false;
+}
+
+/* Later destructors, other threads and stdio's last flush may still use memory that is allocated.
+ * A context that holds any is left to the end of the process. */
+static void closeDevice(Device *device) {
+  gpurt_releaseStaging(device);
+  checkForLeaks(device);
+  gpurt_trimPools(device);
+  if (device->retained && !isInUse(device)) {
+    device->driver->cuDevicePrimaryCtxRelease(device->ordinal);
+    gpurt_debug("   released the context of %s", device->name);
+  }
+}
+
+/* Destructors run after the program's exit handlers, whose regions are therefore counted. */
+__attribute__((destructor(101))) void gpurt_shutDown(void) {
+  gpurt_writeStatsFile();
+  if (gpurt_driverLostToFork() || !gpurt_closeDevices())
+    return;
+  for (Device *device = gpurt_devices(); device; device = device->next)
+    closeDevice(device);
+  gpurt_dismissCrew();
+}
