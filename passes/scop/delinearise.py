@@ -61,7 +61,8 @@ def _parametric_strides(offsets: list[Poly]) -> list[Poly]:
     strides: list[Poly] = []
     factors = [each for offset in offsets for each in (coefficients(offset) or {}).values()]
     for _ in range(8):
-        left = [rest for each in factors if (rest := _divide(each, strides)[-1]).constant is None]
+        rests = (_divide(each * algebra.var("x"), strides)[-1].step("x") for each in factors)
+        left = [rest for rest in rests if rest.constant is None]
         if not left:
             break
         lead = min(map(_lead, left), key=len)
