@@ -149,6 +149,9 @@ class Module:
 
     def set_attributes(self, function: Function, attributes: str) -> None:
         """Replaces a function's attribute group. A function that has none keeps none."""
-        function.header = _GROUP.sub(
-            lambda match: f" {attributes}" if match[1] else match[0], function.header
-        )
+        group = ""
+        if attributes.strip():
+            number = str(max(map(int, self._groups), default=-1) + 1)
+            self._groups[number], group = attributes, f" #{number}"
+            self.append(f"attributes #{number} = {{ {attributes} }}")
+        function.header = _GROUP.sub(lambda match: group if match[1] else match[0], function.header)
