@@ -1,0 +1,103 @@
+"""A fixed set of generated programs, and proof that the generator catches planted faults."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from passes import pipeline
+from passes.schedule.dependences import Dependences
+from tools.dev import frontend
+from tools.fuzz.case import Case
+from tools.fuzz.generate import FAMILIES, generate
+from tools.fuzz.shrink import shrink
+from tools.fuzz.trial import Bench, trial
+
+pytestmark = [
+    pytest.mark.skipif(frontend.clang() is None, reason="needs clang"),
+    # The worker's other thread only waits for messages.
+    pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
+]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_generated_programs_give_the_same_bits(family):
+    launching = 0
+    for seed in range(10):
+        case = generate(seed, [family])
+        verdict = trial(case, Bench())
+        assert not verdict.fault, f"seed {seed}: {verdict.detail}\n{case.source()}"
+        launching += verdict.launches > 0
+        if launching == 2:
+            return
+    pytest.fail("hardly any program launches a kernel")
+
+
+def test_a_seed_always_gives_the_same_case():
+    assert Case.from_json(generate(7).to_json()) == generate(7) != generate(8)
+
+
+def first_fault(offload, family):
+    """The first case that a broken compiler fails, and that the real one passes."""
+    for seed in range(30):
+        case = generate(seed, [family])
+        verdict = trial(case, Bench(offload=offload))
+        if verdict.fault:
+            assert not trial(case, Bench()).fault
+            return case, verdict
+    pytest.fail("the planted fault was not found")
+
+
+def test_a_dropped_overlap_check_is_caught():
+    def offload(ir, options):
+        return pipeline.run(ir, replace(options, ignore_aliasing=True))
+
+    _, verdict = first_fault(offload, "vectors")
+    assert verdict.fault == "mismatch"
+    assert verdict.call.overlap
+
+
+def test_a_dropped_dependence_is_caught():
+    def offload(ir, options):
+        """Runs in the trial's own process, so the patch ends with it."""
+        edges = Dependences.edges
+        Dependences.edges = lambda *given: {
+            (source, sink): relation
+            for (source, sink), relation in edges(*given).items()
+            if source != sink
+        }
+        return pipeline.run(ir, replace(options, verify=False))
+
+    _, verdict = first_fault(offload, "wavefronts")
+    assert verdict.fault == "mismatch"
+
+
+def test_a_copy_that_is_one_byte_short_is_caught_and_shrunk():
+    def offload(ir, options):
+        result = pipeline.run(ir, options)
+        shorter = re.sub(
+            r"(call void @polly_copy(?:FromHost|Range)ToDevice\(.*) i64 (\S+)\)",
+            lambda found: (
+                f"%short.{found.start()} = sub i64 {found[2]}, 1\n"
+                f"{found[1]} i64 %short.{found.start()})"
+            ),
+            result.ir,
+        )
+        return replace(result, ir=shorter)
+
+    case, verdict = first_fault(offload, "vectors")
+    small, still = shrink(case, verdict, Bench(offload=offload), most_trials=12)
+    assert still.fault == verdict.fault
+    assert len(small.source()) < len(case.source())
+
+
+@pytest.mark.parametrize(
+    "statement", ["Z(0) = 2147483647 + n;", "Z(0) = 1 / (n - n);", "Z(0) = (int)(n * 1e30);"]
+)
+def test_undefined_calls_are_not_run(statement):
+    case = generate(0)
+    arrays = (replace(case.arrays[0], name="Z", rows=(), layout="flat", is_const=False),)
+    case = replace(case, size_type="int", arrays=arrays, calls=case.calls[:1])
+    assert trial(replace(case, body=("Z(0) = n;",)), Bench()).calls == 1
+    verdict = trial(replace(case, body=(statement,)), Bench())
+    assert (verdict.calls, verdict.fault) == (0, "")

@@ -1,0 +1,162 @@
+"""The case that a seed stands for."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from .case import DTYPES, GLOBAL_EXTENTS, Array, Call, Case
+from .nests import nests
+from .sketch import INDEX_TYPES, Lowering, choose, groups, weighted
+
+_SKETCHES = {
+    path.stem: re.sub(r"(?m)^#.*\n", "", path.read_text(encoding="utf-8")).strip().split("\n\n")
+    for path in sorted(Path(__file__).with_name("sketches").glob("*.txt"))
+}
+FAMILIES = ("nests", *_SKETCHES)
+
+_ELEMENTS = dict.fromkeys(DTYPES, 2) | {"double": 40, "float": 14, "int": 6, "unsigned": 6}
+_LEVELS = {
+    "-O0": 2,
+    "-O1 -Xclang -disable-llvm-passes": 4,
+    "-O2 -fno-vectorize -fno-slp-vectorize -fno-unroll-loops": 4,
+}
+_EDGES = (4, 8, 16, 32, 32, 64, 64, 96, 128, 128, 256, 512, 1024, 2048, 4096, 32768, 65536)
+_LARGEST = {0: 64, 1: 65536, 2: 512, 3: 128, 4: 32}
+"""By the depth of the nest."""
+_DATA = {"plain": 10, "specials": 2, "sparse specials": 2, "ties": 3, "zeros": 2}
+_MARGIN = 4
+
+
+def generate(seed: int, families: Sequence[str] = ()) -> Case:
+    random = Random(seed)
+    family = random.choice(families or ("nests", "nests", *FAMILIES))
+    element = weighted(random, _ELEMENTS)
+    is_float = DTYPES[element][0] == "f"
+    sketch = nests(random, is_float) if family == "nests" else random.choice(_SKETCHES[family])
+    if random.random() < 0.12:
+        other = random.choice(_SKETCHES[random.choice(list(_SKETCHES))])
+        sketch += "\n" + _renamed_apart(other, sketch)
+    if not is_float and re.search(r" /=? [A-Z(a-z]|sqrt", sketch) and family != "nests":
+        element = "double"
+    index_type = weighted(random, INDEX_TYPES)
+    lowering = Lowering(random, random.choice([0, 0.02, 0.04, 0.06, 0.1, 0.18]), index_type)
+    lowering.lower(sketch)
+    body = _with_scalars(random, lowering)
+    arrays = _arrays(random, lowering, element, body)
+    return Case(
+        family=family,
+        element=element,
+        size_type=index_type if random.random() < 0.7 and "char" not in index_type else "int",
+        arrays=arrays,
+        body=body,
+        flags=_flags(random),
+        options=_options(random),
+        environment={
+            "POLLY_EMULATOR_ARCH": random.choice(["75", "80", "90"]),
+            "POLLY_EMULATOR_SEED": str(random.randrange(1, 1000)),
+            "POLLY_EMULATOR_ALIGN": random.choice(["1", "1", "256", "4096"]),
+        },
+        calls=tuple(_call(random, number, lowering.depth, arrays) for number in range(6)),
+    )
+
+
+def _renamed_apart(second: str, first: str) -> str:
+    """Local arrays have one declaration. Other names mean the same in every sketch."""
+    return second.replace("local", "other") if "local" in first else second
+
+
+def _with_scalars(random: Random, lowering: Lowering) -> tuple[str, ...]:
+    """Declares the scalars in use, and stores some of them after the loops."""
+    before, after, text = [], [], " ".join(lowering.lines)
+    for number, (type_, name) in enumerate((("T", "s"), ("T", "u"), ("T", "v"), ("long", "at"))):
+        if re.search(rf"\b{name}\b", text):
+            before.append(choose(random, f"{type_} {name} = «0¦1¦alpha¦-2»;"))
+            if random.random() < 0.6 or not re.search(rf"= .*\b{name}\b", text):
+                after.append(choose(random, f"«*(volatile T *)&¦»Z({number}) = {name};"))
+    return (*before, *lowering.lines, *after)
+
+
+def _arrays(
+    random: Random, lowering: Lowering, element: str, body: Sequence[str]
+) -> tuple[Array, ...]:
+    written = {
+        line[start]
+        for line in body
+        for start, end in groups(line)
+        if re.match(r" [-+*/^|&]?= |\+\+", line[end:]) or line[:start].endswith("&")
+    }
+    rows = lowering.rows | ({"Z": ()} if "Z(" in " ".join(body) else {})
+    usual = weighted(random, {"flat": 10, "nested": 10, "held": 2, "global": 1})
+    is_restrict, result = random.random() < 0.1, []
+    for name, own in sorted(rows.items()):
+        layout = usual if random.random() < 0.9 else random.choice(["flat", "nested"])
+        type_ = "int" if name in "IJ" else element
+        if name not in "IJZ" and random.random() < lowering.twist:
+            type_ = weighted(
+                random, _ELEMENTS if name not in written else {"double": 1, "float": 1}
+            )
+        is_loose = name in lowering.irregular or lowering.twist >= 0.1 or "G" in rows
+        margin = _MARGIN if is_loose and layout in ("nested", "global") else 0
+        if layout == "global":
+            own = tuple(map(str, GLOBAL_EXTENTS[len(own) + 1][1:]))
+        elif margin or random.random() < (0.7 if is_loose else 0.2):
+            own = ("ld",) * len(own)
+        elif len(own) == 1 and random.random() < 0.1:
+            own = (random.choice(["136", "139"]),)
+        is_const = name not in written and layout != "global"
+        result.append(Array(name, type_, own, layout, margin, is_const, is_restrict))
+    return tuple(result)
+
+
+def _flags(random: Random) -> tuple[str, ...]:
+    flags = weighted(random, _LEVELS).split()
+    for flag, chance in (("-march=x86-64-v3", 0.5), ("-fno-math-errno", 0.7), ("-g", 0.1)):
+        if random.random() < chance:
+            flags.append(flag)
+    return tuple(flags)
+
+
+def _options(random: Random) -> dict[str, Any]:
+    options: dict[str, Any] = {"min_compute": 0, "process_unprofitable": True, "verify": True}
+    if random.random() < 0.3:
+        options["managed_memory"] = True
+    for name in ("use_shared", "use_private", "invariant_load_hoisting"):
+        if random.random() < 0.04:
+            options[name] = False
+    return options
+
+
+def _call(random: Random, number: int, depth: int, arrays: Sequence[Array]) -> Call:
+    """The first calls are large, the next are small, and the last may be empty or overlap."""
+    edges = [edge for edge in _EDGES if edge <= _LARGEST.get(depth, 8)]
+
+    def size() -> int:
+        if number >= 3:
+            return random.randint(1, 20) if number != 4 else random.randint(-2, 4)
+        edge = random.choice(edges[-5:] if number == 0 else edges)
+        return edge + random.choice([-1, 0, 1, 1, 2, 3, random.randrange(edge // 2)])
+
+    sizes = {name: size() for name in "nmp"}
+    if random.random() < 0.3:
+        sizes = dict.fromkeys(sizes, sizes["n"])
+    sizes["steps"] = random.choice([1, 2, 3, 4, 5, 7, 8, 9, 13, 17] if number != 4 else [-1, 0, 1])
+    largest = max(sizes.values())
+    sizes["ld"] = largest + random.choice([2 * _MARGIN, 2 * _MARGIN + 1, largest + 12])
+    sizes["shift"] = random.choice([0, 1, 1, 2, 3, -1, -2, sizes["n"], sizes["n"] // 2])
+    pairs = [
+        (one.name, other.name)
+        for one, other in itertools.permutations(arrays, 2)
+        if one.type == other.type and not one.is_restrict and not one.is_const
+        if "global" not in (one.layout, other.layout)
+    ]
+    overlap = None
+    if pairs and number == 5:
+        n, m = sizes["n"], sizes["m"]
+        distance = random.choice([0, 1, n - 1, n, n * m - 1, n * m]) * random.choice([-1, 1])
+        overlap = (*random.choice(pairs), distance)
+    return Call(sizes, random.randrange(1000), weighted(random, _DATA), overlap)

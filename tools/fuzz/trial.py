@@ -1,0 +1,163 @@
+"""Runs one case, plain and offloaded, in a process of its own."""
+
+from __future__ import annotations
+
+import ctypes
+import multiprocessing
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+
+import gpujit
+import passes
+from gpujit import _runtime
+from gpujit._jit import Image
+from passes import pipeline
+
+from ..dev import cache, frontend
+from .case import DTYPES, SIZES, Call, Case
+from .memory import Memory, Spans
+from .vetting import Vetter
+
+_CPU_SECONDS = {"prepare": 20, "compile": 20, "load": 60, "run": 60}
+_WALL_SECONDS = 900
+_DEVICE_FAULT = re.compile(r"CUDA_ERROR|PTX|polly emulator: error.*")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where cases run, and what compiles them."""
+
+    device: str = "emulator"
+    is_cached: bool = False
+    """Whether clang's output goes through the checkout's cache, for a machine without clang."""
+    offload: Callable[[str, passes.Options], passes.Result] = pipeline.run
+
+    def compile_c(self, source: str, *flags: str) -> str:
+        """Unlike `frontend.compile_c`, leaves it to `flags` whether clang optimises."""
+        clang, entry = frontend.clang(), cache.entry("fuzz-ir", source, *flags)
+        if clang is None:
+            if ir := cache.read(entry):
+                return ir
+            raise frontend.NoClangError("this needs clang, or the .cache folder that --cache fills")
+        command = [clang, "-x", "c", "-w", "-S", "-emit-llvm", *flags, "-o", "-", "-"]
+        done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise frontend.FrontEndError(done.stderr)
+        if self.is_cached:
+            cache.write(entry, done.stdout)
+        return done.stdout
+
+
+@dataclass
+class Verdict:
+    stage: str = "prepare"
+    fault: str = ""
+    """Its kind: a shrunken case must have the same. Empty if all went well."""
+    detail: str = ""
+    call: Call | None = None
+    """The last that was tried."""
+    calls: int = 0
+    launches: int = 0
+    reasons: set[str] = field(default_factory=set)
+    """Why loops stayed on the CPU."""
+
+
+def trial(case: Case, bench: Bench) -> Verdict:
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    verdict = Verdict()
+    with tempfile.TemporaryFile() as log, receiver:
+        child = context.Process(target=_child, args=(case, bench, sender, log.fileno()))
+        child.start()
+        sender.close()
+        try:
+            while receiver.poll(_WALL_SECONDS):
+                verdict = receiver.recv()
+        except EOFError:
+            child.join()
+        finally:
+            child.kill()
+            child.join()
+        log.seek(0)
+        printed = log.read().decode(errors="replace")
+    if child.exitcode:
+        is_late = child.exitcode in (-signal.SIGPROF, -signal.SIGKILL)
+        verdict.fault = f"{'hang' if is_late else 'crash'} in stage '{verdict.stage}'"
+        verdict.detail = f"exit status {child.exitcode}\n{printed[-2000:]}"
+    elif found := _DEVICE_FAULT.search("\n".join([printed, *verdict.reasons])):
+        verdict.fault, verdict.detail = "device error", found[0]
+    return verdict
+
+
+def _child(case: Case, bench: Bench, sender: Connection, log: int) -> None:
+    os.dup2(log, 2)
+    os.environ.update(case.environment, POLLY_MANAGED_BACKING="pinned")
+    verdict = Verdict()
+
+    def enter(stage: str) -> None:
+        verdict.stage = stage
+        sender.send(verdict)
+        signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS[stage])
+
+    try:
+        _compare(case, bench, verdict, enter)
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        verdict.fault = f"{type(error).__name__} in {Path(frame.filename).stem}.{frame.name}"
+        verdict.detail = "".join(traceback.format_exception(error, limit=-8))
+    sender.send(verdict)
+
+
+def _compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], None]) -> None:
+    enter("prepare")
+    vetter = Vetter(case, bench.compile_c)
+    calls = [vetted for call in case.calls if (vetted := vetter.vet(call))]
+    if not calls:
+        return
+    ir = bench.compile_c(case.source(), *case.flags)
+    enter("compile")
+    options = passes.Options(**case.options, emulate=bench.device == "emulator")
+    result = bench.offload(ir, options)
+    verdict.reasons = {remark.name for remark in result.remarks if not remark.offloaded}
+    enter("load")
+    _runtime.select_device(bench.device)
+    plain, offloaded = Image(ir, speed_level=1), Image(result.ir, speed_level=1)
+    for verdict.call, spans in calls:
+        enter("prepare")
+        expected = _call(plain, case, verdict.call, spans, managed=False)
+        enter("run")
+        _runtime.reset_stats()
+        actual = _call(offloaded, case, verdict.call, spans, managed=options.managed_memory)
+        verdict.detail = expected.difference(actual) or ""
+        stats = gpujit.stats()
+        verdict.calls += 1
+        verdict.launches += stats["launches"]
+        verdict.reasons.update(why for region in stats["regions"] for why in region["reasons"])
+        verdict.fault = "mismatch" if verdict.detail else ""
+        if verdict.fault or any(map(_DEVICE_FAULT.search, verdict.reasons)):
+            return
+
+
+def _call(image: Image, case: Case, call: Call, spans: Spans, *, managed: bool) -> Memory:
+    memory = Memory(case, call, spans, managed=managed)
+    variables = [each.name for each in case.arrays if each.layout == "global"]
+    pointers = [memory.addresses[each.name] for each in case.arrays if each.name not in variables]
+    size_type = np.ctypeslib.as_ctypes_type(np.dtype(DTYPES[case.size_type]))
+    types = [*[size_type] * len(SIZES), ctypes.c_int, *[ctypes.c_void_p] * len(pointers)]
+    for name in variables:
+        ctypes.memmove(image.addresses[name], memory.addresses[name], memory.cells(name).nbytes)
+    sizes = [call.sizes[name] for name in SIZES]
+    _runtime.checked(image.function("run", None, *types), *sizes, call.seed % 5, *pointers)
+    for name in variables:
+        ctypes.memmove(memory.addresses[name], image.addresses[name], memory.cells(name).nbytes)
+    return memory
