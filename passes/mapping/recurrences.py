@@ -75,10 +75,13 @@ def _forwarded(stages: Stages, writer: Work) -> Task | None:
             if distance >= back
         )
         start = expr.read(target.substitute({loop: first - back}))
-        time = (*writer.time[:place], writer.time[place].substitute({loop: first - 1}), poly(back))
-        works.insert(0, _move(writer, registers[back], start, task.sets.union(needed), (), time))
         late = poly(_LAST_IN_ITERATION + len(task.private) + furthest - back)
         time = (*writer.time[: place + 1], late, *writer.time[place + 2 :])
+        early = tuple(each.substitute({loop: first - 1}) for each in time)
+        load = _move(writer, registers[back], start, task.sets.union(needed), (), early)
+        if not all(w.precedes(load) for w in stages.before if w.target.array == target.array):
+            return None
+        works.insert(0, load)
         shifted = expr.read(registers[back - 1])
         works.append(_move(writer, registers[back], shifted, writer.domain, (loop,), time))
     return task.with_works(works, [Buffer(each.array, False, size) for each in registers])

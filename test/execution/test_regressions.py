@@ -1,5 +1,7 @@
 """The smallest programs that show faults which the fuzzer or a review once found."""
 
+import pytest
+
 from support import check, compile_c, random_array
 
 
@@ -11,3 +13,29 @@ def test_an_unoptimised_function_fuses_like_its_target(device):
     }"""
     ir = compile_c(source, "-O0", "-march=x86-64-v3")
     check(device, ir, "f", 100, random_array(100, seed=1), random_array(100, seed=2))
+
+
+def test_a_factor_along_the_sum_alone_at_the_edge_of_a_tile(device):
+    source = """
+    void f(int n, double C[n][n], double A[n][n], double B[n][n], double *w) {
+      for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++)
+          for (int k = 0; k < n; k++)
+            C[i][j] += A[i][k] * (w[k] * B[k][j]);
+    }"""
+    arrays = [random_array((35, 35), seed=seed) for seed in range(4)]
+    check(device, compile_c(source, "-march=x86-64-v3"), "f", 35, *arrays)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_recurrence_that_its_own_loop_starts(device, first):
+    source = f"""
+    void f(int n, double A[n][n], double B[n][n], double C[n][n]) {{
+      for (int i = 0; i < n; i++)
+        for (int j = {first}; j < n; j++) {{
+          C[i][j] = 1;
+          if (j == {first}) B[i][0] = A[i][j];
+          if (j > 0) B[i][j] = B[i][j - 1] + A[i][j];
+        }}
+    }}"""
+    check(device, compile_c(source), "f", 9, *(random_array((9, 9), seed=s) for s in range(3)))

@@ -142,9 +142,9 @@ class _Contraction:
             )
             is_shared = self.chunk.name in access.names and other.name not in access.names
             if is_shared and access.array in task.arrays and access.array not in written:
-                needed = sets.drop(
-                    sets.union(use.domain for use in uses if use.access == access), [other.name]
-                )
+                # Tensor cores hand a factor from lanes beyond the edge to those inside it.
+                unused = [span.name for span in (own, other) if span.name not in access.names]
+                needed = sets.drop(sets.union(u.domain for u in uses if u.access == access), unused)
                 spans = (
                     (self.chunk, own) if task.is_contiguous(access, own.name) else (own, self.chunk)
                 )
