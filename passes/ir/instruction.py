@@ -59,7 +59,7 @@ class Parts:
     flags: frozenset[str] = frozenset()
     """The words between the opcode and the first type: `nsw`, `volatile`, a predicate..."""
     detail: str = ""
-    """A comparison's predicate, a call's callee, or the type that a GEP or an alloca names."""
+    """A comparison's predicate, a callee, a member's number, or a GEP's or an alloca's type."""
     labels: tuple[str, ...] = ()
     """The block from which each operand of a phi comes."""
     options: dict[str, str] = field(default_factory=dict)
@@ -152,11 +152,21 @@ class Instruction:
         if opcode == "switch":
             cases = re.findall(r"(i\d+) (\S+), label", self.text)[1:]
             return "void", [syntax.typed_value(fields[0]), *(Value(*c) for c in cases)], "", ()
-        if opcode in ("store", "select", "fneg", "freeze", "br", "extractvalue"):
+        if opcode == "extractvalue":
+            return _extracted(fields), [syntax.typed_value(fields[0])], fields[-1][0], ()
+        if opcode in ("store", "select", "fneg", "freeze", "br"):
             operands = [syntax.typed_value(words) for words in fields if words[0] != "label"]
             result = {"store": "void", "br": "void", "select": operands[-1].type}
             return result.get(opcode, first), operands, "", ()
         return first, [], "", ()
+
+
+def _extracted(fields: list[list[str]]) -> str:
+    """The type of a member of a literal structure. For other aggregates, the aggregate's own."""
+    whole = fields[0][0]
+    if len(fields) > 2 or whole[0] != "{":
+        return whole
+    return syntax.leading_type(syntax.fields(whole[1:-1])[int(fields[1][0])])
 
 
 def _call(words: list[str]) -> tuple[str, list[Value]]:

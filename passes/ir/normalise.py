@@ -21,6 +21,9 @@ _LARGEST_HELPER = 400
 """In lines of IR before any clean-up."""
 _GROWTH_PER_FUNCTION = 10_000
 _REPLACEABLE = re.compile(r"define (weak|linkonce|extern_weak|common) ")
+_POINTER_CAST = re.compile(
+    rf"^  (%{syntax.NAME}) = bitcast ptr ([%@]{syntax.NAME}) to ptr(?:, !.*)?\n", re.MULTILINE
+)
 
 
 def functions_with_loops(module: Module) -> list[str]:
@@ -49,6 +52,8 @@ def normalise(text: str, symbols: Collection[str]) -> Module:
             break
         module = _inline(module)
     module = _clean_up(module, symbols)
+    for symbol in filter(module.functions.__contains__, symbols):
+        _drop_pointer_casts(module.functions[symbol])
     for symbol, attributes in unoptimised.items():
         if symbol in module.functions:
             module.set_attributes(module.functions[symbol], attributes)
@@ -122,6 +127,19 @@ def _clean_up(module: Module, symbols: Collection[str]) -> Module:
             manager.add_instruction_namer_pass()
             manager.run(function, llvm.pass_builder(machine, 0))
     return Module(str(parsed))
+
+
+def _drop_pointer_casts(function: Function) -> None:
+    """IR that was written with typed pointers is left with casts from `ptr` to `ptr`."""
+    sources = dict(_POINTER_CAST.findall(function.body))
+    for name, source in sources.items():
+        seen = {name}
+        while source in sources and source not in seen:
+            seen.add(source)
+            source = sources[source]
+        sources[name] = source
+    if sources:
+        function.body = syntax.rename_locals(_POINTER_CAST.sub("", function.body), sources)
 
 
 def _any_machine() -> llvm.TargetMachine:

@@ -11,7 +11,7 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.scop.analysis import Part, memoised
 from passes.scop.expr import Uniform
-from passes.scop.integers import Integer
+from passes.scop.integers import RING, Integer
 
 _ORDER = {"lt": Poly.__lt__, "le": Poly.__le__, "gt": Poly.__gt__, "ge": Poly.__ge__}
 _MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -59,6 +59,8 @@ class Conditions(Part):
         if opcode == "trunc":
             number = self.analysis.integers.at(operands[0], block)
             return Truth((number.poly % 2).equals(1), number.needs) if number else None
+        if checked := self.analysis.operations.checked(instruction):
+            return self._overflows(*checked, block)
         if opcode == "phi":
             return self._join(instruction, block)
         if opcode == "call" and self.analysis.operations.function(instruction) == "expect":
@@ -70,6 +72,16 @@ class Conditions(Part):
             return None
         needs = tuple(need for truth in truths for need in truth.needs)
         return Truth(_logic(opcode, *(truth.condition for truth in truths)), needs)
+
+    def _overflows(self, name: str, call: Instruction, block: Block) -> Truth | None:
+        left, right = (self.analysis.integers.at(each, block) for each in call.operands)
+        if left is None or right is None:
+            return None
+        left, right = left.exact(signed=name[0] == "s"), right.exact(signed=name[0] == "s")
+        exact = RING[name[1:]](left.poly, right.poly)
+        lowest = -(1 << (left.bits - 1)) if name[0] == "s" else 0
+        fits = exact.between(lowest, lowest + (1 << left.bits) - 1)
+        return Truth(~fits, left.needs + right.needs)
 
     def _join(self, phi: Instruction, block: Block) -> Truth | None:
         arms = (
@@ -96,12 +108,7 @@ class Conditions(Part):
         if left.base and right.base:
             if left.poly.is_invariant and right.poly.is_invariant and left.base != right.base:
                 return None
-            apart = (
-                left.poly
-                - right.poly
-                - integers.distance(*sorted([right.base, left.base]))
-                * (1 if right.base < left.base else -1)
-            )
+            apart = left.poly - right.poly + integers.distance(left.base, right.base)
             return Truth(_relation(predicate, apart, algebra.poly(0)), left.needs + right.needs)
         if predicate[0] == "u":
             return _unsigned_order(predicate[1:], left, right)

@@ -96,11 +96,12 @@ class Induction(Part):
         counter = self.counter(loop)
         if increment := self._increment(phi, loop):
             step, flags = increment
+            is_signed = first.is_signed and "nsw" in flags
             result = replace(
                 first,
                 poly=first.poly + (var(counter.name) - counter.first) * step,
-                is_signed=first.is_signed and "nsw" in flags,
-                is_unsigned=first.is_unsigned and "nuw" in flags,
+                is_signed=is_signed,
+                is_unsigned=first.is_unsigned and ("nuw" in flags or (is_signed and step > 0)),
             )
         elif open_phi or (found := self._solve(phi, loop, first, counter)) is None:
             return None

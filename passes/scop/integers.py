@@ -22,6 +22,11 @@ from passes.scop.model import iterator
 
 _MOST_TERMS = 64
 _DEEPEST_OUTSIDE = 12
+RING: dict[str, Callable[[Poly, Poly], Poly]] = {
+    "add": Poly.__add__,
+    "sub": Poly.__sub__,
+    "mul": Poly.__mul__,
+}
 
 
 @dataclass(frozen=True)
@@ -151,7 +156,9 @@ class Integers(Part):
             if any(source and source.opcode == "ptrtoint" for source in sources):
                 return False
             is_small = any(abs(each.integer or 1 << 62) < 32 for each in operands)
-            return is_small or instruction.parts.type == "i64" or bool(instruction.parts.flags)
+            is_area = opcode == "mul" and all(each.integer is None for each in operands)
+            is_exact = instruction.parts.type == "i64" or bool(instruction.parts.flags)
+            return is_small or is_area or is_exact
         return opcode == "getelementptr" or (opcode == "xor" and operands[1].integer == -1)
 
     def _opaque(self, value: Value, bits: int) -> Integer | None:
@@ -169,6 +176,8 @@ class Integers(Part):
         """How many bytes one base pointer is above another."""
         if base == other:
             return poly(0)
+        if base > other:
+            return -self.distance(other, base)
         ends = tuple(Op("i64", (Uniform("ptr", (), each),), "ptrtoint") for each in (base, other))
         return algebra.param(self.analysis.uniforms.computed(Op("i64", ends, "sub"), "span").text)
 
@@ -195,6 +204,10 @@ class Integers(Part):
             opcode in ("zext", "sext") and instruction.operands[0].type == "i1"
         ):
             return self._select(instruction, block, bits)
+        if checked := self.analysis.operations.checked(instruction):
+            opcode, instruction = checked[0][1:], checked[1]
+        if opcode == "sub" and (difference := self._difference(instruction, block)):
+            return difference
         if opcode not in _RULES and opcode != "getelementptr":
             return None
         operands = []
@@ -209,6 +222,18 @@ class Integers(Part):
         else:
             result = _RULES[opcode](instruction, bits, *operands)
         return result if result and len(result.poly.terms) <= _MOST_TERMS else None
+
+    def _difference(self, sub: Instruction, block: Block) -> Integer | None:
+        """`p - q`, for two pointers."""
+        casts = [self.flow.definitions.get(each.text) for each in sub.operands]
+        pointers = [each.operands[0] for each in casts if each and each.opcode == "ptrtoint"]
+        if len(pointers) < 2 or sub.parts.type != "i64":
+            return None
+        left, right = (self.at(each, block) for each in pointers)
+        if not (left and right and left.base and right.base):
+            return None
+        value = left.poly - right.poly + self.distance(left.base, right.base)
+        return Integer(value, 64).needing(*left.needs, *right.needs)
 
     def _select(self, instruction: Instruction, block: Block, bits: int) -> Integer | None:
         chooser = self.analysis.conditions.at(instruction.operands[0], block)
@@ -252,7 +277,13 @@ def _ring(instruction: Instruction, value: Poly, left: Integer, right: Integer) 
     flags = instruction.parts.flags
     signed = bool(flags & {"nsw", "disjoint"}) and left.is_signed and right.is_signed
     unsigned = bool(flags & {"nuw", "disjoint"}) and left.is_unsigned and right.is_unsigned
+    if signed and instruction.opcode != "sub" and left.is_unsigned and right.is_unsigned:
+        unsigned = True
     return Integer(value, left.bits, signed, unsigned).needing(*left.needs, *right.needs)
+
+
+def _arithmetic(operation: Callable[[Poly, Poly], Poly]) -> Callable[..., Integer]:
+    return lambda each, _, left, right: _ring(each, operation(left.poly, right.poly), left, right)
 
 
 def _shift_left(
@@ -311,7 +342,9 @@ def _divide(instruction: Instruction, bits: int, left: Integer, right: Integer) 
     if opcode in ("sdiv", "srem") and not left.is_unsigned and left.poly % divisor != 0:
         mirrored = -left.poly // divisor if opcode == "sdiv" else -left.poly % divisor
         value = algebra.select(left.poly >= 0, value, -mirrored)
-    return Integer(value, bits, left.is_signed or divisor > 1, left.is_unsigned, left.needs)
+    is_halved = divisor <= 1 << (bits - 1) if "rem" in opcode else divisor > 1
+    result = Integer(value, bits, left.is_signed or is_halved, left.is_unsigned, left.needs)
+    return result.needing(*right.needs)
 
 
 def _extend(instruction: Instruction, bits: int, operand: Integer) -> Integer:
@@ -343,9 +376,7 @@ def _absolute(instruction: Instruction, bits: int, operand: Integer) -> Integer:
 
 
 _RULES: dict[str, Callable[..., Integer | None]] = {
-    "add": lambda each, _, left, right: _ring(each, left.poly + right.poly, left, right),
-    "sub": lambda each, _, left, right: _ring(each, left.poly - right.poly, left, right),
-    "mul": lambda each, _, left, right: _ring(each, left.poly * right.poly, left, right),
+    **{name: _arithmetic(operation) for name, operation in RING.items()},
     "shl": _shift_left,
     "or": _or,
     "xor": _xor,

@@ -65,6 +65,8 @@ class Array:
 
     expanded: int = 0
     """How many leading subscripts were added to give each iteration its own copy."""
+    windows: tuple[tuple[Poly, Poly, Condition], ...] = ()
+    """Without a `size`: from and up to which byte each `Gather` may read, and when it may."""
 
     def offset(self, access: Access) -> Poly:
         return total(a * b for a, b in zip(self.strides, access.subscripts, strict=True))

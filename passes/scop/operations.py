@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from passes.ir import llvm, syntax
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
+from passes.scop import expansions
 from passes.scop.expr import Constant, Expr, Op
 from passes.scop.regions import Region
 
@@ -100,6 +102,8 @@ _NO_EFFECT = re.compile(
     r"@llvm\.(lifetime\.|assume$|experimental\.noalias\.scope\.decl|dbg\.|prefetch|donothing"
     r"|pseudoprobe|var\.annotation|fake\.use)"
 )
+_CHECKED = re.compile(r"@llvm\.([su](?:add|sub|mul))\.with\.overflow\.i\d+$")
+_ROUNDINGS = {"lround": "round", "llround": "round", "lrint": "rint", "llrint": "rint"}
 _MEMORY = re.compile(r"@llvm\.(memset|memcpy|memmove)\.")
 _INTRINSIC = re.compile(r"@llvm\.(.*?)(\.(v\d+)?[if]\d+)+$")
 _SIDE_EFFECTS = frozenset(
@@ -140,10 +144,13 @@ class Operations:
     def __init__(self, region: Region, *, fastmath: bool) -> None:
         self._region = region
         self._fastmath = fastmath
-        module = region.module
-        attributes = module.attributes(region.flow.function.header)
-        self.host_fuses = llvm.fuses_multiply_add(module.target.get("triple", ""), attributes)
+        self._attributes = region.module.attributes(region.flow.function.header)
+
+    @cached_property
+    def host_fuses(self) -> bool:
         """Whether the host function's target turns `llvm.fmuladd` into one instruction."""
+        triple = self._region.module.target.get("triple", "")
+        return llvm.fuses_multiply_add(triple, self._attributes)
 
     def check(self, instruction: Instruction) -> None:
         """Rejects an instruction whose effects the model cannot express."""
@@ -167,7 +174,9 @@ class Operations:
         if memory_intrinsic(call):
             if call.operands[3].text != "false":
                 raise Rejection(Reason.VolatileOrAtomic, call)
-        elif call.opcode == "invoke" or not (_NO_EFFECT.match(callee) or self.function(call)):
+        elif call.opcode == "invoke" or not (
+            _NO_EFFECT.match(callee) or _CHECKED.match(callee) or self.function(call)
+        ):
             names = {"asm": "inline assembly", "%": "a function through a pointer"}
             name = names.get(callee) or names.get(callee[0]) or f"'{syntax.unquote(callee)}'"
             raise Rejection(Reason.UnknownCall, call, name)
@@ -178,12 +187,19 @@ class Operations:
         if intrinsic := _INTRINSIC.match(callee):
             name = intrinsic[1]
             known = name in EXACT_FUNCTIONS or name in LIBRARY_FUNCTIONS
-            return name if known or name in ("fmuladd", "expect") else None
+            if name in ("powi", "is.fpclass"):
+                is_plain = call.operands[0].type in ("float", "double")
+                return name if is_plain and call.operands[1].integer is not None else None
+            is_expanded = name in ("fmuladd", "expect", "scmp", "ucmp") or name in _ROUNDINGS
+            return name if known or is_expanded else None
         if callee not in module.declarations or "nobuiltin" in module.attributes(call.text).split():
             return None
-        if any(operand.type != type_ for operand in call.operands):
+        name, types = callee[1:], [operand.type for operand in call.operands]
+        if name.removesuffix("f") in _ROUNDINGS and type_ == "i64":
+            is_usual = types == ["float" if name.endswith("f") else "double"]
+            return name.removesuffix("f") if is_usual else None
+        if any(each != type_ for each in types):
             return None
-        name = callee[1:]
         if (name, type_) in (("abs", "i32"), ("labs", "i64"), ("llabs", "i64")):
             return "abs" if len(call.operands) == 1 else None
         if type_ == "float" and name.endswith("f"):
@@ -193,15 +209,25 @@ class Operations:
         name, count = _EXACT_IN_LIBM.get(name, (name, LIBRARY_FUNCTIONS.get(name, -1)))
         return name if count == len(call.operands) else None
 
+    def checked(self, member: Instruction) -> tuple[str, Instruction] | None:
+        """For a result of `llvm.sadd.with.overflow` or its kin, `sadd` and the call."""
+        if member.opcode != "extractvalue":
+            return None
+        call = self._region.flow.definitions.get(member.operands[0].text)
+        match = _CHECKED.match(call.parts.detail) if call and call.opcode == "call" else None
+        return (match[1], call) if call and match else None
+
     def is_pure(self, instruction: Instruction) -> bool:
         """Whether `build` has an expression for it."""
         opcode = instruction.opcode
         if opcode == "call":
             return self.function(instruction) is not None
         simple = opcode in ("icmp", "fcmp", "select", "fneg", "freeze")
-        return simple or opcode in BINARY or opcode in CASTS
+        return simple or opcode in BINARY or opcode in CASTS or bool(self.checked(instruction))
 
     def inputs(self, instruction: Instruction) -> tuple[Value, ...]:
+        if checked := self.checked(instruction):
+            return checked[1].operands
         fusion = self.fusion(instruction)
         return (fusion.left, fusion.right, fusion.addend) if fusion else instruction.operands
 
@@ -214,6 +240,10 @@ class Operations:
             left = Op(parts.type, (left,), "fneg") if fusion.negates_product else left
             addend = Op(parts.type, (addend,), "fneg") if fusion.negates_addend else addend
             return Op(parts.type, (left, right, addend), "call", "fma", reorder)
+        if checked := self.checked(instruction):
+            if parts.detail == "1":
+                return expansions.overflows(checked[0], *operands)
+            return Op(parts.type, operands, checked[0][1:])
         if opcode == "freeze":
             return operands[0]
         if opcode == "frem":
@@ -228,7 +258,14 @@ class Operations:
         if name == "fmuladd" and not (self.host_fuses or self._fastmath):
             multiplied = Op(type_, operands[:2], "fmul")
             return Op(type_, (multiplied, operands[2]), "fadd", "", reorder)
+        if name in _ROUNDINGS:
+            return Op(type_, (Op(operands[0].type, operands, "call", _ROUNDINGS[name]),), "fptosi")
+        if name in ("scmp", "ucmp"):
+            return expansions.three_way(name, type_, *operands)
         exponent = operands[-1]
+        if name in ("powi", "is.fpclass") and isinstance(exponent, Constant):
+            expand = expansions.integer_power if name == "powi" else expansions.is_class
+            return expand(operands[0], exponent)
         if name == "pow" and isinstance(exponent, Constant) and exponent.text == "2.000000e+00":
             return Op(type_, (operands[0], operands[0]), "fmul")
         if name in ("abs", "ctlz", "cttz"):
@@ -253,7 +290,7 @@ class Operations:
         result = {}
         for each in (each for block in self._region.blocks for each in block.instructions):
             is_arithmetic = each.opcode in ("fadd", "fsub", "fmul")
-            if not (self.host_fuses and is_arithmetic and "contract" in each.parts.flags):
+            if not (is_arithmetic and "contract" in each.parts.flags and self.host_fuses):
                 continue
             result[each.name] = each.text.replace(" contract ", " ", 1).split(", !")[0]
             if not self._fastmath and (fusion := self.fusion(each)):
@@ -261,7 +298,7 @@ class Operations:
         return result
 
     def _may_fuse(self, instruction: Instruction) -> bool:
-        allowed = self.host_fuses and bool(instruction.parts.flags & {"contract", "fast"})
+        allowed = bool(instruction.parts.flags & {"contract", "fast"}) and self.host_fuses
         is_inside = self._region.flow.block_of[instruction] in self._region.blocks
         return (
             is_inside
