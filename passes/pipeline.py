@@ -72,7 +72,7 @@ def run(
 def _least_changed(
     text: str, normalised: Module, symbols: list[str], regions: list[Generated]
 ) -> Module:
-    """Leaves the functions without a region as they came, unless the others depend on their clean-up."""
+    """Leaves functions without a region as they came, unless others need them cleaned up."""
     chosen = {each.function.symbol: each.function for each in regions}
     if len(chosen) == len(symbols):
         return normalised

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from typing import Any
 
 import islpy as isl
 
@@ -17,7 +18,9 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Monomial, Poly, Select
 
 _PARAM = isl.dim_type.param
-_Op = isl.ast_expr_op_type
+# islpy's stubs give these enumerations, and the methods that return them, the wrong types.
+_Op: Any = isl.ast_expr_op_type
+_Kind: Any = isl.ast_expr_type
 
 
 class BudgetExceededError(Exception):
@@ -251,9 +254,9 @@ class Sets:
         return self.condition_from_ast(build.expr_from_set(flat.coalesce()))
 
     def from_ast(self, expression: isl.AstExpr) -> Poly:
-        if expression.get_type() == isl.ast_expr_type.int:
+        if expression.get_type() == _Kind.int:
             return algebra.poly(int(expression.get_val().to_str()))
-        if expression.get_type() == isl.ast_expr_type.id:
+        if expression.get_type() == _Kind.id:
             name = expression.get_id().get_name()
             return self._meanings[name] if name in self._meanings else algebra.var(name)
         kind, arguments = expression.get_op_type(), _arguments(expression)
@@ -263,7 +266,7 @@ class Sets:
         return _ARITHMETIC[kind](*map(self.from_ast, arguments))
 
     def condition_from_ast(self, expression: isl.AstExpr) -> Condition:
-        if expression.get_type() != isl.ast_expr_type.op:
+        if expression.get_type() != _Kind.op:
             return ~self.from_ast(expression).equals(0)
         kind, arguments = expression.get_op_type(), _arguments(expression)
         if kind in (_Op.and_, _Op.and_then):
@@ -279,7 +282,7 @@ def _arguments(expression: isl.AstExpr) -> list[isl.AstExpr]:
     return [expression.get_op_arg(each) for each in range(expression.get_op_n_arg())]
 
 
-_ARITHMETIC: dict[isl.ast_expr_op_type, Callable[..., Poly]] = {
+_ARITHMETIC: dict[Any, Callable[..., Poly]] = {
     _Op.add: Poly.__add__,
     _Op.sub: Poly.__sub__,
     _Op.mul: Poly.__mul__,
@@ -292,7 +295,7 @@ _ARITHMETIC: dict[isl.ast_expr_op_type, Callable[..., Poly]] = {
     _Op.pdiv_r: Poly.__mod__,
     _Op.zdiv_r: Poly.__mod__,  # isl only ever compares this one with zero
 }
-_COMPARISONS: dict[isl.ast_expr_op_type, Callable[..., Condition]] = {
+_COMPARISONS: dict[Any, Callable[..., Condition]] = {
     _Op.eq: Poly.equals,
     _Op.le: Poly.__le__,
     _Op.lt: Poly.__lt__,

@@ -1,4 +1,4 @@
-"""A kernel's arguments, and the part of its body that is the same on the GPU and in the emulator."""
+"""A kernel's arguments, and what its body has in common on the GPU and in the emulator."""
 
 from __future__ import annotations
 
@@ -130,7 +130,7 @@ class KernelEmitter(Emitter):
     def address(self, access: Access) -> IrValue:
         storage = self._buffers.get(access.array) or self.kernel.arrays[access.array]
         offset = storage.offset(access)
-        # The constant comes last, where it folds into the instruction and neighbours share the rest.
+        # The constant comes last, so it folds into the instruction and neighbours share the rest.
         pointer = types.offset(
             self.builder, self.pointers[access.array], self.indices.poly(offset - offset.offset)
         )

@@ -202,7 +202,8 @@ class _NvptxEmitter(KernelEmitter):
             "{" + ", ".join(f"${next(numbers)}" for _ in range(n)) + "}"
             for n in (count, len(node.left), 1, count)
         )
-        text = f"mma.sync.aligned.m{8 * len(node.left)}n8k4.row.col.f64.f64.f64.f64 {', '.join(groups)};"
+        shape = f"m{8 * len(node.left)}n8k4"
+        text = f"mma.sync.aligned.{shape}.row.col.f64.f64.f64.f64 {', '.join(groups)};"
         signature = ir.FunctionType(ir.LiteralStructType([double] * count), [double] * len(inputs))
         result = builder.asm(
             signature, text, ",".join(["=d"] * count + ["d"] * len(inputs)), inputs, False

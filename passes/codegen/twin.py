@@ -1,4 +1,4 @@
-"""A kernel compiled for the CPU, which the emulator runs one thread at a time. See `PollyThread`."""
+"""A kernel compiled for the CPU, which the emulator runs a thread at a time (see `PollyThread`)."""
 
 from __future__ import annotations
 

@@ -75,7 +75,7 @@ def add_attribute(holder: Any, text: str) -> None:
 def stack_slot(
     builder: ir.IRBuilder, type_: IrType, name: str = "", align: int | None = None
 ) -> IrValue:
-    """An alloca at the start of the function's first block, where LLVM can turn it into registers."""
+    """An alloca in the function's first block, where LLVM can turn it into registers."""
     slots = ir.IRBuilder()
     slots.position_at_start(builder.function.blocks[0])
     slot = slots.alloca(type_, name=name)

@@ -1,4 +1,4 @@
-"""The bytes of each of the program's arrays that a region touches, must copy in, and must copy out."""
+"""The bytes of the program's arrays that a region touches, must copy in, and must copy out."""
 
 from __future__ import annotations
 
@@ -141,7 +141,7 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
         )
     ]
     copied_in = hull([*gathered, *live_in])
-    if not copied_in.covers(written) == TRUE:
+    if copied_in.covers(written) != TRUE:
         copied_in = hull([*gathered, *live_in, written.only_if(~is_overwritten)])
     sure = hull([*gathered, *(found.only_if(is_sure) for found, is_sure in measured.values())])
     is_inside = whole_object.covers(touched) if array.size else FALSE

@@ -21,7 +21,7 @@ def corner(axis: str) -> Poly:
 
 
 class Grid:
-    """The first axis runs along x and the second along y. The others share z, one point to a block."""
+    """The first axis runs along x, the second along y. Others share z, one point to a block."""
 
     def __init__(self, task: Task) -> None:
         self._axes = task.axes

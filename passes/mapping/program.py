@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import islpy as isl
 
@@ -11,7 +12,7 @@ from passes.algebra.poly import var
 from passes.mapping.looptree import For, If, Node, walk
 from passes.mapping.work import Placement, Work, in_place
 
-_Kind = isl.ast_node_type
+_Kind: Any = isl.ast_node_type  # islpy's stubs lack some of its members
 
 
 def program(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Buffer
-from passes.mapping.work import Task, Work
+from passes.mapping.work import Task, Work, moving
 from passes.scop import expr
 from passes.scop.expr import Access, Gather
 
@@ -19,19 +21,35 @@ def promote(task: Task) -> Task:
         return task
     looping = (work for work in task.works if work.loops and work.target.array in task.arrays)
     for cell in dict.fromkeys(w.target for w in looping if w.target.names.isdisjoint(w.loops)):
+        task = replace(task, works=tuple(_spelt_alike(work, cell) for work in task.works))
         users = [work for work in task.works if _uses(work, cell)]
         if not users or any(work.guard and work.target.same_value(cell) for work in users):
             continue
         rivals = [work for work in task.works if _may_alias(task, work, cell, users)]
-        if not rivals:
-            task = _promoted(task, cell, users, (poly(_AFTER_ALL),))
+        if rivals and rivals[0].loops:
             continue
-        first = rivals[0]
-        held = [work for work in users if work.precedes(first)]
-        later = [work for work in (*users, *rivals) if work is not first and work not in held]
-        if not first.loops and any(w.loops for w in held) and all(map(first.precedes, later)):
-            task = _promoted(task, cell, held, (*first.time, poly(-1)))
+        time = (*rivals[0].time, poly(-1)) if rivals else (poly(_AFTER_ALL),)
+        threads = task.sets.union(work.points for work in users)
+        store = replace(users[0], domain=threads, loops=(), time=time)
+        held = [work for work in users if work not in rivals and work.precedes(store)]
+        later = [work for work in (*users, *rivals) if work not in held]
+        if any(work.loops for work in held) and all(map(store.precedes, later)):
+            task = _promoted(task, cell, held, time)
     return task
+
+
+def _spelt_alike(work: Work, cell: Access) -> Work:
+    """Where a domain has equalities, one cell can have several spellings."""
+
+    def is_cell(access: Access) -> bool:
+        if (access.array, access.type) != (cell.array, cell.type):
+            return False
+        pairs = zip(access.subscripts, cell.subscripts, strict=True)
+        return work.sets.implies(work.domain, algebra.all_of(a.equals(b) for a, b in pairs))
+
+    others = [use.access for use in work.uses if not use.access.same_value(cell)]
+    moves = {each: replace(each, subscripts=cell.subscripts) for each in others if is_cell(each)}
+    return work.moved(moving(moves)) if moves else work
 
 
 def _uses(work: Work, cell: Access) -> bool:

@@ -11,9 +11,9 @@ import islpy as isl
 
 from passes.algebra.poly import var
 from passes.ir.layout import scalar_bytes
-from passes.mapping.work import Task, Work
+from passes.mapping.work import Task, Work, may_trap
 from passes.scop import expr
-from passes.scop.expr import Access, Gather, Op
+from passes.scop.expr import Access
 
 Margins = tuple[tuple[int, int], ...]
 """For each subscript, a number of cells below and a number above."""
@@ -34,7 +34,7 @@ class Sweeps:
         rank = len(tasks[0].works[0].target.subscripts)
         cell = [f"u{number}" for number in range(rank)]
         for task in tasks:
-            is_ordered = all(a.precedes(b) for a, b in itertools.pairwise(task.works))
+            is_ordered = all(a.precedes(b) for a, b in itertools.combinations(task.works, 2))
             if task.private or not is_ordered:
                 return None
             for work in task.works:
@@ -63,11 +63,7 @@ class Sweeps:
                 if use.access.type != own.type or any(gap.constant is None for gap in gaps):
                     return False
         # Cells at a tile's rim compute with stale neighbours, and their results are dropped.
-        nodes = expr.walk(*(work.value for work in self.task.works))
-        return not any(
-            isinstance(node, Gather) or (isinstance(node, Op) and node.opcode in _DIVISIONS)
-            for node in nodes
-        )
+        return not may_trap(*(work.value for work in self.task.works))
 
     def cells_written(self, array: str) -> isl.Set:
         return self.task.sets.union(w.domain for w in self.task.works if w.target.array == array)
@@ -112,9 +108,6 @@ class Sweeps:
         """How far one read reaches."""
         accesses = (use.access for _, use in self.task.uses() if use.access.array in self.written)
         return _widest([tuple((-each, each) for each in self.offsets(a)) for a in accesses])
-
-
-_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 
 
 def _widest(margins: list[Margins]) -> Margins:

@@ -72,7 +72,7 @@ class Tile:
         return Access(self.name, subscripts, self.access.type, scalar_bytes(self.access.type))
 
     def load(self, task: Task, slot: Operand, threads: int, *, is_async: bool) -> list[Node]:
-        """All the block's threads copy the tile in. Cells that are not needed are left as they were."""
+        """All the block's threads copy the tile in, but for the cells that are not needed."""
         size = scalar_bytes(self.access.type)
         is_async = is_async and size in (4, 8) and self.access.align == size
         is_whole = none_in(task, self.needed.complement(), self.rows, self.columns)
@@ -81,10 +81,6 @@ class Tile:
         if is_async and (is_aligned := self._is_aligned(task)) != algebra.FALSE:
             whole = when(is_aligned, self._copy(slot, threads, algebra.TRUE, _VECTOR), whole)
         return when(is_whole, whole, self._copy(slot, threads, is_needed, size * is_async))
-
-    def store(self, task: Task, slot: Operand, threads: int, written: isl.Set) -> list[Node]:
-        """All the block's threads copy the cells in a flat set back."""
-        return self._copy(slot, threads, task.sets.condition(written, task.launched), None)
 
     def _is_aligned(self, task: Task) -> Condition:
         size = scalar_bytes(self.access.type)
@@ -99,19 +95,15 @@ class Tile:
         start = address(first.array) + task.arrays[first.array].offset(first)
         return (start % _VECTOR).equals(0) & (row_step % _VECTOR).equals(0)
 
-    def _copy(
-        self, slot: Operand, threads: int, condition: Condition, chunk: int | None
-    ) -> list[Node]:
-        """`chunk` is the size of an asynchronous copy in, 0 for a plain one, None for a copy out."""
-        cells = max(1, (chunk or 0) // scalar_bytes(self.access.type))
+    def _copy(self, slot: Operand, threads: int, condition: Condition, chunk: int) -> list[Node]:
+        """`chunk` is the size of an asynchronous copy, or 0 for a plain one."""
+        cells = max(1, chunk // scalar_bytes(self.access.type))
         across = min(self.columns.length // cells, threads)
         down = threads // across
         row = THREAD[0] // across + var("pass_down") * down
         column = (THREAD[0] % across + var("pass_across") * across) * cells
         shared = self.cell(slot, {self.rows.name: row, self.columns.name: column})
         move: Node = CopyAsync(shared, self.access, chunk) if chunk else copy(shared, self.access)
-        if chunk is None:
-            move = copy(self.access, shared)
         if self.rows.length % down:
             condition &= row < self.rows.length
         body = [

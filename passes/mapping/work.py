@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import islpy as isl
 
@@ -23,6 +24,15 @@ Placement = Callable[[Access], Access]
 
 def in_place(access: Access) -> Access:
     return access
+
+
+def may_trap(*roots: Expr | None) -> bool:
+    """Whether expressions may divide by zero, or read out of bounds, if given arbitrary values."""
+    return any(
+        isinstance(node, expr.Gather)
+        or (isinstance(node, expr.Op) and node.opcode in ("sdiv", "udiv", "srem", "urem"))
+        for node in expr.walk(*roots)
+    )
 
 
 def moving(moves: Mapping[Access, Access]) -> Placement:
@@ -73,7 +83,7 @@ class Work:
         apart = {name: var(f"{name}_other") for name in other.loops}
         theirs = other.domain if not apart else self.sets.substitute(other.domain, apart)
         is_earlier: Condition = algebra.FALSE
-        for own, their in reversed(list(zip(self.time, other.time, strict=True))):
+        for own, their in reversed(list(zip_longest(self.time, other.time, fillvalue=poly(0)))):
             gap = their.substitute(apart) - own
             is_earlier = (gap > 0) | (gap.equals(0) & is_earlier)
         return self.sets.implies(self.domain.intersect(theirs), is_earlier)
@@ -161,12 +171,12 @@ class Task:
         return ((work, use) for work in self.works for use in work.uses)
 
     def stride(self, access: Access, name: str) -> Poly:
-        """How many bytes an access moves when a variable grows by one. 0 for a kernel's own buffer."""
+        """How many bytes an access moves when a variable grows by one; 0 in a private buffer."""
         array = self.arrays.get(access.array)
         return array.offset(access).step(name) if array else poly(0)
 
     def is_contiguous(self, access: Access, name: str) -> bool:
-        """Whether an access moves to a nearby cell, as far as can be told, when a variable grows."""
+        """Whether an access seems to move to a nearby cell when a variable grows by one."""
         step = self.stride(access, name).constant
         if step is not None:
             return 0 < abs(step) <= _NEARBY_BYTES

@@ -1,4 +1,4 @@
-"""Recognises statements whose updates of one cell can be grouped freely, as long as they keep their order."""
+"""Recognises statements whose updates of one cell can be grouped freely, if kept in order."""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """Turns a sequential reduction into a tree of partial results.
 
-    for (k...) s += a[k]     becomes     part[k / 256] += a[k];  more[c / 256] += part[c];  s += more[c]
+    for (k...) s += a[k]
+becomes
+    part[k / 256] += a[k];  more[c / 256] += part[c];  s += more[c]
 
 Each group is a run of consecutive iterations, and groups are combined in order. So a minimum or
 maximum still picks among equal values, such as the two zeros, as the source does.

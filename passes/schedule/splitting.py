@@ -13,7 +13,7 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly
 from passes.schedule import rewriting
 from passes.schedule.dependences import Dependences
-from passes.scop.model import Scop
+from passes.scop.model import Scop, Statement
 
 _MOST_CUTS = 2
 
@@ -31,7 +31,7 @@ def split(scop: Scop, found: Dependences, name: str) -> Scop | None:
                     cuts[gaps[0]] = None
     if not 0 < len(cuts) <= _MOST_CUTS:
         return None
-    pieces = []
+    pieces: list[Statement] = []
     for sides_taken in itertools.product(*((gap < 0, gap.equals(0), gap > 0) for gap in cuts)):
         domain = statement.domain.intersect(sets.where(algebra.all_of(sides_taken)))
         if not domain.is_empty():

@@ -159,3 +159,16 @@ def test_a_factorisation_and_a_wavefront(device, managed):
     )
     for n in (2, 37):
         check(device, ir, "f", n, *matrices((n, n), (n, n)), managed=managed)
+
+
+def test_a_table_filled_by_diagonals(device):
+    ir = compile_c("""void f(int n, int T[n][n], int *w) {
+        for (int i = n - 1; i >= 0; i--) for (int j = i + 1; j < n; j++) {
+          T[i][j] += T[i][j - 1] & 3;
+          if (j == i + 1) T[i][j] ^= w[i]; else T[i][j] += w[j];
+          for (int k = i + 1; k < j; k++)
+            if (T[i][k] + T[k + 1][j] > T[i][j]) T[i][j] = T[i][k] + T[k + 1][j];
+        } }""")
+    random = np.random.default_rng(4)
+    table, weights = (random.integers(-9, 9, each, dtype="int32") for each in ((70, 70), 70))
+    check(device, ir, "f", 70, table, weights)

@@ -31,7 +31,7 @@ from passes.mapping.looptree import (
 from passes.mapping.program import program
 from passes.mapping.stages import CHUNK_START, Stages
 from passes.mapping.tiles import Span, Tile, none_in
-from passes.mapping.work import Placement, Task
+from passes.mapping.work import Placement, Task, Work, may_trap
 from passes.scop import expr
 from passes.scop.expr import Access, Expr, Gather, Op, Read
 
@@ -248,19 +248,21 @@ class _Contraction:
 
     @cached_property
     def _is_whole(self) -> algebra.Condition:
-        """Whether the chunk needs no tests. A cell that is never stored may compute what it likes."""
+        """Whether the chunk needs no tests. A cell that is never stored may compute anything."""
         task = self.task
-        is_harmless = not any(
-            isinstance(node, Gather)
-            or (isinstance(node, Read) and node.access not in self.operands and (node.access.array in task.arrays or node.access.subscripts))
-            or (isinstance(node, Op) and node.opcode in ("sdiv", "udiv", "srem", "urem"))
-            or isinstance(node, expr.Choice)
-            for work in self.stages.during
-            for node in expr.walk(work.value, work.guard)
-        ) and not any(work.target.subscripts or work.guard for work in self.stages.during)  # fmt: skip
+        is_harmless = all(map(self._is_harmless, self.stages.during))
         cells = task.points if is_harmless else task.sets.universe
         everywhere = task.sets.intersection(work.domain for work in self.stages.during)
         return none_in(task, cells.subtract(everywhere), self.across, self.down, self.chunk)
+
+    def _is_harmless(self, work: Work) -> bool:
+        """Whether it can run for any cell: it cannot trap, and stays in the tiles and registers."""
+        inside = (
+            use.access in self.operands
+            or not (use.access.array in self.task.arrays or use.access.subscripts)
+            for use in work.uses
+        )
+        return all(inside) and not may_trap(work.value, work.guard)
 
     def _steps(self, slot: Poly, *, is_whole: bool) -> list[Node]:
         place = self._staged(slot, self._offsets() | {self.chunk.name: _STEP})

@@ -99,7 +99,7 @@ def _second_buffer(sweeps: Sweeps, name: str) -> tuple[Scratch, Callable[[Access
 def _passes(
     sweeps: Sweeps, kernels: dict[int, _Tiling], first: Poly, last: Poly, depth: int
 ) -> list[Node]:
-    """An even number of launches ends in the program's arrays. Only the first can be without a step."""
+    """An even number of launches ends in the program's arrays. Only the first may have no step."""
     grid, steps = Grid(sweeps.task), var("steps")
     variants = []
     for architecture, kernel in kernels.items():
