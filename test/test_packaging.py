@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from support import ROOT, command
+from tools.dev import frontend
 
+FILL = "int a[99]; int main() { for (int i = 0; i < 99; i++) a[i] = i; return a[98] - 98; }"
 PIP = ("-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index")
 
 
@@ -36,6 +38,11 @@ def assert_works(requirement, sources):
     assert "@polly_launchKernel" in python(site / "bin/opt-py", ROOT / "examples/blur.ll")
     program = "define i32 @main() { ret i32 7 }"
     python(site / "bin/lli-py", "-", stdin=program, status=7, POLLY_DEVICE="emulator")
+    if frontend.clang():
+        (site.parent / "fill.c").write_text(FILL)
+        flags = ("--emulate", "-polly-acc-mincompute=0")
+        assert "launches:  1 " in python(site / "bin/compare-py", *flags, "fill.c")
+        assert "clang version" in python(site / "bin/clang-py", "--version")
     assert python("-m", "gpujit", "--libdir").strip() == str(site / "gpujit/lib")
     assert (site / "gpujit/lib/libGPURuntime.a").is_file()
     assert (site / "gpujit/runtime/GPUJIT.h").is_file()

@@ -1,13 +1,12 @@
 """The tests' own tools notice what they are there to notice."""
 
 import importlib.util
-import json
 import os
 
 import numpy as np
 import pytest
 
-from support import ROOT, check, command, compile_c, difference, ptx, random_array, run
+from support import ROOT, check, compile_c, difference, ptx, random_array, run
 from tools.dev import cache, frontend
 
 STORE = "void store(double *x, long i, double value) { x[i] = value; }"
@@ -84,11 +83,3 @@ def test_ci_skips_nothing_for_want_of_a_tool():
     assert ptx.ptxas()
     assert importlib.util.find_spec("filecheck")
     assert importlib.util.find_spec("lit.main")
-
-
-@pytest.mark.skipif(not frontend.clang(), reason="needs clang")
-def test_the_benchmark_s_programs_are_right_on_the_emulator(tmp_path):
-    done = command("python", "-m", "tools.benchmark", "--emulate", "--json", tmp_path / "out.json")
-    rows = json.loads((tmp_path / "out.json").read_text())["programs"]
-    assert done.stdout.count("same bits") == len(rows) > 0
-    assert all(row["launches"] and "device_ms" not in row for row in rows)

@@ -7,11 +7,11 @@ import pytest
 
 import passes
 from support import ROOT
-from tools import opt
+from tools import flags, opt
 from tools.arguments import Parser
 from tools.diagnostics import CommandError
 
-FLAGS = [flag for flags in opt.COMMAND.flags.values() for flag in flags]
+FLAGS = [flag for section in opt.COMMAND.flags.values() for flag in section]
 
 
 def parse(line, **how):
@@ -68,4 +68,4 @@ def test_every_option_has_a_flag():
 
 def test_every_flag_is_in_the_manual():
     documented = re.findall(r"`--?([\w-]+)", (ROOT / "docs/flags.md").read_text())
-    assert {flag.name for flag in FLAGS} <= set(documented)
+    assert {flag.name for flag in (*FLAGS, *flags.LINKING["Linking"])} <= set(documented)

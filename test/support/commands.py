@@ -11,7 +11,7 @@ _LAUNCHER = ROOT / "test" / "launch.py"
 
 
 def command_line(name):
-    """The words that start `opt-py`, `lli-py` or `python`."""
+    """The words that start `python`, or a command such as `opt-py`."""
     return [sys.executable] if name == "python" else [sys.executable, str(_LAUNCHER), name]
 
 

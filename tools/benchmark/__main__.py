@@ -6,76 +6,110 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import gpujit
-from gpujit import _machine, _runtime
+from gpujit import _machine
 
+from .. import tables
 from ..dev.frontend import FrontEndError
-from . import catalogue, measure
+from . import catalogue, chart, libraries
+from .catalogue import Program
+from .workers import Figures, Worker
 
 # heading: (key, format)
 _COLUMNS = {
     "program": ("program", ""),
     "result": ("result", ""),
     "launches": ("launches", "d"),
-    "device ms": ("device_ms", ".2f"),
-    "library ms": ("library_ms", ".2f"),
+    "device ms": ("device_ms", ".3f"),
+    "library ms": ("library_ms", ".3f"),
+    "library": ("library", ""),
+    "floor ms": ("floor_ms", ".3f"),
     "region ms": ("region_ms", ".1f"),
-    "compile s": ("compile_s", ".2f"),
+    "CPU ms": ("cpu_ms", ".0f"),
+    "compile s": ("compile_s", ".1f"),
     "compile MB": ("compile_mb", ".0f"),
 }
+_FLAGS = ("-polly-acc-mincompute=0",)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=__doc__)
-    parser.add_argument("programs", nargs="*", help=f"default: {' '.join(catalogue.programs())}")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
-    parser.add_argument(
-        "--prepare", action="store_true", help="only cache the IR and the CPU's results"
+    add = parser.add_argument
+    add("programs", nargs="*", help=f"default: {' '.join(catalogue.programs())}")
+    add("--json", type=Path, metavar="FILE", help="write the figures here too")
+    add("--chart", type=Path, metavar="FILE", help="draw them as SVG")
+    add(
+        "--libraries",
+        nargs="*",
+        choices=libraries.ON_THE_GPU,
+        default=[*libraries.ON_THE_GPU],
+        help="those to time; default: all",
     )
-    parser.add_argument(
-        "--emulate", action="store_true", help="check small sizes on the emulator, without times"
-    )
+    add("--timeout", type=float, default=120, metavar="SECONDS", help="for each step of a worker")
+    add("--prepare", action="store_true", help="only cache the IR, for a machine without clang")
+    add("--emulate", action="store_true", help="check small sizes on the emulator, without times")
     return parser
 
 
-def _measure(programs: Sequence[catalogue.Program], *, emulate: bool) -> dict[str, Any]:
-    flags = ["-polly-acc-mincompute=0", *(["-polly-acc-emulate"] if emulate else [])]
-    compilations = [measure.compile_program(program, flags) for program in programs]
-    _runtime.select_device("emulator" if emulate else "cuda:0")
-    rows = []
-    for program, compilation in zip(programs, compilations, strict=True):
-        row = {
-            "program": program.name,
-            "sizes": program.sizes,
-            "compile_s": compilation.seconds,
-            "compile_mb": compilation.peak_mb,
-        } | measure.run_program(program, compilation.ir)
-        if emulate:
-            row = {key: value for key, value in row.items() if not key.endswith("_ms")}
-        else:
-            row["library_ms"] = measure.time_library(program)
-        rows.append(row | {"result": _verdict(row)})
-    device = "emulator" if emulate else _machine.devices()[0].name
-    return {"device": device, "flags": [*catalogue.C_FLAGS, *flags], "programs": rows}
+def _emulate(programs: Sequence[Program], patience_s: float) -> Figures:
+    def check(program: Program) -> Figures:
+        arguments = [program.name, "emulator", *_FLAGS, "-polly-acc-emulate"]
+        figures = Worker("time_program", arguments, patience_s).wait_until_ready().measure()
+        return _row(program, figures | {"cpu_ms": None})
+
+    with ThreadPoolExecutor(_cores()) as pool:
+        return {"device": "emulator", "programs": [*pool.map(check, programs)]}
 
 
-def _verdict(row: dict[str, Any]) -> str:
-    if not row["same_bits"]:
-        return "WRONG"
-    return "same bits" if row["launches"] else "NOT OFFLOADED"
+def _measure(programs: Sequence[Program], rivals: Sequence[str], patience_s: float) -> Figures:
+    def start(program: Program) -> Worker:
+        arguments = [program.name, "cuda:0", *_FLAGS]
+        return Worker("time_program", arguments, patience_s).wait_until_ready()
+
+    device, names = _machine.devices()[0].name, [program.name for program in programs]
+    theirs = {name: Worker("time_library", [name, *names], patience_s) for name in rivals}
+    with ThreadPoolExecutor(max(1, _cores() - len(theirs))) as pool:
+        ours = [*pool.map(start, programs)]
+    for worker in theirs.values():
+        worker.wait_until_ready()
+    rows = [_row(program, worker.measure()) for program, worker in zip(programs, ours, strict=True)]
+    timed = {name: worker.measure() for name, worker in theirs.items()}
+    peaks: dict[str, float] = {}
+    for figures in timed.values():
+        peaks |= {k: max(rate, peaks.get(k, 0)) for k, rate in figures.get("peaks", {}).items()}
+    for program, row in zip(programs, rows, strict=True):
+        row |= _rivals(program.name, timed)
+        row["floor_ms"] = program.floor_ms(peaks) if len(peaks) == 3 else None
+    return {"device": device, "peaks": peaks, "programs": rows}
 
 
-def _table(rows: Sequence[dict[str, Any]]) -> str:
-    cells = [list(_COLUMNS)] + [
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _row(program: Program, figures: Figures) -> Figures:
+    if not (result := figures.pop("failure", None)):
+        offloaded = "same bits" if figures["launches"] else "NOT OFFLOADED"
+        result = offloaded if figures["same_bits"] else "WRONG"
+    return {"program": program.name, "sizes": program.sizes, "result": result, **figures}
+
+
+def _rivals(name: str, timed: Mapping[str, Figures]) -> Figures:
+    times = {key: each["ms"][name] for key, each in timed.items() if name in each.get("ms", {})}
+    best = min(times, key=times.__getitem__, default=None)
+    return {"libraries_ms": times, "library": best, "library_ms": best and times[best]}
+
+
+def _table(rows: Sequence[Figures]) -> str:
+    cells = [
         ["-" if row.get(key) is None else format(row[key], spec) for key, spec in _COLUMNS.values()]
         for row in rows
     ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in cells)
+    return tables.aligned([list(_COLUMNS), *cells])
 
 
 def main() -> int:
@@ -85,18 +119,26 @@ def main() -> int:
     known = catalogue.programs(small=arguments.emulate)
     if unknown := [name for name in arguments.programs if name not in known]:
         parser.error(f"no such program: {', '.join(unknown)}; there are {', '.join(known)}")
+    if arguments.emulate and arguments.chart:
+        parser.error("the emulator gives no times to draw")
     programs = [known[name] for name in arguments.programs or known]
     try:
+        for program in programs:
+            _ = program.ir  # the workers find it in the cache
         if arguments.prepare:
-            for program in programs:
-                program.expected_digest()
             return 0
-        report = _measure(programs, emulate=arguments.emulate)
-    except (FrontEndError, measure.CompileError, gpujit.Error) as error:
+        if arguments.emulate:
+            report = _emulate(programs, arguments.timeout)
+        else:
+            report = _measure(programs, arguments.libraries, arguments.timeout)
+    except (FrontEndError, gpujit.Error) as error:
         sys.exit(f"error: {error}")
+    report["flags"] = ["-O3", *catalogue.C_FLAGS, *_FLAGS]
     print(f"{report['device']}, {' '.join(report['flags'])}\n{_table(report['programs'])}")
     if arguments.json:
         arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    if arguments.chart:
+        chart.draw(report, arguments.chart)
     return 0 if all(row["result"] == "same bits" for row in report["programs"]) else 1
 
 

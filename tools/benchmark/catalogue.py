@@ -1,10 +1,9 @@
-"""The benchmark's programs, their inputs, and the results that they must give."""
+"""The benchmark's programs and their inputs."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
-import json
+import math
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-import gpujit
-
-from ..dev import cache, frontend
+from ..dev import frontend
 from ..dev.data import random_array
 
 _FOLDER = Path(__file__).resolve().parent / "programs"
@@ -25,45 +22,55 @@ C_FLAGS = ("-march=x86-64-v3",)
 @dataclass(frozen=True)
 class Program:
     name: str
+    function: str
     parameters: Sequence[Any]
     sizes: Mapping[str, int]
+    factors: Sequence[str | float]
 
     @functools.cached_property
     def ir(self) -> str:
-        return frontend.compile_c(_FOLDER / f"{self.name}.c", *C_FLAGS)
+        macros = (f"-D{name.upper()}={size}" for name, size in self.sizes.items())
+        return frontend.compile_c(_FOLDER / f"{self.function}.c", *C_FLAGS, *macros)
 
     def inputs(self) -> list[Any]:
-        return [self._input(parameter, seed) for seed, parameter in enumerate(self.parameters)]
+        return [
+            self._array(each, seed) if isinstance(each, dict) else self._number(each)
+            for seed, each in enumerate(self.parameters)
+        ]
 
-    def expected_digest(self) -> str:
-        """The digest of the untransformed program's results. It can take minutes, once."""
-        entry = cache.entry("reference", self.ir, json.dumps([self.parameters, self.sizes]))
-        if not (known := cache.read(entry)):
-            print(f"{self.name}: computing the reference on the CPU", flush=True)
-            arguments = self.inputs()
-            with gpujit.load(self.ir) as plain:
-                known = digest([plain[self.name](*arguments), *arguments])
-            cache.write(entry, known)
-        return known
+    def floor_ms(self, peaks: Mapping[str, float]) -> float:
+        """The roofline: the longer of doing the arithmetic and of moving each array once."""
+        arrays = [each for each in self.parameters if isinstance(each, dict)]
+        size = sum(self._product(a["shape"]) * np.dtype(a["dtype"]).itemsize for a in arrays)
+        rate = peaks["float64_per_s" if arrays[0]["dtype"] == "float64" else "float32_per_s"]
+        return float(1000 * max(self._product(self.factors) / rate, size / peaks["bytes_per_s"]))
 
-    def _input(self, parameter: Any, seed: int) -> Any:
-        if isinstance(parameter, dict):
-            shape = [self._input(extent, seed) for extent in parameter["shape"]]
-            return random_array(shape, parameter["dtype"], seed=seed)
-        return self.sizes[parameter] if isinstance(parameter, str) else parameter
+    def _array(self, entry: Mapping[str, Any], seed: int) -> Any:
+        array = random_array([*map(self._number, entry["shape"])], entry["dtype"], seed=seed)
+        if "scale" in entry:
+            array *= entry["scale"]
+        if "offset" in entry:
+            array += entry["offset"]
+        if "diagonal" in entry:
+            array[np.diag_indices_from(array)] += self._number(entry["diagonal"])
+        return array
+
+    def _number(self, value: Any) -> Any:
+        return self.sizes[value] if isinstance(value, str) else value
+
+    def _product(self, factors: Sequence[str | float]) -> float:
+        return float(math.prod(map(self._number, factors)))
 
 
 def programs(*, small: bool = False) -> dict[str, Program]:
     table = tomllib.loads((_FOLDER / "programs.toml").read_text())
     return {
-        name: Program(name, entry["arguments"], entry["small" if small else "sizes"])
+        name: Program(
+            name,
+            entry.get("source", name),
+            entry["arguments"],
+            entry["small" if small else "sizes"],
+            entry["operations"],
+        )
         for name, entry in table.items()
     }
-
-
-def digest(values: Sequence[Any]) -> str:
-    """A fingerprint of the bits of arrays and numbers."""
-    state = hashlib.sha256()
-    for value in values:
-        state.update(value.data if isinstance(value, np.ndarray) else repr(value).encode())
-    return state.hexdigest()

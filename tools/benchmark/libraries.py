@@ -1,13 +1,112 @@
-"""The benchmark's mathematics as library calls, on CuPy arrays that are already on the device.
-
-Each function has the name and the parameters of its C program.
-"""
+"""What the formulas need of an array library, beyond the functions that all of them share."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 
-def product(m: int, n: int, k: int, c: Any, a: Any, b: Any) -> None:
-    """cuBLAS's DGEMM."""
-    a.dot(b, out=c)
+
+class Library:
+    """NumPy, which checks the formulas. The others run on the GPU, never in reduced precision."""
+
+    xp: Any = np
+
+    def upload(self, array: Any) -> Any:
+        return self.xp.array(array)
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return function
+
+    def wait(self, result: Any) -> None:
+        """Returns when the device has computed `result`."""
+
+    def assign(self, array: Any, index: Any, value: Any) -> Any:
+        array[index] = value
+        return array
+
+    def repeat(self, start: int, stop: int, step: Callable[[Any, Any], Any], state: Any) -> Any:
+        for index in range(start, stop):
+            state = step(index, state)
+        return state
+
+    def convert(self, array: Any, like: Any) -> Any:
+        return array.astype(like.dtype)
+
+    def cholesky(self, matrix: Any) -> Any:
+        return self.xp.linalg.cholesky(matrix)
+
+    def convolve(self, planes: Any, filters: Any) -> Any:
+        m = planes.shape[-1] - 2
+        return sum(
+            self.xp.tensordot(filters[:, :, y, x], planes[:, y : y + m, x : x + m], 1)
+            for y in range(3)
+            for x in range(3)
+        )
+
+
+class CuPy(Library):
+    def __init__(self) -> None:
+        import cupy
+
+        self.xp = cupy
+
+    def wait(self, result: Any) -> None:
+        self.xp.cuda.runtime.deviceSynchronize()
+
+
+class PyTorch(Library):
+    def __init__(self) -> None:
+        import torch
+
+        self.xp = torch
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
+
+    def upload(self, array: Any) -> Any:
+        return self.xp.from_numpy(array).cuda()
+
+    def wait(self, result: Any) -> None:
+        self.xp.cuda.synchronize()
+
+    def convert(self, array: Any, like: Any) -> Any:
+        return array.to(like.dtype)
+
+    def convolve(self, planes: Any, filters: Any) -> Any:
+        return self.xp.nn.functional.conv2d(planes[None], filters)[0]
+
+
+class Jax(Library):
+    def __init__(self, platform: str = "gpu") -> None:
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        jax.config.update("jax_default_matmul_precision", "highest")
+        self._jax, self.xp, self._device = jax, jax.numpy, jax.devices(platform)[0]
+
+    def upload(self, array: Any) -> Any:
+        return self._jax.device_put(array, self._device)
+
+    def compile(self, function: Callable[..., Any]) -> Any:
+        return self._jax.jit(function)
+
+    def wait(self, result: Any) -> None:
+        self._jax.block_until_ready(result)
+
+    def assign(self, array: Any, index: Any, value: Any) -> Any:
+        return array.at[index].set(value)
+
+    def repeat(self, start: int, stop: int, step: Callable[[Any, Any], Any], state: Any) -> Any:
+        return self._jax.lax.fori_loop(start, stop, step, state)
+
+    def cholesky(self, matrix: Any) -> Any:
+        return self._jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+
+    def convolve(self, planes: Any, filters: Any) -> Any:
+        return self._jax.lax.conv(planes[None], filters, (1, 1), "VALID")[0]
+
+
+ON_THE_GPU: dict[str, type[Library]] = {"CuPy": CuPy, "PyTorch": PyTorch, "JAX": Jax}

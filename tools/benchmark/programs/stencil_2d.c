@@ -1,5 +1,5 @@
 /* Five-point smoothing between two grids. Each step is two sweeps. */
-void stencil(int steps, int n, double u[n][n], double v[n][n]) {
+void stencil_2d(int steps, int n, double u[n][n], double v[n][n]) {
   for (int t = 0; t < steps; t++) {
     for (int y = 1; y < n - 1; y++)
       for (int x = 1; x < n - 1; x++)

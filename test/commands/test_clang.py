@@ -1,0 +1,211 @@
+"""`clang-py` stands in for clang."""
+
+import os
+import shutil
+
+import pytest
+import yaml
+
+from support import command
+from tools.driver import request, unit
+
+CONSTRUCTORS = """#include <stdio.h>
+int a[100];
+__attribute__((constructor)) static void second(void) { puts("second"); }
+__attribute__((constructor)) static void third(void) { puts("third"); }
+__attribute__((constructor(200))) static void first(void) { puts("first"); }
+__attribute__((destructor(200))) static void last(void) { puts("last"); }
+__attribute__((destructor)) static void after(void) { puts("after"); }
+int main(void) {
+  for (int i = 0; i < 100; i++) a[i] = i;
+  printf("%d\\n", a[99]);
+}
+"""
+
+
+def installed(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    if not found and not os.environ.get("CI"):
+        pytest.skip(f"needs {names[0]}")
+    assert found, f"CI needs {names[0]}"
+    return found
+
+
+@pytest.fixture(params=["clang-22", "clang-14"])
+def compiler(request, monkeypatch):
+    """One whose back end reads our IR, and one for which we emit the code."""
+    monkeypatch.setenv("POLLY_CLANG", installed(request.param))
+    return request.param
+
+
+def test_several_sources_in_one_call(project, compiler):
+    (project.folder / "tmp").mkdir()
+    done = project.ours("-march=native main.c scale.c", TMPDIR=project.folder / "tmp")
+    assert done.stderr == ""
+    project.assert_offloaded("-march=native main.c scale.c", compiler)
+    assert ".debug_" not in project.tool("readelf", "-S", "a.out")
+    assert not [*(project.folder / "tmp").iterdir()]
+
+
+def test_objects_archives_and_a_link_of_its_own(project, compiler):
+    project.ours("-g -c -MD -MP main.c scale.c")
+    assert b"scale.o: scale.c include/scale.h" in project.read("scale.d")
+    assert "scale.c" in project.tool("readelf", "--debug-dump=line", "scale.o")
+    project.tool("ar", "rcs", "libscale.a", "scale.o")
+    project.ours("main.o -L . -lscale -static-gpuruntime")
+    project.assert_offloaded(compiler=compiler)
+    dynamic = project.tool("readelf", "-d", "a.out")
+    assert "GPURuntime" not in dynamic
+    assert "RUNPATH" not in dynamic
+
+
+def test_a_shared_library_serves_a_plain_program(project):
+    project.ours("-shared -fPIC scale.c -o libscale.so -Wl,--no-undefined")
+    project.plain("main.c ./libscale.so")
+    project.assert_offloaded()
+
+
+def test_assembly_from_standard_input(project, compiler):
+    done = project.ours("-S -x c - -o -", stdin=project.read("scale.c").decode())
+    project.write("scale.s", done.stdout)
+    project.ours("main.c scale.s")
+    project.assert_offloaded(compiler=compiler)
+
+
+def test_standard_input_is_read_again_where_nothing_is_offloaded(project):
+    project.ours("-x c -", stdin='int puts(const char *); int main() { puts("read"); }')
+    assert project.tool("./a.out") == "read\n"
+
+
+def test_ir_is_offloaded_and_its_host_code_optimised(project, compiler):
+    project.ours("-S -emit-llvm scale.c")
+    assert b"@polly_launchKernel" in project.read("scale.ll")
+    assert b"<2 x double>" in project.read("scale.ll")
+
+
+def test_polly_s_own_line_in_a_response_file(project):
+    project.write("inner", "-mllvm -polly -mllvm -polly-target=gpu -ldl -lGPURuntime")
+    project.write("outer", "main.c 'scale.c' @inner -mllvm -polly-acc-codegen-managed-memory")
+    project.ours("@outer")
+    assert b"polly_copyFromHostToDevice" not in project.read("a.out")
+    assert b"polly_launchKernel" in project.read("a.out")
+
+
+@pytest.mark.parametrize("line", ["-c main.c", "-E scale.c", "-M scale.c", "empty.c"])
+def test_without_kernels_the_output_is_clang_s_own(project, line):
+    project.ours(f"{line} -o ours")
+    project.plain(f"{line} -o plain")
+    assert project.read("ours") == project.read("plain")
+
+
+@pytest.mark.parametrize("probe", ["--version", "-dumpmachine", "-print-search-dirs"])
+def test_probes(project, probe):
+    assert project.ours(probe).stdout == project.plain(probe)
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("-fsanitize=address", "with sanitizers"),
+        ("--coverage", "with coverage"),
+        ("-fprofile-generate", "with coverage or profile"),
+        ("-flto=thin", "with link-time optimisation"),
+        ("--target=riscv64-linux-gnu", "for the target 'riscv64"),
+    ],
+)
+def test_what_cannot_be_honoured_is_compiled_plainly_with_a_warning(project, compiler, flag, words):
+    warning = project.ours(f"-Werror {flag} -c scale.c").stderr
+    assert f"warning: all loops stay on the CPU: offloading does not work {words}" in warning
+    ours = project.read("scale.o")
+    project.plain(f"-Werror {flag} -c scale.c", compiler)
+    assert ours == project.read("scale.o")
+
+
+def test_remarks_have_lines_without_debug_information(project):
+    flags = "-Rpass=polly -Rpass-missed=polly -pass-remarks-output=all.yaml"
+    missed, passed = project.ours(f"-c main.c scale.c {flags}").stderr.splitlines()
+    assert missed.startswith("main.c:7:5: remark: loop stays on the CPU")
+    assert passed.startswith("scale.c:3:3: remark: loop offloaded")
+    assert passed.endswith("[-Rpass=polly]")
+    records = [*yaml.load_all(project.read("all.yaml"), yaml.BaseLoader)]
+    assert [record["Function"] for record in records] == ["main", "scale"]
+
+
+def test_the_compiler_s_side_files_and_warnings(project):
+    project.write("noisy.c", '#warning "once"\n#include "scale.c"\n')
+    done = project.ours("-c noisy.c -fsave-optimization-record -MJ entry.json")
+    assert done.stderr.count('warning: "once"') == 1
+    assert b"Name:            Offloaded" in project.read("noisy.opt.yaml")
+    assert b'"file": "noisy.c"' in project.read("entry.json")
+    assert b"polly_launchKernel" in project.read("noisy.o")
+
+
+def test_an_error_in_one_source_stops_the_link(project):
+    project.write("bad.c", "int f(void) { return missing; }\n")
+    done = project.ours("bad.c scale.c main.c", status=1)
+    assert done.stderr.count("bad.c:1:22: error: use of undeclared identifier") == 1
+    assert "linker" not in done.stderr
+    assert not (project.folder / "a.out").exists()
+
+
+def test_a_failed_link(project):
+    assert "undefined reference to `main'" in project.ours("scale.c", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "variables", "message"),
+    [
+        ("-mllvm -polly-acc-mincomptue=1", {}, "did you mean '-polly-acc-mincompute=1'?"),
+        ("-polly-acc-cuda-version=sm_1", {}, "sm_1"),
+        ("--no-such-flag", {}, "--no-such-flag"),
+        ("", {"POLLY_CLANG": "no-such-clang"}, "POLLY_CLANG is 'no-such-clang'"),
+    ],
+)
+def test_mistakes(project, line, variables, message):
+    assert message in project.ours(f"-c scale.c {line}", status=1, **variables).stderr
+
+
+@pytest.mark.parametrize("linker", [("ld.bfd",), ("ld.gold",), ("ld.lld-22", "ld.lld")])
+def test_constructors_run_under_every_linker(project, linker):
+    path = installed(*linker)
+    project.write("order.c", CONSTRUCTORS)
+    project.plain("-Xclang -disable-llvm-passes -S -emit-llvm order.c")
+    command("opt-py", *project.OURS, "-filetype=obj", "order.ll", "-o=order.o", cwd=project.folder)
+    project.ours(f"--ld-path={path} order.o")
+    project.assert_offloaded("order.c")
+
+
+def test_an_internal_error_warns_and_leaves_the_loops(project):
+    script = (
+        "import sys; from passes import pipeline; from tools import clang;"
+        "pipeline.schedule = lambda *_: 1 / 0; sys.exit(clang.main())"
+    )
+    done = command("python", "-c", script, *project.FLAGS, "-c", "scale.c", cwd=project.folder)
+    assert done.stderr.startswith("scale.c:3:3: warning: ")
+    project.plain("-c scale.c -o plain.o")
+    assert project.read("scale.o") == project.read("plain.o")
+
+
+@pytest.mark.parametrize(
+    ("line", "left", "options"),
+    [
+        ("-mllvm -polly-acc-mincompute -mllvm 7 a.c", "a.c", {"min_compute": 7}),
+        ("-mllvm=--polly-acc-fastmath -mllvm -other", "-mllvm -other", {"fastmath": True}),
+        ("-o -polly-acc-fastmath", "-o -polly-acc-fastmath", {}),
+        ("-mllvm -pass-remarks=inline -pass-remarks=polly", "-mllvm -pass-remarks=inline", {}),
+        ("-c -- -polly.c - b.c", "-c ./-polly.c - b.c", {}),
+    ],
+)
+def test_whose_flags_are_whose(line, left, options):
+    asked = request.read(line.split())
+    assert (asked.arguments, asked.settings.options) == (left.split(), options)
+
+
+@pytest.mark.parametrize(
+    ("body", "loops"),
+    [("if (n) n++; else n--;", False), ("again: if (n--) goto again;", True)],
+)
+def test_files_without_loops_are_recognised_from_their_text(project, body, loops):
+    project.write("f.c", f"void f(int n) {{ {body} }} void g(int n) {{ {body} }}")
+    ir = project.plain("-O0 -fno-discard-value-names -S -emit-llvm f.c -o -")
+    assert unit.may_loop(ir.encode()) == loops
