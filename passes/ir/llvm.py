@@ -39,6 +39,12 @@ _STRUCTORS = re.compile(r"^@llvm\.global_([cd])tors = (.*)$", re.MULTILINE)
 _STRUCTOR = re.compile(rf"\{{ i32 (-?\d+), ptr (@{NAME}), ptr (null|@{NAME}) \}}")
 _DEFAULT_PRIORITY = 65535
 
+_FEATURES = re.compile(r'("target-features"=")([^"]*)')
+_RETIRED_FEATURES = re.compile(
+    r".(3dnowa?|avx512(er|pf)|prefetchwt1|mpx|amx-transpose|avx10..-256)"
+)
+"""Older front ends name these for -march=native. Our LLVM would complain, and ignore them."""
+
 
 class FromCompiler(bytes):
     """Text that a front end has just printed, which is therefore safe to read in this process."""
@@ -78,9 +84,14 @@ def parse(source: object) -> ModuleRef:
 def reparse(text: str) -> ModuleRef:
     """Reads IR that we printed ourselves. A failure is our own fault, not the user's."""
     initialise()
-    module = binding.parse_assembly(text, binding.create_context())
+    module = binding.parse_assembly(_FEATURES.sub(_known_features, text), binding.create_context())
     module.verify()
     return module
+
+
+def _known_features(listed: re.Match[str]) -> str:
+    known = (each for each in listed[2].split(",") if not _RETIRED_FEATURES.fullmatch(each))
+    return listed[1] + ",".join(known)
 
 
 def _decode(data: bytes) -> str:

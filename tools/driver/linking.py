@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from .jobs import Job
+from .jobs import Job, Plan
 
 _RUNTIME = "-lGPURuntime"
 
@@ -19,11 +19,15 @@ def library_folder() -> Path:
     return Path(package.origin).resolve().parent / "lib"
 
 
-def needs_runtime(link: Job) -> bool:
+def needs_runtime(plan: Plan) -> bool:
+    """Objects that do not exist yet are judged by their sources."""
+    if not (link := plan.link):
+        return False
+    sources = [Path(job.source) for job in plan.jobs if not job.links]
     return "-r" not in link.words and (
         _RUNTIME in link.words
         or any(word.startswith("@") for word in link.words)
-        or any(map(_may_call_runtime, _inputs(link)))
+        or any(map(_may_call_runtime, [*sources, *_inputs(link)]))
     )
 
 

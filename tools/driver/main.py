@@ -44,7 +44,7 @@ class Driver:
             units = {} if "-###" in arguments else call.analyse()
             if any(each.ir or _record(each) for each in units.values()):
                 return call.run_jobs(units)
-            if plan.link and linking.needs_runtime(plan.link):
+            if linking.needs_runtime(plan):
                 arguments = call.with_runtime()
         if "--help" in arguments or "-help" in arguments:
             files.write("-", f"{self.name} adds these flags:\n{request.PARSER.describe()}\n\n")
@@ -108,7 +108,7 @@ class _Call:
         return next(iter(failures.values()), 0)
 
     def _run_job(self, job: Job, analysed: Unit) -> int:
-        if job.links and linking.needs_runtime(job):
+        if job.links and linking.needs_runtime(self.plan):
             job = self._link_with_runtime()
         if "-v" in self.asked.arguments:
             print("", shlex.join(job.words), file=sys.stderr)
