@@ -29,6 +29,8 @@ _EDGES = (4, 8, 16, 32, 32, 64, 64, 96, 128, 128, 256, 512, 1024, 2048, 4096, 32
 _LARGEST = {0: 64, 1: 65536, 2: 512, 3: 128, 4: 32}
 """By the depth of the nest."""
 _DATA = {"plain": 10, "specials": 2, "sparse specials": 2, "ties": 3, "zeros": 2}
+_LONG = (256, 1024, 4096, 65536, 70000)
+"""For a call with one long extent."""
 _MARGIN = 4
 
 
@@ -40,7 +42,7 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
     sketch = nests(random, is_float) if family == "nests" else random.choice(_SKETCHES[family])
     if random.random() < 0.12:
         other = random.choice(_SKETCHES[random.choice(list(_SKETCHES))])
-        sketch += "\n" + _renamed_apart(other, sketch)
+        sketch += "\n" + _renamed_apart(other)
     if not is_float and re.search(r" /=? [A-Z(a-z]|sqrt", sketch) and family != "nests":
         element = "double"
     index_type = weighted(random, INDEX_TYPES)
@@ -65,9 +67,9 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
     )
 
 
-def _renamed_apart(second: str, first: str) -> str:
-    """Local arrays have one declaration. Other names mean the same in every sketch."""
-    return second.replace("local", "other") if "local" in first else second
+def _renamed_apart(sketch: str) -> str:
+    """Only these are declared in a sketch. Other names mean the same in all."""
+    return re.sub(r"\b(local|z)\b", r"\g<1>2", sketch)
 
 
 def _with_scalars(random: Random, lowering: Lowering) -> tuple[str, ...]:
@@ -144,10 +146,18 @@ def _call(random: Random, number: int, depth: int, arrays: Sequence[Array]) -> C
     sizes = {name: size() for name in "nmp"}
     if random.random() < 0.3:
         sizes = dict.fromkeys(sizes, sizes["n"])
-    sizes["steps"] = random.choice([1, 2, 3, 4, 5, 7, 8, 9, 13, 17] if number != 4 else [-1, 0, 1])
+    elif number == 1 and random.random() < 0.3:
+        sizes = {name: random.randint(1, 4) for name in sizes}
+        sizes[random.choice("nmp")] = random.choice(_LONG) + random.randint(-1, 2)
+    sizes["steps"] = random.choice(
+        [1, 2, 3, 4, 5, 7, 8, 9, 13, 17, 35] if number != 4 else [-1, 0, 1]
+    )
     largest = max(sizes.values())
     sizes["ld"] = largest + random.choice([2 * _MARGIN, 2 * _MARGIN + 1, largest + 12])
     sizes["shift"] = random.choice([0, 1, 1, 2, 3, -1, -2, sizes["n"], sizes["n"] // 2])
+    if number == 2 and random.random() < 0.3:
+        sizes["shift"] = random.choice([-1, 1]) * 2 ** random.choice([7, 8, 15, 16, 31, 32, 62])
+        sizes["shift"] -= random.choice([0, 1, 5, sizes["n"]])
     pairs = [
         (one.name, other.name)
         for one, other in itertools.permutations(arrays, 2)

@@ -29,7 +29,7 @@ class _Nests:
                 lines.append(f"for {name} = «0¦0¦0¦1» .. {high}")
                 lines += [f"  {line}" for line in self.block(iterators + name, deepest)]
             elif random.random() < 0.2:
-                lines += [f"if {self._condition(iterators)}", f"  {self._statement(iterators)}"]
+                lines += [f"if !!({self._condition(iterators)})", f"  {self._statement(iterators)}"]
                 if random.random() < 0.5:
                     lines += ["else", f"  {self._statement(iterators)}"]
             elif random.random() < 0.2:

@@ -52,7 +52,7 @@ def _blocks(case: Case) -> Iterator[Case]:
             end += 1
             depth += body[end].count("{") - body[end].count("}")
         yield replace(case, body=body[:start] + body[end + 1 :])
-        if loop := re.match(r"for \((.*?;)", line):
+        if loop := re.match(r"for \((.*?;).*\{$", line):
             yield replace(case, body=(*body[:start], "{", loop[1], *body[start + 1 :]))
         elif end > start:
             yield replace(case, body=body[:start] + body[start + 1 : end] + body[end + 1 :])
@@ -61,7 +61,7 @@ def _blocks(case: Case) -> Iterator[Case]:
 def _expressions(case: Case) -> Iterator[Case]:
     """With an operand or a constant in the place of a bracket or a cell."""
     for number, line in enumerate(case.body):
-        if re.match(r"T \w+\[", line):
+        if re.match(r"(T|int) \w+\[", line):
             continue  # the sanitizer would not see a read of a local cell that was never set
         found = groups(line)
         for start, end in found:

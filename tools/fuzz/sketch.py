@@ -1,8 +1,8 @@
 """Turns a sketch of some loops into C, with random twists on the way.
 
 A sketch is indented like Python. `for i = 1 .. n` runs upwards and leaves out `n`; `for i = n .. 1
-down` visits the same values downwards. `if c` and `else` are C's, and any other line is a C
-statement. `A(i, j)` is a cell of an array, and `«a¦b»` is one of its alternatives.
+down` visits the same values downwards. `if c`, with no bracket, and `else` are C's, and any other
+line is a C statement. `A(i, j)` is a cell of an array, and `«a¦b»` is one of its alternatives.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ class Lowering:
             elif text == "else":
                 self.lines[-1] = "} else {"
                 opened.append((indent, ""))
-            elif re.match(r"if [^;]*$", text):
+            elif re.match(r"if [^(]", text):
                 self.lines.append(f"if ({self._cells(text[3:])}) {{")
                 opened.append((indent, ""))
             elif text:
@@ -129,10 +129,16 @@ class Lowering:
 
     def _statement(self, text: str) -> None:
         random, iterators = self.random, list(self._extents)
-        if re.match(r"(T|int|long|unsigned) ", text):
+        if re.match(r"(T|int|long|unsigned|for) ", text):
             self.lines.append(f"{self._cells(text)};")
             return
         cells = [found[0] for found in _CELL.finditer(text)] or ["alpha"]
+        if iterators and self._twists(0.4):
+            edge = f"if ({iterators[-1]} == «0¦0¦1¦{self._extents[iterators[-1]]} - 1») "
+            edge += (
+                f"{random.choice(cells) if cells != ['alpha'] else 'v'} = «alpha¦{cells[-1]} + 1»;"
+            )
+            self.lines.append(self._cells(choose(random, edge)))
         if self._twists(0.7):
             on_data = f"{random.choice(cells)} «> 0¦!= 0¦< alpha»"
             test = on_data if random.random() < 0.4 else affine_condition(random, iterators)
