@@ -18,6 +18,7 @@ from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.result import Remark, Result
 from passes.schedule.search import schedule
+from passes.schedule.verify import verify
 from passes.scop.build import build
 from passes.scop.regions import Region, Search
 
@@ -37,6 +38,8 @@ def run(
         scop = build(region, options)
         stages.add("scops", f"SCoP in {title}", scop)
         scheduled = schedule(scop)
+        if options.verify:
+            verify(scheduled)
         generated = generator.generate(plan(scheduled, options))
         stages.add("schedule", f"schedule of {title}", scheduled)
         stages.add_generated(title, generated)

@@ -15,7 +15,7 @@ from passes.codegen.types import I8, I32, PTR, IrValue
 from passes.ir.layout import scalar_bytes
 from passes.ir.module import Module
 from passes.mapping import looptree
-from passes.mapping.looptree import Assign, Barrier, For, If, Let
+from passes.mapping.looptree import Assign, For, GridBarrier, If, Let
 from passes.options import Options
 from passes.result import Location
 
@@ -122,5 +122,5 @@ class Additions:
 def _flags(variants: Sequence[Compiled]) -> int:
     nodes = [node for each in variants for node in looptree.walk(each.variant.body)]
     synchronizes = any(not isinstance(node, Let | For | If | Assign) for node in nodes)
-    is_cooperative = any(isinstance(node, Barrier) and node.scope == "grid" for node in nodes)
+    is_cooperative = any(isinstance(node, GridBarrier) for node in nodes)
     return _SYNCHRONIZES * synchronizes | _COOPERATIVE * is_cooperative

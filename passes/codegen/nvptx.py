@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import llvmlite.binding as binding
 from llvmlite import ir
 
+from passes.algebra.poly import select
 from passes.codegen import libdevice, types
 from passes.codegen.kernel import Kernel, KernelEmitter, stored_type
 from passes.codegen.types import I32, VOID, IrValue
@@ -16,16 +17,21 @@ from passes.errors import OptionError
 from passes.ir import llvm
 from passes.mapping import looptree
 from passes.mapping.looptree import (
+    BLOCK,
+    GRID_SIZE,
+    THREAD,
     Barrier,
     CommitCopies,
     CopyAsync,
     For,
+    GridBarrier,
     MatrixMultiply,
     Node,
     Variant,
     WaitCopies,
 )
 from passes.options import Options
+from passes.scop.expr import Access
 
 PORTABLE = 60
 """The oldest architecture that portable PTX runs on."""
@@ -55,6 +61,14 @@ _ARCHITECTURES = (
 )
 _REGISTERS = ("tid", "ctaid", "ntid", "nctaid")
 _GLOBAL, _SHARED = 1, 3
+_MEET = (
+    "{{ .reg .b32 before, now; .reg .pred waits; {fence}"
+    "atom{release}.global.add.u32 before, [$0], $1; "
+    "again: ld{acquire}.global.u32 now, [$0]; xor.b32 now, now, before; "
+    "setp.ge.s32 waits, now, 0; @waits bra again; {fence}}}"
+)
+_ORDERED = {"fence": "", "release": ".release.gpu", "acquire": ".acquire.gpu"}
+_FENCED = {"fence": "membar.gl; ", "release": "", "acquire": ".volatile"}
 
 
 @dataclass(frozen=True)
@@ -92,11 +106,8 @@ def _target() -> binding.Target:
 
 
 def _compile(kernel: Kernel, variant: Variant, architecture: int, options: Options) -> Compiled:
-    emitter = _NvptxEmitter(kernel, variant)
-    features = (
-        f"+ptx{emitter.ptx_version}" if emitter.ptx_version > _least_ptx(architecture) else ""
-    )
-    machine = _target().create_target_machine(cpu=f"sm_{architecture}", features=features, opt=3)
+    emitter = _NvptxEmitter(kernel, variant, architecture)
+    machine = _target().create_target_machine(cpu=f"sm_{architecture}", opt=3)
     emitter.module.data_layout = str(machine.target_data)
     text = str(emitter.module)
     context = binding.create_context()
@@ -108,23 +119,18 @@ def _compile(kernel: Kernel, variant: Variant, architecture: int, options: Optio
     return Compiled(variant, architecture, text, _tidy(machine.emit_assembly(module)))
 
 
-def _least_ptx(architecture: int) -> int:
-    """Enough of the PTX version that an architecture implies to compare it with our needs."""
-    return 70 if architecture >= 80 else 60 if architecture >= 70 else 0
-
-
 def _tidy(ptx: str) -> str:
     lines = (line.split("//")[0].rstrip() for line in ptx.splitlines())
     return "\n".join(line for line in lines if line) + "\n"
 
 
 class _NvptxEmitter(KernelEmitter):
-    def __init__(self, kernel: Kernel, variant: Variant) -> None:
+    def __init__(self, kernel: Kernel, variant: Variant, architecture: int) -> None:
+        self._architecture = architecture
         self.module = ir.Module(kernel.name, ir.Context())
         self.module.triple = _TRIPLE
         self.library_functions: dict[str, str] = {}
         """The name in libm of each function of libdevice that the kernel calls."""
-        self.ptx_version = 0
         parameters = [
             ir.PointerType(addrspace=_GLOBAL)
             if each.kind == "array"
@@ -179,6 +185,10 @@ class _NvptxEmitter(KernelEmitter):
         builder = self.builder
         if isinstance(node, Barrier):
             types.call(builder, "llvm.nvvm.barrier.cta.sync.aligned.all", VOID, [I32(0)])
+            if isinstance(node, GridBarrier):
+                is_delegate = THREAD[0].equals(0) & (GRID_SIZE[0] > 1)
+                self.branch(self.indices.condition(is_delegate), lambda: self._meet(node.counter))
+                self.special(Barrier())
         elif isinstance(node, CopyAsync):
             name = (
                 f"llvm.nvvm.cp.async.{'cg' if node.size == 16 else 'ca'}.shared.global.{node.size}"
@@ -191,6 +201,14 @@ class _NvptxEmitter(KernelEmitter):
         else:
             assert isinstance(node, MatrixMultiply)
             self._matrix_multiply(node)
+
+    def _meet(self, counter: Access) -> None:
+        """One thread of each block adds to the counter. Together they flip its top bit, no more."""
+        share = select(BLOCK[0].equals(0), (1 << 31) + 1 - GRID_SIZE[0], 1)
+        arguments = [self.address(counter), self.builder.trunc(self.indices.poly(share), I32)]
+        signature = ir.FunctionType(VOID, [each.type for each in arguments])
+        text = _MEET.format(**_ORDERED if self._architecture >= 70 else _FENCED)
+        self.builder.asm(signature, text, "l,r,~{memory}", arguments, True)
 
     def _matrix_multiply(self, node: MatrixMultiply) -> None:
         builder, double, count = self.builder, ir.DoubleType(), len(node.cells)

@@ -15,6 +15,7 @@ from passes.mapping.looptree import (
     Barrier,
     CommitCopies,
     CopyAsync,
+    GridBarrier,
     MatrixMultiply,
     Node,
     Variant,
@@ -70,7 +71,7 @@ class _TwinEmitter(KernelEmitter):
 
     def special(self, node: Node) -> None:
         if isinstance(node, Barrier):
-            self._ask("barrier" if node.scope == "block" else "grid_barrier")
+            self._ask("grid_barrier" if isinstance(node, GridBarrier) else "barrier")
         elif isinstance(node, CopyAsync):
             self._ask(
                 "copy_async", [self.address(node.target), self.address(node.source), I32(node.size)]

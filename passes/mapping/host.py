@@ -12,6 +12,7 @@ from passes.mapping.recurrences import forward_recurrences
 from passes.mapping.registers import promote
 from passes.mapping.shapes.contraction import contraction
 from passes.mapping.shapes.general import general
+from passes.mapping.shapes.persistent import persistent
 from passes.mapping.shapes.staged import staged
 from passes.mapping.shapes.stencil import stencil
 from passes.mapping.storage import Scratch
@@ -37,7 +38,7 @@ class Mapper:
             if isinstance(node, HostLoop):
                 result += self._loop(node, known)
                 continue
-            task = forward_recurrences(promote(self._tasks[node].oriented()))
+            task = _prepared(self._tasks[node])
             launch = next(filter(None, (shape(task) for shape in _SHAPES)), None) or general(task)
             result += when(self._sets.condition(task.launched, known), launch)
         return result
@@ -53,11 +54,19 @@ class Mapper:
         entered = sets.drop(runs, [name])
         steps = entered.intersect(sets.where(var(name).between(first, last))).coalesce()
         is_innermost = all(isinstance(each, Parallel) for each in loop.body)
-        if is_innermost and (tiled := stencil(tasks, name, first, last, steps)):
-            nodes, scratch = tiled
+        whole = None
+        if is_innermost:
+            whole = stencil(tasks, name, first, last, steps)
+            whole = whole or persistent([_prepared(t) for t in tasks], name, first, last, steps)
+        if whole:
+            nodes, scratch = whole
             self.scratch += scratch
         else:
             nodes = [
                 For(name, first, var(name) <= last, poly(1), tuple(self.nodes(loop.body, steps)))
             ]
         return when(sets.condition(entered, known), nodes)
+
+
+def _prepared(task: Task) -> Task:
+    return forward_recurrences(promote(task.oriented()))

@@ -1,7 +1,8 @@
 """The one form in which every kernel shape, and the host's control flow, reaches code generation.
 
     Node = Let | For | If | Assign                                      anywhere
-         | Barrier | CopyAsync | CommitCopies | WaitCopies | MatrixMultiply    in kernels
+         | Barrier | GridBarrier | MatrixMultiply                       in kernels
+         | CopyAsync | CommitCopies | WaitCopies                        in kernels
          | Launch                                                       on the host
 
 A kernel's body may use the hardware's indices, the region's parameters, the host's variables, and
@@ -13,7 +14,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal
 
 from passes.algebra.poly import FALSE, TRUE, Condition, Operand, Poly, poly, total, var
 from passes.scop import expr
@@ -88,7 +88,14 @@ class Assign(Node):
 
 @dataclass(frozen=True, eq=False)
 class Barrier(Node):
-    scope: Literal["block", "grid"] = "block"
+    """For the threads of a block."""
+
+
+@dataclass(frozen=True, eq=False)
+class GridBarrier(Barrier):
+    """For all threads. `counter` is zero when the kernel starts."""
+
+    counter: Access
 
 
 @dataclass(frozen=True, eq=False)

@@ -172,3 +172,26 @@ def test_a_table_filled_by_diagonals(device):
     random = np.random.default_rng(4)
     table, weights = (random.integers(-9, 9, each, dtype="int32") for each in ((70, 70), 70))
     check(device, ir, "f", 70, table, weights)
+
+
+def test_short_phases_share_one_persistent_kernel(device, managed):
+    ir = compile_c(
+        """double f(int n, double L[n][n], double *x, double *y) {
+            for (int i = 0; i < n; i++) {
+              for (int j = 0; j < i; j++) x[i] -= L[i][j] * x[j];
+              x[i] /= 30 + L[i][i];
+            }
+            double scale = 1;
+            for (int k = n - 9; k < n; k++) {
+              double s = 0;
+              for (int i = 0; i < k; i++) s += x[k - i - 1] * y[i];
+              scale = scale * 0.5 + s / n;
+              for (int i = 0; i < k; i++) y[i] += scale * x[i];
+            }
+            return scale; }""",
+        FUSED,
+    )
+    assert "persistent" in shapes(ir)
+    for n in (9, 600 if managed else 70):
+        stats = check(device, ir, "f", n, *matrices((n, n), n, n), managed=managed)
+        assert stats["launches"] <= 7

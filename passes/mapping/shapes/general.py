@@ -41,7 +41,7 @@ def general(task: Task) -> list[Node]:
     if len(counts) > 1:
         body += _each_row(task, rows)
     else:
-        body += program(task.works, task.launched, unroll=_unrolling(task))
+        body += program(task.works, task.launched, unroll=unrolling(task))
     variant = Variant(0, grid.each_tile(body), task.private)
     return [*grid.setup, Launch("general", blocks, (width, height, poly(1)), _THREADS, (variant,))]
 
@@ -50,7 +50,7 @@ def _size(task: Task) -> int:
     return sum(1 for work in task.works for _ in expr.walk(work.value, work.guard))
 
 
-def _unrolling(task: Task) -> int | None:
+def unrolling(task: Task) -> int | None:
     return _LOADS_IN_FLIGHT if _size(task) * _LOADS_IN_FLIGHT <= 4 * _LARGEST_UNROLLED_BODY else 1
 
 
@@ -68,7 +68,7 @@ def _rows(task: Task, counts: list[Poly]) -> int:
 def _each_row(task: Task, rows: int) -> list[Node]:
     sets, axis = task.sets, task.axes[1]
     top = corner(axis) + THREAD[1] * rows
-    anywhere = program(task.works, task.launched, unroll=_unrolling(task))
+    anywhere = program(task.works, task.launched, unroll=unrolling(task))
     if rows == 1:
         return [Let(axis, top), *anywhere]
     row = Let(axis, top + var("row"))

@@ -13,7 +13,7 @@ from functools import cached_property
 from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.grid import Grid, corner
-from passes.mapping.looptree import THREAD, Launch, Let, Node, Variant, when
+from passes.mapping.looptree import THREAD, Buffer, Launch, Let, Node, Variant, when
 from passes.mapping.program import program
 from passes.mapping.shapes.general import general
 from passes.mapping.stages import CHUNK_START, Stages
@@ -30,29 +30,38 @@ _SLOT_BYTES = 24 << 10
 _SHORTEST = 48
 """Loops that are shorter would leave most of a chunk empty."""
 _LARGEST_BODY = 64
+_LENGTHS = (512, 256, 128, 64, 32)
 _UNROLL = 8
 
 
 def staged(task: Task) -> list[Node] | None:
-    stages = Stages.of(task) if task.options.use_shared else None
-    if stages is None or (stages.longest or _SHORTEST) < _SHORTEST:
+    kernel = Staged.of(task, _THREADS)
+    if kernel is None:
         return None
-    nodes = [node for work in stages.during for node in expr.walk(work.value, work.guard)]
-    is_heavy = any(isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS for node in nodes)
-    if task.axes and (is_heavy or len(nodes) > _LARGEST_BODY):
-        return None
-    kernel = next(filter(_Staged.fits, (_Staged(stages, 1 << n) for n in range(9, 4, -1))), None)
-    if kernel is None or not kernel.is_worthwhile():
-        return None
-    first, last = task.sets.extent(stages.instances, var(stages.loop), task.hosts)
-    is_long = task.sets.condition(task.sets.keep(stages.instances, task.hosts), task.launched)
-    return when(is_long & (last - first + 1 >= _SHORTEST), kernel.launch(), general(task))
+    sets, instances = task.sets, kernel.stages.instances
+    first, last = sets.extent(instances, var(kernel.stages.loop), task.hosts)
+    runs = sets.condition(sets.keep(instances, task.hosts), task.launched)
+    return when(runs & (last - first + 1 >= _SHORTEST), kernel.launch(), general(task))
 
 
 @dataclass(frozen=True, eq=False)
-class _Staged:
+class Staged:
     stages: Stages
     length: int
+    """Of a chunk."""
+    threads: int
+
+    @classmethod
+    def of(cls, task: Task, threads: int) -> Staged | None:
+        stages = Stages.of(task) if task.options.use_shared else None
+        if stages is None or (stages.longest or _SHORTEST) < _SHORTEST:
+            return None
+        nodes = [node for work in stages.during for node in expr.walk(work.value, work.guard)]
+        is_heavy = any(isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS for node in nodes)
+        if task.axes and (is_heavy or len(nodes) > _LARGEST_BODY):
+            return None
+        kernel = next(filter(cls._fits, (cls(stages, each, threads) for each in _LENGTHS)), None)
+        return kernel if kernel and kernel._is_worthwhile() else None
 
     @property
     def task(self) -> Task:
@@ -84,13 +93,13 @@ class _Staged:
             result[access] = Tile(f"tile{len(result)}", access, domain, *spans, padding)
         return result
 
-    def fits(self) -> bool:
+    def _fits(self) -> bool:
         is_filled = (
             self.length <= (self.stages.longest or self.length) or self.length < _SHORTEST * 2
         )
         return is_filled and sum(tile.buffer(1).size for tile in self.tiles.values()) <= _SLOT_BYTES
 
-    def is_worthwhile(self) -> bool:
+    def _is_worthwhile(self) -> bool:
         task, axis = self.task, self.points.name
         if not task.axes:
             return bool(self.tiles)
@@ -106,17 +115,20 @@ class _Staged:
     def launch(self) -> list[Node]:
         grid = Grid(self.task)
         blocks = grid.cut([_POINTS] if self.task.axes else [])
-        variants = (self._variant(grid, 0, 1), self._variant(grid, 80, _SLOTS))
-        block = (poly(_THREADS), poly(1), poly(1))
-        return [*grid.setup, Launch("staged", blocks, block, _THREADS, variants)]
+        variants = []
+        for architecture in (0, 80):
+            body, buffers = self.block(architecture)
+            variants.append(Variant(architecture, grid.each_tile(body), buffers))
+        block = (poly(self.threads), poly(1), poly(1))
+        return [*grid.setup, Launch("staged", blocks, block, self.threads, tuple(variants))]
 
-    def _variant(self, grid: Grid, architecture: int, slots: int) -> Variant:
+    def block(self, architecture: int) -> tuple[list[Node], tuple[Buffer, ...]]:
+        """What one block does for its tile, and the buffers that it needs."""
         task, stages, tiles = self.task, self.stages, self.tiles.values()
+        slots = _SLOTS if architecture >= 80 else 1
 
         def load(slot: Poly) -> list[Node]:
-            return [
-                n for tile in tiles for n in tile.load(task, slot, _THREADS, is_async=slots > 1)
-            ]
+            return [n for t in tiles for n in t.load(task, slot, self.threads, is_async=slots > 1)]
 
         spans = [self.points] if task.axes else []
         body = [
@@ -124,8 +136,7 @@ class _Staged:
             *stages.pipeline(spans, self.length, slots, load, self._compute),
             *self._each_point(program(stages.after, task.launched)),
         ]
-        buffers = (*task.private, *(tile.buffer(slots) for tile in tiles))
-        return Variant(architecture, grid.each_tile(body), buffers)
+        return body, (*task.private, *(tile.buffer(slots) for tile in tiles))
 
     def _each_point(self, body: list[Node]) -> list[Node]:
         point = Let(self.points.name, self.points.start + THREAD[0])

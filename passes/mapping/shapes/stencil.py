@@ -44,7 +44,7 @@ _CELLS = {1: (4,), 2: (16, 12, 8, 6)}
 """For each number of dimensions, how many cells one thread may take."""
 _LARGEST_MARGIN = {1: 256, 2: 16}
 _SHARED = {0: 48 << 10, 80: 112 << 10}
-_MOST_REGISTERS = 96
+_MOST_REGISTERS = 72
 _LARGEST_BODY = 160
 
 _PASS, _PASSES = var("pass"), var("passes")

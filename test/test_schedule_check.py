@@ -1,0 +1,18 @@
+"""`-polly-codegen-verify` catches a schedule that breaks a dependence."""
+
+import pytest
+from support import compile_c
+
+import passes
+from passes.schedule import dependences
+
+PREFIX_SUMS = """void f(int n, double A[n][n]) {
+    for (int i = 0; i < n; i++) for (int j = 1; j < n; j++) A[i][j] += A[i][j - 1]; }"""
+
+
+def test_a_dropped_dependence_is_caught(monkeypatch):
+    ir, options = compile_c(PREFIX_SUMS), passes.Options(verify=True)
+    assert passes.offload(ir, options).kernels
+    monkeypatch.setattr(dependences.Dependences, "edges", lambda self: {})
+    with pytest.raises(AssertionError, match="the schedule reorders"):
+        passes.offload(ir, options)
