@@ -24,7 +24,10 @@ class BuildRuntime(Command):
 
     def run(self) -> None:
         top = ROOT if self.editable_mode else Path(self.build_lib)
-        runpy.run_path(str(ROOT / "tools/dev/native.py"))["build"](top / "gpujit/lib")
+        native = runpy.run_path(str(ROOT / "tools/dev/native.py"))
+        native["build"](top / "gpujit/lib")
+        if self.editable_mode:
+            native["compile_bytecode"]()
 
 
 class Build(build):

@@ -31,6 +31,7 @@ def pytest_configure(config):
         os.environ.setdefault("POLLY_MANAGED_BACKING", "pinned")
     if not hasattr(config, "workerinput"):
         native.build_if_stale()
+        native.compile_bytecode()
     ptx.assemble_every_compilation()
 
 

@@ -39,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     arguments = _parser().parse_args()
+    native.compile_bytecode()
     try:
         if arguments.command == "build":
             native.build(strict=arguments.strict)

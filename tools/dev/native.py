@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import shlex
 import subprocess
@@ -51,6 +52,12 @@ def build_if_stale() -> None:
     libraries = (IN_PLACE / SHARED, IN_PLACE / STATIC)
     if not all(path.exists() and path.stat().st_mtime >= newest for path in libraries):
         build()
+
+
+def compile_bytecode() -> None:
+    """As pip does for an installed package. Without it, each command may start 0.3 s later."""
+    for package in ("passes", "gpujit", "tools"):
+        compileall.compile_dir(PACKAGE.parent / package, quiet=2)
 
 
 def _files(pattern: str) -> list[Path]:
