@@ -123,7 +123,8 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
     measured = {use: measure(use) for _, use in pairs}
     is_gathered = any(array.name in each.gathered for each in scop.statements)
     whole_object = Range(poly(0), poly(array.size or 0))
-    gathered = [whole_object] if is_gathered else []
+    windows = [Range(*each) for each in array.windows]
+    gathered = (windows or [whole_object]) if is_gathered else []
     touched = hull([*gathered, *(found for found, _ in measured.values())])
     writes = [(statement, use) for statement, use in pairs if use.is_write]
     written = hull(measured[use][0] for _, use in writes)
@@ -143,7 +144,8 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
     copied_in = hull([*gathered, *live_in])
     if copied_in.covers(written) != TRUE:
         copied_in = hull([*gathered, *live_in, written.only_if(~is_overwritten)])
-    sure = hull([*gathered, *(found.only_if(is_sure) for found, is_sure in measured.values())])
+    reached = [found.only_if(is_sure) for found, is_sure in measured.values()]
+    sure = hull([*(gathered if array.size else []), *reached])
     is_inside = whole_object.covers(touched) if array.size else FALSE
     sizes = {scalar_bytes(use.access.type) for _, use in pairs}
     aligned = [use.access.align for _, use in pairs]
