@@ -72,6 +72,13 @@ def test_assembly_from_standard_input(project, compiler):
     project.assert_offloaded(compiler=compiler)
 
 
+def test_saved_temporaries_are_made_anew(project, monkeypatch):
+    monkeypatch.setenv("POLLY_CLANG", installed("clang-22"))
+    project.write("scale.i", "void scale(int n, double *x) { while (n--) x[n] = 0; }")
+    project.ours("-save-temps main.c scale.c")
+    project.assert_offloaded()
+
+
 def test_standard_input_is_read_again_where_nothing_is_offloaded(project):
     project.ours("-x c -", stdin='int puts(const char *); int main() { puts("read"); }')
     assert project.tool("./a.out") == "read\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +71,11 @@ class Plan:
     @property
     def link(self) -> Job | None:
         return next((job for job in self.jobs if job.links), None)
+
+    def making(self, paths: Collection[str]) -> list[Job]:
+        return [
+            job for job in self.jobs if job.output in paths and not job.action and not job.links
+        ]
 
 
 def plan(compiler: str, arguments: Sequence[str], scratch: Path) -> Plan:

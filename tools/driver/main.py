@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,8 +79,12 @@ class _Call:
         for words in dict.fromkeys(filter(None, obstacles.values())):
             self._warn(f"all loops stay on the CPU: offloading does not work {words}")
         ours = [job for job in ours if not obstacles[job]]
-        if any(job.source in ("-", "/dev/stdin") for job in ours):
+        if ours and any(job.source in ("-", "/dev/stdin") for job in self.plan.jobs):
             processes.keep_input()
+        # With -save-temps and the like, the preprocessor is a job of its own.
+        sources = {job.source for job in ours} - {"-"}
+        if any(processes.run_quietly(j.words).returncode for j in self.plan.making(sources)):
+            return {}
         units = {job: unit.analyse(job, settings, self.scratch) for job in ours}
         for each in units.values():
             unit.say_remarks(each, settings)
@@ -95,8 +98,7 @@ class _Call:
         arguments = self.asked.arguments
         if any(word.startswith("-MJ") for word in arguments):
             # The compiler's driver writes this file itself, not one of its jobs.
-            processes.rewind_input()
-            subprocess.run([self.compiler, *arguments], capture_output=True, check=False)
+            processes.run_quietly([self.compiler, *arguments])
         sys.stderr.write((self.plan.banner if "-v" in arguments else "") + self.plan.warnings)
         failures: dict[str, int] = {}
         for job in self.plan.jobs:

@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -53,14 +53,14 @@ def keep_input() -> None:
         os.dup2(kept.fileno(), _STDIN)
 
 
-def rewind_input() -> None:
+def _rewind_input() -> None:
     descriptor = Path(f"/proc/self/fd/{_STDIN}")
     if descriptor.is_symlink() and _KEPT_INPUT in str(descriptor.readlink()):
         os.lseek(_STDIN, 0, os.SEEK_SET)
 
 
 def run(job: Job) -> int:
-    rewind_input()
+    _rewind_input()
     try:
         status = subprocess.run(job.words, check=False).returncode
     except OSError as error:
@@ -70,7 +70,12 @@ def run(job: Job) -> int:
     return status
 
 
+def run_quietly(words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+    _rewind_input()
+    return subprocess.run(words, capture_output=True, check=False)
+
+
 def become(compiler: str, arguments: list[str]) -> None:
-    rewind_input()
+    _rewind_input()
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.execv(compiler, [compiler, *arguments])

@@ -15,7 +15,7 @@ from ..diagnostics import report
 from ..flags import Settings
 from .jobs import Job
 from .obstacles import OURS
-from .processes import rewind_input, run
+from .processes import run, run_quietly
 
 if TYPE_CHECKING:
     from passes import Remark
@@ -41,8 +41,7 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     if not job.last("-debug-info-kind=.*"):
         wanted.append("-fdebug-compilation-dir=.")
     words = job.edited(add=wanted, drop=[job.action or "", "-discard-value-names"]).words
-    rewind_input()
-    front_end = subprocess.run(words, capture_output=True, check=False)
+    front_end = run_quietly(words)
     if front_end.returncode != 0:
         return Unit(job)
     source = path.read_bytes()
