@@ -1,8 +1,58 @@
 """Runs offloaded code from Python. Only the names in `__all__` are public."""
 
-from ._arrays import managed_empty
-from ._errors import DeviceError, Error, LoadError
-from ._library import Library, load
-from ._runtime import stats
+from __future__ import annotations
 
-__all__ = ["DeviceError", "Error", "Library", "LoadError", "load", "managed_empty", "stats"]
+import importlib
+from typing import TYPE_CHECKING
+
+from ._errors import DeviceError, Error, LoadError
+
+if TYPE_CHECKING:
+    from ._arrays import managed_empty
+    from ._library import Library, load
+    from ._memory import (
+        Slice,
+        configure_pools,
+        device_empty,
+        pinned_empty,
+        pool_status,
+        register,
+        trim_pools,
+    )
+    from ._runtime import stats
+    from ._streams import Event, Gate, Stream
+
+__all__ = [
+    "DeviceError",
+    "Error",
+    "Event",
+    "Gate",
+    "Library",
+    "LoadError",
+    "Slice",
+    "Stream",
+    "configure_pools",
+    "device_empty",
+    "load",
+    "managed_empty",
+    "pinned_empty",
+    "pool_status",
+    "register",
+    "stats",
+    "trim_pools",
+]
+
+_MODULES = ("_runtime", "_arrays", "_library", "_memory", "_streams")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use, because the compiler drivers import this package on every run."""
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+                return globals().setdefault(name, found)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -11,6 +11,8 @@ from ._errors import DeviceError, LoadError
 
 
 def _survey() -> Iterator[tuple[str, str]]:
+    from passes.codegen import libdevice
+
     try:
         yield "runtime", _runtime.library()._name
     except LoadError as error:
@@ -33,7 +35,7 @@ def _survey() -> Iterator[tuple[str, str]]:
         yield f"cuda:{device.ordinal}", ", ".join(facts)
     if not devices:
         yield "devices", "none; POLLY_DEVICE=emulator runs kernels on the CPU"
-    yield "libdevice", _machine.find_libdevice() or "not found"
+    yield "libdevice", libdevice.find() or "not found"
     for compiler in ("clang", "flang"):
         yield compiler, _machine.find_compiler(compiler) or "not found"
 

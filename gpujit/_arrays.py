@@ -31,7 +31,7 @@ def managed_empty(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> N
         raise ValueError("the array is too big")
 
     runtime = _runtime.library()
-    address = _runtime.checked(runtime.polly_mallocManaged, size)
+    address = _runtime.checked(runtime.polly_privateMallocManaged, size)
     if not address:
         raise MemoryError(f"cannot allocate {size} bytes of managed memory")
     memory = (ctypes.c_char * size).from_address(address)

@@ -1,4 +1,4 @@
-"""What this machine has to offer: the driver, its devices, libdevice and compilers."""
+"""What this machine has to offer: the driver, its devices and compilers."""
 
 from __future__ import annotations
 
@@ -43,15 +43,6 @@ def has_gpu() -> bool:
         return bool(devices())
     except DeviceError:
         return False
-
-
-def find_libdevice() -> str | None:
-    try:
-        from cuda.pathfinder import find_bitcode_lib
-
-        return str(find_bitcode_lib("device"))
-    except (ImportError, RuntimeError):
-        return None
 
 
 def find_compiler(name: str) -> str | None:

@@ -37,7 +37,7 @@ define linkonce i32 @cudaMallocManaged(ptr %out, i64 %bytes, i32 %flags) {
 refuse:
   ret i32 1
 allocate:
-  %memory = call ptr @polly_mallocManaged(i64 %bytes)
+  %memory = call ptr @polly_privateMallocManaged(i64 %bytes)
   store ptr %memory, ptr %out
   %none = icmp eq ptr %memory, null
   %wanted = icmp ne i64 %bytes, 0
@@ -56,7 +56,7 @@ define linkonce i32 @cudaDeviceSynchronize() {
   ret i32 0
 }
 
-declare ptr @polly_mallocManaged(i64)
+declare ptr @polly_privateMallocManaged(i64)
 declare void @polly_freeManaged(ptr)
 declare void @polly_synchronizeDevice()
 """

@@ -17,7 +17,7 @@ INCLUDE_DIR = Path(__file__).resolve().parent / "runtime"
 
 # name: (result, arguments)
 _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
-    "polly_mallocManaged": (ctypes.c_void_p, [ctypes.c_size_t]),
+    "polly_privateMallocManaged": (ctypes.c_void_p, [ctypes.c_size_t]),
     "polly_freeManaged": (None, [ctypes.c_void_p]),
     "polly_privateStats": (ctypes.c_size_t, [ctypes.c_char_p, ctypes.c_size_t]),
     "polly_privateResetStats": (None, []),

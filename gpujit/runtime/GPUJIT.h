@@ -43,6 +43,8 @@ void polly_freeDeviceMemory(PollyGPUDevicePtr *memory);
 void polly_copyFromHostToDevice(void *host, PollyGPUDevicePtr *memory, long bytes);
 void polly_copyFromDeviceToHost(PollyGPUDevicePtr *memory, void *host, long bytes);
 
+/* malloc and free, for memory that the host and kernels share. Where no device provides, it is
+ * ordinary memory. Either kind may be given to either pair of functions. */
 void *polly_mallocManaged(size_t bytes);
 void polly_freeManaged(void *pointer);
 
@@ -176,11 +178,39 @@ enum {
 int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_count);
 int polly_endRegion(PollyRegion *region);
 
+/* For the guard, when a call would be `saving_ns` faster on a GPU that is running: whether that is
+ * also worth what remains of starting one. If not, the skip is recorded. Loads no driver. */
+int polly_paysOff(PollyRegion *region, int64_t saving_ns);
+
 /* Records, for the statistics, that the guard kept a region on the CPU. Loads no driver. */
 void polly_skipRegion(PollyRegion *region, uint32_t reason);
 
 /* Reports why the thread's last region failed after its commit point, and ends the process. */
 void polly_reportFailure(void);
+
+/* ---- What the managed-memory rewrite calls ------------------------------------------------- */
+
+/* calloc, realloc, reallocarray, aligned_alloc, posix_memalign and malloc_usable_size. */
+void *polly_callocManaged(size_t count, size_t size);
+void *polly_reallocManaged(void *pointer, size_t bytes);
+void *polly_reallocarrayManaged(void *pointer, size_t count, size_t size);
+void *polly_memalignManaged(size_t alignment, size_t bytes);
+int polly_posixMemalignManaged(void **result, size_t alignment, size_t bytes);
+size_t polly_usableSizeManaged(void *pointer);
+/* Memory that operator delete can free, or null if `operator_new` is to be called instead. */
+void *polly_newManaged(size_t bytes, size_t alignment, const void *operator_new);
+/* After dlopen: lets the new libraries free managed memory that was allocated before. */
+void polly_noteLibraries(void);
+
+/* Where a global variable lives from now on, which is also left in `*slot`. That starts null. */
+void *polly_moveGlobal(void **slot, void *original, size_t bytes, size_t alignment);
+
+/* Stack arrays. `frame` is the address of one of the function's own variables. A function takes a
+ * mark with that address on entry, and further marks with null. Releasing frees the frame's arrays
+ * that were allocated since the mark. */
+void *polly_markStack(const void *new_frame);
+void *polly_allocateStack(const void *frame, size_t bytes, size_t alignment);
+void polly_releaseStack(const void *frame, void *mark);
 
 /* ---- Memory pools --------------------------------------------------------------------------
  *
@@ -216,6 +246,82 @@ int polly_configurePools(size_t smallest_block, size_t largest_block);
 int polly_poolStatus(int device, int memory, PollyPoolStatus *status);
 /* Gives the driver back every chunk that is wholly free, and answers how many bytes that was. */
 size_t polly_trimPools(void);
+
+/* ---- Buffers and slices -------------------------------------------------------------------- */
+
+typedef struct PollyBufferT PollyBuffer;
+
+/* An element type. The kinds are NumPy's: 'i', 'u', 'f', 'c' for complex, 'b' for Boolean, and 'V'
+ * for anything else. POLLY_ELEMENT('f', 8) is double. */
+#define POLLY_ELEMENT(kind, bytes) ((uint32_t)(kind) << 24 | (uint32_t)(bytes))
+
+enum {
+  POLLY_READ_ONLY = 1, /* no copy may write to it */
+  POLLY_ANY_DEVICE = 2 /* when the device is full, take another's memory */
+};
+
+/* Consecutive elements of a buffer. It is valid until the buffer is released. */
+typedef struct {
+  PollyBuffer *buffer;
+  void *start; /* for kernels; and for the host, unless it is device memory */
+  size_t count;
+  uint32_t element;
+  uint32_t flags;
+} PollySlice;
+
+int polly_allocateBuffer(PollySlice *whole, int device, int memory, uint32_t element, size_t count,
+                         uint32_t flags);
+/* Locks the program's own memory in place and maps it for devices, so that they copy it without the
+ * host's help. It must stay allocated until `released`, which may be null, is called. */
+int polly_registerBuffer(PollySlice *whole, void *host, uint32_t element, size_t count,
+                         uint32_t flags, void (*released)(void *argument), void *argument);
+/* Does not wait: the buffer lives on until the queued work that uses it is known to be done. */
+void polly_releaseBuffer(PollyBuffer *buffer);
+int polly_bufferDevice(const PollyBuffer *buffer); /* answers the device's number */
+/* A part of a read-only slice is read-only. */
+int polly_slice(PollySlice *part, const PollySlice *whole, size_t first, size_t count,
+                uint32_t flags);
+
+/* ---- Streams, events and gates -------------------------------------------------------------
+ *
+ * A stream runs its work in order, and waits neither for other streams nor for regions. After a
+ * failure it drops all further work, and every call on it answers that failure. */
+
+typedef struct PollyStreamT PollyStream;
+typedef struct PollyEventT PollyEvent;
+typedef struct PollyGateT PollyGate;
+
+typedef struct {
+  const void *value; /* read before the call returns */
+  size_t bytes;
+  PollyBuffer *buffer; /* kept alive until the kernel has run; may be null */
+} PollyArgument;
+
+int polly_createStream(PollyStream **stream, int device);
+/* The slices must agree in element type and count, and may not overlap. */
+int polly_queueCopy(PollyStream *stream, const PollySlice *to, const PollySlice *from);
+/* `kernel` is from polly_getKernel outside a region, and may be freed at once. */
+int polly_queueKernel(PollyStream *stream, PollyGPUFunction *kernel, const unsigned grid[3],
+                      const unsigned block[3], const PollyArgument *arguments, uint32_t count);
+int polly_synchronizeStream(PollyStream *stream);
+/* Waits for the stream's work, unless some is behind a gate: that runs when the gate opens. */
+int polly_closeStream(PollyStream *stream);
+
+/* An event stands for the place in a stream where it was last recorded. Waiting for one that has
+ * not been recorded is an error. */
+int polly_createEvent(PollyEvent **event);
+int polly_recordEvent(PollyStream *stream, PollyEvent *event);
+int polly_queueWaitForEvent(PollyStream *stream, PollyEvent *event);
+int polly_synchronizeEvent(PollyEvent *event);
+int polly_queryEvent(PollyEvent *event, int *done);
+void polly_closeEvent(PollyEvent *event);
+
+/* A gate holds back the work that is queued after a wait for it, until any thread signals it. It
+ * then stays open. Closing a gate signals it. */
+int polly_createGate(PollyGate **gate);
+int polly_queueWaitForGate(PollyStream *stream, PollyGate *gate);
+void polly_signalGate(PollyGate *gate);
+void polly_closeGate(PollyGate *gate);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -59,6 +59,12 @@ PollyGPUFunction *gpurt_acquireByContent(Device *device, const char *ptx, const 
   return function;
 }
 
+void gpurt_retainByContent(PollyGPUFunction *function) {
+  gpurt_lock(LOCK_KERNELS);
+  function->entry->users++;
+  gpurt_unlock(LOCK_KERNELS);
+}
+
 static CacheEntry *removeOldestIdle(void) {
   CacheEntry **oldest = &entries;
   for (CacheEntry **link = &entries; *link; link = &(*link)->next)

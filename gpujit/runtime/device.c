@@ -10,8 +10,6 @@
 #include "process.h"
 #include "thread.h"
 
-#define FORKED "the process was forked after it had used the device"
-
 typedef enum { WANT_ANY, WANT_CUDA, WANT_EMULATOR, WANT_CPU } Wanted;
 
 /* What POLLY_DEVICE asks for, and what has been opened for it so far. */
@@ -265,6 +263,24 @@ Device *gpurt_numberedDevice(int ordinal, char *why) {
   }
   gpurt_flushFigures();
   return device;
+}
+
+bool gpurt_startsForFree(void) {
+  char why[MESSAGE_BYTES];
+  gpurt_lock(LOCK_DEVICES);
+  if (!selected)
+    selected = parseSelection(&selection, getenv("POLLY_DEVICE"), why);
+  bool is_free = !selected || selection.wanted == WANT_EMULATOR || selection.wanted == WANT_CPU ||
+                 *selection.absent || gpurt_driverLostToFork();
+  gpurt_unlock(LOCK_DEVICES);
+  return is_free;
+}
+
+bool gpurt_hasCudaContext(void) {
+  const Device *device = devices;
+  while (device && device->driver->emulated)
+    device = device->next;
+  return device != NULL;
 }
 
 bool gpurt_isUsable(const Device *device) { return !gpurt_driverLostToFork() && isAlive(device); }

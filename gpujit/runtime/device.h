@@ -5,6 +5,10 @@
 #include "buddy.h"
 #include "driver.h"
 
+#define FORKED "the process was forked after it had used the device"
+
+enum { CELL_SIZES = 15 };
+
 typedef struct {
   Buddies buddies;
   size_t reserved_bytes, used_bytes, block_count, chunk_count;
@@ -21,6 +25,7 @@ typedef struct Device {
   int reads_pageable_memory, launches_cooperatively, prefetches;
   size_t total_bytes;
   bool retained; /* it is a primary context, which the runtime has to release */
+  _Atomic long dependants; /* streams, events and registrations, which need the context */
   struct Device *next;
 
   /* How much work has gone to the default stream outside regions, and how much is known done. */
@@ -28,6 +33,7 @@ typedef struct Device {
 
   Pool pools[MEMORY_KINDS];                /* pool.c's, under the device's own lock */
   size_t shared_bytes, shared_limit_bytes; /* chunks.c's, under LOCK_MEMORY */
+  struct Slab *slabs[2][CELL_SIZES];       /* slabs.c's, under LOCK_HEAP */
   struct Staging *staging;                 /* staging.c's */
   struct Timer *spare_timers;              /* timer.c's, under LOCK_TIMERS */
 } Device;
@@ -53,6 +59,10 @@ void gpurt_deactivate(Activation *activation);
 DeviceStatus gpurt_selectedDevice(Device **device, char *why);
 /* A device of the selected driver by its number, or POLLY_SELECTED_DEVICE. May answer null. */
 Device *gpurt_numberedDevice(int ordinal, char *why);
+/* Neither loads a driver. The first is true of the emulator, and where no GPU will be used. */
+bool gpurt_startsForFree(void);
+bool gpurt_hasCudaContext(void);
+
 /* False once its context has been destroyed, or lost to a fork. */
 bool gpurt_isUsable(const Device *device);
 /* The first of all the records. */

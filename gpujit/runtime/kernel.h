@@ -29,11 +29,14 @@ void gpurt_unloadKernel(PollyGPUFunction *function);
 typedef struct KernelSet KernelSet;
 /* Loads the region's kernels. The answer is to be released even if that failed. */
 KernelSet *gpurt_acquireKernels(PollyRegion *region, Device *device);
+/* On any GPU. */
+bool gpurt_kernelsAreLoaded(const PollyRegion *region);
 void gpurt_releaseKernels(KernelSet *set);
 PollyGPUFunction *gpurt_kernelAt(const KernelSet *set, uint32_t index);
 
 /* cache.c: kernels by content, for callers without descriptors. */
 PollyGPUFunction *gpurt_acquireByContent(Device *device, const char *ptx, const char *name);
+void gpurt_retainByContent(PollyGPUFunction *function);
 void gpurt_releaseByContent(PollyGPUFunction *function);
 
 #endif

@@ -1,43 +1,101 @@
-/* Memory that the host and kernels share. */
+#include "managed.h"
+
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "pool.h"
+#include "private.h"
 #include "process.h"
 #include "thread.h"
 
-static bool chooseBacking(MemoryKind *kind) {
+/* A refusal takes the driver far longer than malloc takes. After one, this many small requests go
+ * to ordinary memory without asking. */
+enum { SMALL_REQUEST_BYTES = 4096, REQUESTS_SPARED = 1000 };
+
+bool gpurt_managedKind(MemoryKind *kind, char *why) {
   const char *backing = getenv("POLLY_MANAGED_BACKING");
   *kind = backing && strcmp(backing, "pinned") == 0 ? MEMORY_PINNED : MEMORY_MANAGED;
   if (*kind == MEMORY_PINNED || !backing || !*backing || strcmp(backing, "managed") == 0)
     return true;
-  return gpurt_fail("POLLY_MANAGED_BACKING is '%s'; it takes managed or pinned", backing);
+  snprintf(why, MESSAGE_BYTES, "POLLY_MANAGED_BACKING is '%s'; it takes managed or pinned", backing);
+  return false;
 }
 
-/* Where no driver provides, ordinary memory does: regions that use it run on the CPU. */
-void *polly_mallocManaged(size_t bytes) {
-  gpurt_trace(__func__);
-  if (bytes == 0)
-    bytes = 1;
+static Device *findProvider(MemoryKind *kind) {
   char why[MESSAGE_BYTES];
-  MemoryKind kind;
   Device *device = NULL;
-  if (chooseBacking(&kind) && gpurt_selectedDevice(&device, why) == DEVICE_UNUSABLE)
+  if (!gpurt_managedKind(kind, why) || gpurt_selectedDevice(&device, why) == DEVICE_UNUSABLE)
     gpurt_fatal(why);
-  Block *block = device ? gpurt_takeBlock(device, kind, bytes, why) : NULL;
-  if (device && !block)
-    gpurt_debug("   using ordinary memory: %s", why);
-  gpurt_flushFigures();
-  return block ? block->start : malloc(bytes);
+  return device;
 }
 
-void polly_freeManaged(void *pointer) {
-  gpurt_trace(__func__);
-  Block *block = gpurt_blockAt(pointer);
-  if (!block) {
-    free(pointer);
-    return;
+/* A block is usually aligned to its size. Where it is not, a longer one is entered part of the way
+ * in: any address in a block finds it. */
+static void *takeAligned(Device *device, MemoryKind kind, size_t bytes, size_t alignment,
+                         char *why) {
+  Block *block = gpurt_takeBlock(device, kind, bytes < alignment ? alignment : bytes, why);
+  if (block && (uintptr_t)block->start % alignment) {
+    gpurt_returnBlock(block);
+    block = bytes + alignment > bytes ? gpurt_takeBlock(device, kind, bytes + alignment, why) : NULL;
   }
+  return block ? (char *)block->start + -(uintptr_t)block->start % alignment : NULL;
+}
+
+static void *allocate(size_t bytes, size_t alignment, bool packed) {
+  static _Thread_local unsigned spared;
+  if (packed && spared && bytes < SMALL_REQUEST_BYTES) {
+    spared--;
+    return NULL;
+  }
+  int saved_errno = errno;
+  char why[MESSAGE_BYTES];
+  *why = '\0';
+  MemoryKind kind;
+  Device *device = findProvider(&kind);
+  void *pointer = NULL;
+  if (device) {
+    pointer = packed && bytes <= LARGEST_CELL_BYTES && alignment <= CELL_ALIGNMENT
+                  ? gpurt_takeCell(device, kind, bytes, why)
+                  : takeAligned(device, kind, bytes, alignment, why);
+    if (!pointer) {
+      gpurt_debug("   using ordinary memory: %s", why);
+      spared = bytes < SMALL_REQUEST_BYTES ? REQUESTS_SPARED : 0;
+    }
+  }
+  gpurt_flushFigures();
+  errno = saved_errno;
+  return pointer;
+}
+
+void *gpurt_allocateShared(size_t bytes, size_t alignment) {
+  return allocate(bytes ? bytes : 1, alignment, true);
+}
+
+bool gpurt_freeShared(void *pointer) {
+  Block *block = gpurt_blockAt(pointer);
+  if (!block)
+    return false;
+  int saved_errno = errno;
   gpurt_settle(block->device);
-  gpurt_returnBlock(block);
+  if (block->use)
+    gpurt_returnCell(block, pointer);
+  else
+    gpurt_returnBlock(block);
+  errno = saved_errno;
+  return true;
+}
+
+size_t gpurt_sharedBytes(const void *pointer) {
+  const Block *block = gpurt_blockAt(pointer);
+  if (!block)
+    return 0;
+  return block->use ? gpurt_cellBytes(block)
+                    : block->capacity - (size_t)((const char *)pointer - (char *)block->start);
+}
+
+void *polly_privateMallocManaged(size_t bytes) {
+  gpurt_trace("polly_mallocManaged");
+  void *pointer = allocate(bytes ? bytes : 1, 1, false);
+  return pointer ? pointer : malloc(bytes ? bytes : 1);
 }

@@ -8,6 +8,7 @@
 
 #include "crew.h"
 #include "kernel.h"
+#include "managed.h"
 #include "private.h"
 #include "process.h"
 #include "thread.h"
@@ -87,6 +88,7 @@ static void onOwnerGone(void *argument) {
 }
 
 void polly_privateUnloadOwner(void *owner) {
+  gpurt_noteUnloading();
   for (Module *module; (module = detachOne(owner));) {
     while (module->references > 1)
       nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
@@ -220,6 +222,18 @@ KernelSet *gpurt_acquireKernels(PollyRegion *region, Device *device) {
     if (!ensureLoaded(set, region->module->kernels, region->first_kernel + i))
       break;
   return set;
+}
+
+bool gpurt_kernelsAreLoaded(const PollyRegion *region) {
+  uint64_t last = (uint64_t)region->first_kernel + region->kernel_count - 1;
+  bool loaded = region->kernel_count == 0;
+  gpurt_lock(LOCK_KERNELS);
+  const Module *module = region->module->state;
+  if (module && last < module->kernel_count)
+    for (const KernelSet *set = module->sets; set; set = set->next)
+      loaded |= !set->device->driver->emulated && set->functions[last];
+  gpurt_unlock(LOCK_KERNELS);
+  return loaded;
 }
 
 void gpurt_releaseKernels(KernelSet *set) {

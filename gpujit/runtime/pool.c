@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "chunks.h"
+#include "managed.h"
 #include "process.h"
 #include "thread.h"
 
@@ -191,8 +192,10 @@ int polly_configurePools(size_t smallest, size_t largest) {
 size_t polly_trimPools(void) {
   gpurt_trace(__func__);
   size_t bytes = 0;
-  for (Device *device = gpurt_devices(); device; device = device->next)
+  for (Device *device = gpurt_devices(); device; device = device->next) {
+    gpurt_releaseEmptySlabs(device);
     bytes += gpurt_trimPools(device);
+  }
   return bytes;
 }
 
@@ -201,9 +204,12 @@ int polly_poolStatus(int ordinal, int memory, PollyPoolStatus *status) {
   if (memory < POLLY_MEMORY_DEVICE || memory > POLLY_MEMORY_PINNED)
     return gpurt_refuse(POLLY_ERROR_VALUE, "there is no kind of memory numbered %d", memory);
   char why[MESSAGE_BYTES];
+  MemoryKind kind = (MemoryKind)memory;
+  if (memory == POLLY_MEMORY_MANAGED && !gpurt_managedKind(&kind, why))
+    return gpurt_refuse(POLLY_ERROR_VALUE, "%s", why);
   Device *device = gpurt_numberedDevice(ordinal, why);
   if (!device)
     return gpurt_refuse(POLLY_ERROR_DEVICE, "%s", why);
-  *status = gpurt_poolStatus(device, (MemoryKind)memory);
+  *status = gpurt_poolStatus(device, kind);
   return POLLY_SUCCESS;
 }

@@ -24,6 +24,9 @@ void polly_privateKeepErrors(int on);
 /* The first error kept since the last call, or null. Valid until the thread keeps another. */
 const char *polly_privateTakeError(void);
 
+/* polly_mallocManaged for a block of its own, which only polly_freeManaged may free. */
+void *polly_privateMallocManaged(size_t bytes);
+
 /* Waits for, then unloads, the modules with this owner. Their descriptors may then be freed. */
 void polly_privateUnloadOwner(void *owner);
 

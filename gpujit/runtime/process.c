@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -105,6 +106,10 @@ void gpurt_unlock(Lock lock) { pthread_mutex_unlock(&locks[lock]); }
 void gpurt_noteDriverInUse(void) { driver_in_use = true; }
 
 bool gpurt_driverLostToFork(void) { return driver_lost; }
+
+ssize_t gpurt_writeUnchecked(int file, const void *start, size_t bytes) {
+  return syscall(SYS_write, file, start, bytes);
+}
 
 uint64_t gpurt_nanoseconds(void) {
   struct timespec now;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 typedef struct {
   bool debug, no_cache, check_leaks;
@@ -38,6 +39,9 @@ void gpurt_noteDriverInUse(void);
 bool gpurt_driverLostToFork(void);
 
 void gpurt_shutDown(void);
+
+/* write(2), out of the sanitizers' sight, for finding out whether memory can be read. */
+ssize_t gpurt_writeUnchecked(int file, const void *start, size_t bytes);
 
 uint64_t gpurt_nanoseconds(void);
 

@@ -135,7 +135,7 @@ int polly_endRegion(PollyRegion *region) {
 
 void polly_skipRegion(PollyRegion *region, uint32_t reason) {
   gpurt_trace(__func__);
-  gpurt_countSkip(region, reason);
+  gpurt_countSkip(region, reason < SKIP_UNKNOWN ? reason : SKIP_UNKNOWN);
 }
 
 void polly_reportFailure(void) {

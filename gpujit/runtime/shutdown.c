@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "crew.h"
-#include "pool.h"
+#include "managed.h"
 #include "process.h"
 #include "staging.h"
 #include "stats.h"
@@ -19,7 +19,7 @@ static bool isInUse(Device *device) {
   for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
     if (gpurt_poolStatus(device, kind).blocks)
       return true;
-  return false;
+  return device->dependants != 0;
 }
 
 /* Later destructors, other threads and stdio's last flush may still use memory that is allocated.
@@ -27,6 +27,7 @@ static bool isInUse(Device *device) {
 static void closeDevice(Device *device) {
   gpurt_releaseStaging(device);
   checkForLeaks(device);
+  gpurt_releaseEmptySlabs(device);
   gpurt_trimPools(device);
   if (device->retained && !isInUse(device)) {
     device->driver->cuDevicePrimaryCtxRelease(device->ordinal);

@@ -12,13 +12,14 @@
 #include "private.h"
 #include "process.h"
 
-enum { FORMAT_VERSION = 1, SKIP_KINDS = 4, MAX_REASONS = 16 };
+enum { FORMAT_VERSION = 1, MAX_REASONS = 16 };
 
 static const char *const skip_reasons[SKIP_KINDS] = {
     [POLLY_SKIP_UNPROFITABLE] = "unprofitable: too little work",
     [POLLY_SKIP_OVERLAP] = "arrays overlap",
     [POLLY_SKIP_ASSUMPTION] = "a value wraps, a subscript leaves its row, or a check would trap",
-    [SKIP_KINDS - 1] = "the guard failed",
+    [SKIP_UNKNOWN] = "the guard failed",
+    [SKIP_START_UP] = "not yet worth starting the GPU",
 };
 
 /* A region's figures. Records are never freed, and hold nothing of the module's: a library that
@@ -33,6 +34,7 @@ typedef struct Record {
     uint64_t count;
   } reasons[MAX_REASONS];
   uint64_t other_reasons;
+  _Atomic int64_t forgone_savings;
   struct Record *next;
 } Record;
 
@@ -127,11 +129,15 @@ void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *
   gpurt_unlock(LOCK_STATS);
 }
 
-void gpurt_countSkip(PollyRegion *region, uint32_t reason) {
-  uint32_t kind = reason < SKIP_KINDS ? reason : SKIP_KINDS - 1;
+void gpurt_countSkip(PollyRegion *region, uint32_t kind) {
   Record *record = recordFor(region);
   if (record)
     atomic_fetch_add_explicit(&record->skips[kind], 1, memory_order_relaxed);
+}
+
+_Atomic int64_t *gpurt_forgoneSavings(PollyRegion *region) {
+  Record *record = recordFor(region);
+  return record ? &record->forgone_savings : NULL;
 }
 
 void gpurt_countOutsideRegion(const Figures *figures) {

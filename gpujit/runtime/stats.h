@@ -15,8 +15,13 @@ typedef struct {
 /* Adds one call of a region. `device` is null if it had none, and `reason` if it was offloaded. */
 void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *device,
                        const char *reason);
-void gpurt_countSkip(PollyRegion *region, uint32_t reason);
+/* The kinds of skip that follow GPUJIT.h's. */
+enum { SKIP_UNKNOWN = POLLY_SKIP_ASSUMPTION + 1, SKIP_START_UP, SKIP_KINDS };
+void gpurt_countSkip(PollyRegion *region, uint32_t kind);
 void gpurt_countOutsideRegion(const Figures *figures);
+
+/* The region's sum for polly_paysOff, in nanoseconds. Null without memory. */
+_Atomic int64_t *gpurt_forgoneSavings(PollyRegion *region);
 
 bool gpurt_collectingTimes(void);
 void gpurt_writeStatsFile(void);

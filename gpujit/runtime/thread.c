@@ -131,6 +131,15 @@ void gpurt_settle(Device *device) {
   }
 }
 
+void gpurt_settleQuietly(Device *device) {
+  char why[MESSAGE_BYTES];
+  Activation activation;
+  if (device->work_queued != device->work_done && gpurt_activate(&activation, device, why)) {
+    device->driver->cuStreamSynchronize(NULL);
+    gpurt_deactivate(&activation);
+  }
+}
+
 uint64_t gpurt_busyNanoseconds(void) {
   return gpurt_nanoseconds() - gpurt_thread.figures.startup_ns;
 }

@@ -56,6 +56,8 @@ void gpurt_noteQueuedWork(Device *device);
 /* Waits for the work there that may still use memory which the program has freed: this region's,
  * and all that was queued outside regions. The context need not be current. */
 void gpurt_settle(Device *device);
+/* The same where a failure may not end the process. The context's next use reports it. */
+void gpurt_settleQuietly(Device *device);
 
 /* Counts the time since `start` as start-up. */
 void gpurt_countStartup(uint64_t start);

@@ -100,6 +100,28 @@ def test_errors_outside_a_region_are_fatal(run):
     assert "selected device is cpu" in run("polly_calls", "a", device="cpu", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("steps", "answers"),
+    [
+        ([549, 550], "01 0"),
+        ([500] * 10, "0000000001 0"),
+        (["driver", 99, 100], "01 0"),
+        (["driver", *[90] * 13], "0000000000001 0"),
+        ([1, "run", 1], "01 1"),
+    ],
+    ids=str,
+)
+def test_starting_the_gpu_has_to_pay(run, steps, answers):
+    outcome = run("pays_off", *steps, device="mock")
+    assert outcome.stdout.strip() == answers
+    assert outcome.reasons == "not yet worth starting the GPU"
+
+
+@pytest.mark.parametrize("name", ["emulator", "cpu"])
+def test_nothing_is_to_pay_without_a_gpu(run, name):
+    assert run("pays_off", 1, device=name).words == ["1", "0"]
+
+
 def test_debug_traces_calls(run):
     lines = run("managed", debug=1).stderr.splitlines()
     calls = " ".join(line.removeprefix("-> polly_") for line in lines if line.startswith("->"))

@@ -101,6 +101,37 @@ static double copyChanges(void) {
   return seconds;
 }
 
+static double copyRegistered(int inward) {
+  PollySlice host, device;
+  PollyStream *stream;
+  uint32_t element = POLLY_ELEMENT('i', 8);
+  memcpy(target, source, bytes);
+  require(!polly_createStream(&stream, POLLY_SELECTED_DEVICE) &&
+              !polly_registerBuffer(&host, target, element, bytes / 8, 0, NULL, NULL) &&
+              !polly_allocateBuffer(&device, POLLY_SELECTED_DEVICE, POLLY_MEMORY_DEVICE, element,
+                                    bytes / 8, 0),
+          "preparing the stream");
+  double seconds[2];
+  for (int in = 1; in >= 0; in--) {
+    double start = now();
+    require(!polly_queueCopy(stream, in ? &device : &host, in ? &host : &device) &&
+                !polly_synchronizeStream(stream),
+            "the copy");
+    seconds[in] = now() - start;
+    if (in)
+      target[0] = target[bytes / 8 - 1] = 0;
+  }
+  require(memcmp(target, source, bytes) == 0, "copying registered memory");
+  polly_releaseBuffer(host.buffer);
+  polly_releaseBuffer(device.buffer);
+  polly_closeStream(stream);
+  return seconds[inward];
+}
+
+static double copyRegisteredIn(void) { return copyRegistered(1); }
+
+static double copyRegisteredOut(void) { return copyRegistered(0); }
+
 static double allocateAndFree(void) {
   enum { CALLS = 20000 };
   double start = now();
@@ -157,6 +188,8 @@ int main(int count, char **words) {
   printSpeeds("Pageable, out", copyOut, largest);
   printSpeeds("Pageable, out to untouched pages", copyOutToNewPages, largest);
   printSpeeds("Pageable, changed cells out", copyChanges, largest);
+  printSpeeds("Registered, in", copyRegisteredIn, largest);
+  printSpeeds("Registered, out", copyRegisteredOut, largest);
   polly_freeDeviceMemory(memory);
 
   printf("\n| %-34s | %8s |\n|---|--:|\n", "Call", "us");

@@ -81,6 +81,7 @@ SCENARIO(switch_devices) {
   polly_freeManaged(shared);
   CHECK(polly_privateSelectDevice("emulator") == 0 && runScale(&program) == POLLY_REGION_DONE);
   polly_freeManaged(ordinary);
+  polly_trimPools();
   CHECK(COUNT("live_host_allocations") == 0);
   CHECK(polly_privateSelectDevice("tpu") != 0 && strstr(polly_privateTakeError(), "'tpu'"));
   CHECK(!polly_privateTakeError() && !strcmp(polly_privateDeviceName(), "emulator"));
@@ -138,6 +139,19 @@ SCENARIO(polly_calls) {
     CHECK(isScaled(host, 64));
   }
   printf("%ld %ld\n", COUNT("cuModuleLoadDataEx"), COUNT("live_modules"));
+}
+
+/* Each argument is a saving in milliseconds, or "run" or "driver". Prints the answers. */
+SCENARIO(pays_off) {
+  describe(&program, scale_ptx, scaleTwin, 0, 0);
+  for (; *arguments; arguments++)
+    if (strcmp(*arguments, "run") == 0)
+      CHECK(runScale(&program) == POLLY_REGION_DONE);
+    else if (strcmp(*arguments, "driver") == 0)
+      CHECK(dlopen("libcuda.so.1", RTLD_NOW));
+    else
+      printf("%d", polly_paysOff(&program.region, atol(*arguments) * 1000000));
+  printf(" %ld\n", COUNT("cuInit"));
 }
 
 SCENARIO(copy_out_of_range) {
