@@ -12,6 +12,15 @@ class Options:
     managed_memory: bool = False
     """`-polly-acc-codegen-managed-memory`: kernels take host pointers, and nothing is copied."""
 
+    rewrite_managed_memory: bool = False
+    """`-polly-acc-rewrite-managed-memory`: the heap and global arrays move to managed memory."""
+
+    rewrite_allocas: bool = False
+    """`-polly-acc-rewrite-allocas`: stack arrays move to managed memory."""
+
+    rewrite_ignore_linkage_for_globals: bool = False
+    """`-polly-acc-rewrite-ignore-linkage-for-globals`: external globals move too."""
+
     min_compute: int | None = None
     """`-polly-acc-mincompute`: offload from this many operations. `None` leaves it to us."""
 

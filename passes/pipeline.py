@@ -13,6 +13,7 @@ from passes.ir import llvm
 from passes.ir.cfg import ControlFlow
 from passes.ir.module import Module
 from passes.ir.normalise import functions_with_loops, normalise
+from passes.managed.rewrite import rewrite
 from passes.mapping.plan import plan
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -65,7 +66,7 @@ def run(
     if regions:
         text = assemble(_least_changed(text, module, symbols, regions), regions, options)
     return Result(
-        ir=text,
+        ir=rewrite(text, options),
         kernels=tuple(report.kernels(regions)),
         remarks=tuple(remarks),
         _stages=stages.texts,

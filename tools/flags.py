@@ -94,6 +94,13 @@ COMPILER: Sections = {
     "Offloading": (
         Flag("polly-acc-codegen-managed-memory", "options", "managed_memory",
              "pass host pointers to kernels, and copy nothing"),
+        Flag("polly-acc-rewrite-managed-memory", "options", "rewrite_managed_memory",
+             "move the heap and static arrays to managed memory"),
+        Flag("polly-acc-rewrite-allocas", "options", "rewrite_allocas",
+             "move stack arrays to managed memory"),
+        Flag("polly-acc-rewrite-ignore-linkage-for-globals", "options",
+             "rewrite_ignore_linkage_for_globals",
+             "also move globals that other files could name"),
         Flag("polly-acc-mincompute", "options", "min_compute",
              "offload regions of at least N operations; 0 offloads all", "N", _count),
         Flag("polly-process-unprofitable", "options", "process_unprofitable",

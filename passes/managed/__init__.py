@@ -1,0 +1,1 @@
+"""Moves a program's heap, globals and stack arrays to managed memory."""

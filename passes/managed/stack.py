@@ -1,0 +1,100 @@
+"""Moves stack arrays to managed memory, for as long as they would have lived."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import defaultdict
+
+from passes.ir import syntax
+from passes.ir.instruction import Instruction
+from passes.ir.module import Function
+from passes.managed.edits import (
+    Edits,
+    Uses,
+    address_uses,
+    alignment_of,
+    fresh_prefix,
+    is_lifetime_marker,
+    may_reach_kernels,
+    statements,
+    symbols_in,
+)
+
+# Where a variable's place on the stack matters, or nothing may come before a return.
+_NEEDS_ITS_STACK = re.compile(
+    r"\bmusttail call|alloca (inalloca|swifterror)|alloca [^\n]*(vscale|addrspace)"
+    r"|@llvm\.(coro\.|localescape|gcroot|stackprotector)"
+)
+
+
+def move_stack_arrays(edits: Edits) -> None:
+    for function in edits.module.functions.values():
+        if " alloca " in function.body and not _NEEDS_ITS_STACK.search(function.body):
+            _Frame(edits, function).rewrite()
+
+
+class _Frame:
+    def __init__(self, edits: Edits, function: Function) -> None:
+        self._edits, self._function = edits, function
+        self._prefix = fresh_prefix(function, "stack")
+        self._frame = f"ptr {self._prefix}frame"
+        self._numbers = itertools.count()
+        self._moved = self._choose()
+
+    def _choose(self) -> set[str]:
+        """All of variable size or place are chosen, so the stack pointer need not be restored."""
+        uses: dict[str, Uses] = defaultdict(Uses)
+        for name, in_region in address_uses(self._function):
+            uses[name].escapes = True
+            uses[name].in_region |= in_region
+        chosen = set()
+        for number, block in enumerate(self._function.blocks):
+            for each in block.instructions:
+                if each.opcode != "alloca" or each.name.startswith(("%polly.", "%polly_launch_")):
+                    continue
+                is_array = any(count.integer != 1 for count in each.operands)
+                layout, type_ = self._edits.module.layout, each.parts.detail
+                if number or is_array or may_reach_kernels(layout, type_, uses[each.name]):
+                    chosen.add(each.name)
+        return chosen
+
+    def rewrite(self) -> None:
+        if not self._moved:
+            return
+        self._edits.declare("ptr", "@polly_markStack", "ptr")
+        self._edits.declare("noalias ptr", "@polly_allocateStack", "ptr, i64, i64")
+        self._edits.declare("void", "@polly_releaseStack", "ptr, ptr")
+        for block in self._function.blocks:
+            block.instructions = [new for old in block.instructions for new in self._replace(old)]
+        self._function.blocks[0].instructions[:0] = statements(
+            f"{self._prefix}frame = alloca i8",
+            f"{self._prefix}mark = call ptr @polly_markStack({self._frame})",
+        )
+
+    def _replace(self, old: Instruction) -> list[Instruction]:
+        if old.name in self._moved:
+            return self._allocate(old)
+        if old.opcode in ("ret", "resume"):
+            return [*self._release(f"{self._prefix}mark"), old]
+        if is_lifetime_marker(old) and self._moved.intersection(symbols_in(old.text)):
+            return []
+        if old.opcode == "call" and " @llvm.stacksave" in old.text:
+            return statements(f"{old.name} = call ptr @polly_markStack(ptr null)")
+        if old.opcode == "call" and " @llvm.stackrestore" in old.text:
+            return self._release(old.operands[0].text)
+        return [old]
+
+    def _release(self, mark: str) -> list[Instruction]:
+        return statements(f"call void @polly_releaseStack({self._frame}, ptr {mark})")
+
+    def _allocate(self, alloca: Instruction) -> list[Instruction]:
+        size, lines = str(self._edits.module.layout.size(alloca.parts.detail)), []
+        for count in alloca.operands:
+            wide, product = (f"{self._prefix}{next(self._numbers)}" for _ in range(2))
+            width = syntax.bits(count.type)
+            cast = "zext" if width < 64 else "trunc" if width > 64 else "bitcast"
+            lines += [f"{wide} = {cast} {count} to i64", f"{product} = mul i64 {wide}, {size}"]
+            size = product
+        arguments = f"{self._frame}, i64 {size}, i64 {alignment_of(syntax.fields(alloca.text))}"
+        return statements(*lines, f"{alloca.name} = call ptr @polly_allocateStack({arguments})")
