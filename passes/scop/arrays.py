@@ -10,7 +10,7 @@ from passes.rejection import Reason, Rejection
 from passes.scop.analysis import Analysis
 from passes.scop.delinearise import delinearise, distinct_cells
 from passes.scop.expr import Access, Outside
-from passes.scop.model import Array, Assumption, Scop, Statement
+from passes.scop.model import Array, Assumption, HostLoad, Scop, Statement
 from passes.scop.statements import Statements
 
 
@@ -28,7 +28,7 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
             continue
         label, size = analysis.uniforms.parameters[base].label, analysis.uniforms.object_size(base)
         array = Array(name, label, base, 1, (poly(1),), size, _is_local(analysis, base))
-        scop = _shaped(scop, array)
+        scop = _shaped(scop, replace(array, windows=tuple(lifted.values.windows.get(base, ()))))
     return scop
 
 
@@ -89,6 +89,9 @@ def _is_local(analysis: Analysis, base: str) -> bool:
     definition, flow = analysis.uniforms.parameters[base].definition, analysis.flow
     alloca = flow.definitions.get(definition.text) if isinstance(definition, Outside) else None
     if alloca is None or alloca.opcode != "alloca":
+        return False
+    definitions = (each.definition for each in analysis.uniforms.parameters.values())
+    if any(isinstance(each, HostLoad) and each.base == base for each in definitions):
         return False
     pending, seen = [alloca], {alloca}
     while pending:

@@ -8,14 +8,14 @@ from dataclasses import replace
 import islpy as isl
 
 from passes.algebra.bounds import bounds, coefficients
-from passes.algebra.poly import FALSE, TRUE, Compare, Condition, var
+from passes.algebra.poly import TRUE, Compare, Condition, var
 from passes.ir import syntax
 from passes.ir.module import Block
 from passes.rejection import Reason, Rejection
-from passes.scop import expr
 from passes.scop.analysis import WRAPS, Analysis, Part
 from passes.scop.control import ENDLESS
-from passes.scop.model import Assumption, HostLoad, Parameter, Scop
+from passes.scop.hoisting import Hoisting
+from passes.scop.model import Assumption, Scop
 
 _LARGEST_PARAMETER = 1 << 44
 _LARGEST_COUNTER = 1 << 50
@@ -50,9 +50,13 @@ class Assumptions(Part):
                     self._indexing.update(
                         {n: None for n in self.sets.names(flat) if self._is_fixed(n)}
                     )
-        parameters = self._with_load_conditions()
-        assumptions = (*self._checks(), *self._others, *self._scop.assumptions)
-        return replace(self._scop, parameters=parameters, assumptions=assumptions)
+        wide = [name for name in self._indexing if 1 << self._bits(name) > 2 * _LARGEST_PARAMETER]
+        limits = [Assumption(_HUGE, self._limit(name)) for name in wide]
+        checks = self._checks()
+        hoisting = Hoisting(self.analysis, self._failures, [*limits, *self._others])
+        found = (*limits, *checks, *self._others, *hoisting.assumptions, *self._scop.assumptions)
+        kept = tuple(dict.fromkeys(each for each in found if each.condition != TRUE))
+        return replace(self._scop, parameters=hoisting.parameters, assumptions=kept)
 
     def _is_fixed(self, name: str) -> bool:
         return self.sets.meaning(name).is_invariant
@@ -106,8 +110,7 @@ class Assumptions(Part):
         return self.sets.intersection(self.sets.where(self._limit(name)) for name in names)
 
     def _checks(self) -> list[Assumption]:
-        wide = [name for name in self._indexing if 1 << self._bits(name) > 2 * _LARGEST_PARAMETER]
-        result = [Assumption(_HUGE, self._limit(name)) for name in wide]
+        result = []
         for violation, failures in self._failures.items():
             failed = self.sets.union(failures)
             known = self._known(self.sets.names(failed))
@@ -118,63 +121,3 @@ class Assumptions(Part):
                 raise Rejection(Reason.AssumptionNeverHolds, None, violation)
             result.append(Assumption(violation, ~self.sets.condition(failed, known)))
         return result
-
-    def _with_load_conditions(self) -> dict[str, Parameter]:
-        """Orders the parameters, and lets the host load only what the program is sure to."""
-        parameters = self.analysis.uniforms.parameters
-        loaded: set[str] = set()
-        for each in parameters.values():
-            if isinstance(each.definition, HostLoad) or not loaded.isdisjoint(dependencies(each)):
-                loaded.add(each.name)
-        result = {name: each for name, each in parameters.items() if name not in loaded}
-        for name, each in parameters.items():
-            if isinstance(each.definition, HostLoad):
-                when = self._load_condition(each, each.definition, set(result))
-                result[name] = replace(each, definition=replace(each.definition, when=when))
-            elif name in loaded:
-                result[name] = each
-        return result
-
-    def _load_condition(self, parameter: Parameter, load: HostLoad, known: set[str]) -> Condition:
-        uniforms, control, sets = self.analysis.uniforms, self.analysis.control, self.sets
-        if uniforms.is_always_readable(load, parameter.type):
-            return TRUE
-        blocks = [self.analysis.block(each) for each in uniforms.loads[parameter.name]]
-        runs = sets.union(sets.keep(control.domain(block)) for block in blocks)
-        certain = sets.union(
-            sets.keep(control.domain(b)) for b in blocks if not control.predicate(b)
-        )
-
-        def whatever_comes_later(where: isl.Set) -> isl.Set:
-            later = [name for name in sets.names(where) if not sets.meaning(name).names <= known]
-            return sets.drop(where.complement(), later).complement() if later else where
-
-        # Until the later parameters are known, a loop that they could make endless counts as run.
-        certain = sets.union([certain, *self._failures.get(ENDLESS, ())]).intersect(
-            sets.drop(
-                certain, [n for n in sets.names(certain) if not sets.meaning(n).names <= known]
-            )
-        )
-        safe = whatever_comes_later(certain)
-        for failures in self._failures.values():
-            for failure in failures:
-                safe = safe.subtract(whatever_comes_later(failure))
-        unread = f"'{parameter.label}' cannot be read before the loop starts"
-        condition = sets.condition(safe.coalesce())
-        for other in self._others:
-            condition &= other.condition if other.condition.names <= known else TRUE
-        if not runs.is_subset(safe):
-            self._others.append(Assumption(unread, condition | ~sets.condition(runs)))
-        if condition == FALSE and not runs.is_empty():
-            raise Rejection(
-                Reason.AssumptionNeverHolds, next(iter(uniforms.loads[parameter.name])), unread
-            )
-        return condition
-
-
-def dependencies(parameter: Parameter) -> set[str]:
-    """The parameters that the host needs in order to evaluate one."""
-    definition = parameter.definition
-    if isinstance(definition, HostLoad):
-        return {definition.base, *definition.offset.names, *definition.when.names}
-    return expr.names(definition)

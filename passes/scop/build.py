@@ -9,13 +9,16 @@ from passes.rejection import Reason, Rejection
 from passes.scop import expr
 from passes.scop.analysis import Analysis
 from passes.scop.arrays import shape_arrays
-from passes.scop.assumptions import Assumptions, dependencies
+from passes.scop.assumptions import Assumptions
 from passes.scop.conditions import Conditions
 from passes.scop.control import Control
+from passes.scop.flat import split_flat_loops
+from passes.scop.hoisting import dependencies, with_unchanged_slots
 from passes.scop.induction import Induction
 from passes.scop.integers import Integers
 from passes.scop.model import Scop
 from passes.scop.regions import Region
+from passes.scop.simplify import simplified
 from passes.scop.statements import Statements
 from passes.scop.uniforms import Uniforms
 
@@ -34,7 +37,7 @@ def build(region: Region, options: Options) -> Scop:
         for block in region.blocks:
             analysis.control.domain(block)
         lifted = Statements(analysis)
-        statements = tuple(lifted.finished())
+        statements = simplified(lifted.finished(), list(lifted.variables.labels))
         if not statements:
             raise Rejection(Reason.NoEffect)
         _limit(len(statements), _MOST_STATEMENTS, "statements")
@@ -48,6 +51,7 @@ def build(region: Region, options: Options) -> Scop:
             lifted.live_outs,
             analysis.operations.rewrites(),
         )
+        scop = split_flat_loops(with_unchanged_slots(analysis, scop))
         scop = Assumptions(analysis, shape_arrays(analysis, lifted, scop)).completed()
     scop = _without_unused_parameters(scop)
     _limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
@@ -91,6 +95,8 @@ def _without_unused_parameters(scop: Scop) -> Scop:
     used.update(
         name for array in scop.arrays.values() for each in array.strides for name in each.names
     )
+    for array in scop.arrays.values():
+        used.update(name for window in array.windows for each in window for name in each.names)
     used.update(name for each in scop.assumptions for name in each.condition.names)
     used |= expr.names(*(each.value for each in scop.live_outs))
     for statement in scop.statements:

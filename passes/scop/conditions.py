@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import FALSE, TRUE, Condition, Poly
+from passes.algebra.bounds import coefficients
+from passes.algebra.poly import FALSE, TRUE, Compare, Condition, Poly
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
@@ -14,6 +16,7 @@ from passes.scop.expr import Uniform
 from passes.scop.integers import RING, Integer
 
 _ORDER = {"lt": Poly.__lt__, "le": Poly.__le__, "gt": Poly.__gt__, "ge": Poly.__ge__}
+_LOGIC = ("and", "or", "xor", "select", "freeze")
 _MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
@@ -45,12 +48,30 @@ class Conditions(Part):
         if instruction and (is_inside or instruction.opcode == "icmp"):
             truth = self._compute(instruction, self.analysis.block(instruction))
             # A fixed condition that needs assumptions is cheaper for the host to just evaluate.
-            if truth and not (truth.needs and self.analysis.uniforms.of(value)):
+            is_plain = truth is not None and (not truth.needs or value in self._loop_guards)
+            if truth and (is_plain or not self.analysis.uniforms.of(value)):
                 return truth
         uniform = self.analysis.uniforms.of(value)
         if isinstance(uniform, Uniform):
             return Truth(algebra.param(uniform.text) < 0)
         return Truth(FALSE) if uniform else None
+
+    @cached_property
+    def _loop_guards(self) -> set[Value]:
+        """The tests that skip an empty loop. Its bounds make sense only with them."""
+        pending: list[Value] = []
+        for loop in self.region.levels:
+            block = self.analysis.induction.preheader(loop)
+            while len(self.flow.successors[block]) == 1 and block in self.region.blocks:
+                block = self.flow.idom[block]
+            pending += block.terminator.operands[:1]
+        found: set[Value] = set()
+        while pending:
+            value = pending.pop()
+            if value not in found and (source := self.flow.definitions.get(value.text)):
+                found.add(value)
+                pending += source.operands if source.opcode in _LOGIC else ()
+        return found
 
     def _compute(self, instruction: Instruction, block: Block) -> Truth | None:
         opcode, operands = instruction.opcode, instruction.operands
@@ -65,7 +86,7 @@ class Conditions(Part):
             return self._join(instruction, block)
         if opcode == "call" and self.analysis.operations.function(instruction) == "expect":
             return self.at(operands[0], block)
-        if opcode not in ("and", "or", "xor", "select", "freeze"):
+        if opcode not in _LOGIC:
             return None
         truths = [truth for each in operands if (truth := self.at(each, block))]
         if len(truths) < len(operands):
@@ -84,14 +105,14 @@ class Conditions(Part):
         return Truth(~fits, left.needs + right.needs)
 
     def _join(self, phi: Instruction, block: Block) -> Truth | None:
-        arms = (
-            None
-            if self.analysis.induction.loop_of(phi)
-            else self.analysis.control.affine_arms(block)
-        )
+        if self.analysis.induction.loop_of(phi):
+            arms = self.analysis.induction.rotation(phi)
+        else:
+            ways = self.analysis.control.affine_arms(block) or ()
+            arms = [(taken, phi.incoming[source.label]) for source, taken in ways]
         result = None
-        for source, taken in reversed(arms or ()):
-            arm = self.at(phi.incoming[source.label], block)
+        for taken, value in reversed(arms):
+            arm = self.at(value, block)
             if arm is None:
                 return None
             if result is not None:
@@ -115,6 +136,30 @@ class Conditions(Part):
         signed = predicate[0] == "s" or not (left.is_unsigned and right.is_unsigned)
         left, right = left.exact(signed=signed), right.exact(signed=signed)
         return Truth(_relation(predicate, left.poly, right.poly), left.needs + right.needs)
+
+
+def counted(test: Truth) -> Truth:
+    """Divides an exit test by the loop's step, where that is a parameter: `m*i < n`."""
+    condition = test.condition
+    if condition.is_affine or not isinstance(condition, Compare):
+        return test
+    factors = list((coefficients(condition.value) or {}).values())
+    if not factors or len(factors[0].terms) > 1:
+        return test
+    ((monomial, factor),) = factors[0].terms.items()
+    step = Poly({monomial: abs(factor)})
+    quotient = Poly(
+        {
+            tuple(each for each in term if each not in monomial): scale // abs(factor)
+            for term, scale in condition.value.terms.items()
+            if scale % factor == 0 and all(term.count(each) == 1 for each in monomial)
+        }
+    )
+    rest, divisor = condition.value - quotient * step, algebra.maximum(step, 1)
+    if not rest.is_invariant or (condition.relation != ">=" and rest != 0):
+        return test
+    whole = rest if rest in (0, -1) else rest // divisor
+    return Truth(algebra.compare(condition.relation, quotient + whole), (*test.needs, step >= 1))
 
 
 def _relation(predicate: str, left: Poly, right: Poly) -> Condition:

@@ -6,7 +6,7 @@ Branches on data leave the domain alone and add to its *predicate*.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import islpy as isl
 
@@ -17,7 +17,7 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
 from passes.scop.analysis import Part, memoised
-from passes.scop.conditions import Truth
+from passes.scop.conditions import Truth, counted
 
 TRAPS = "a check in it traps"
 ENDLESS = "it does not end"
@@ -156,18 +156,40 @@ class Control(Part):
         before = self.reach(source)
         if sum((source, each) not in self.flow.traps for each in self.flow.successors[source]) == 1:
             return before
-        flag = self._flag(source, target)
-        truth = self._truth(flag, source)
         loop = self._loop(source)
         is_exit_test = loop is not None and any(source is each for each, _ in loop.exits)
-        if (
-            truth is None
-            or not truth.condition.is_affine
-            or not (is_exit_test or _is_simple(truth.condition))
-        ):
-            return Reach(before.where, (*before.predicate, flag))
-        self.analysis.assume(source, truth.needs)
-        return Reach(before.where.intersect(self.sets.where(truth.condition)), before.predicate)
+        condition, rest = self.split(self._flag(source, target), source, is_exit_test)
+        return Reach(before.where.intersect(self.sets.where(condition)), before.predicate + rest)
+
+    def split(
+        self, flag: Flag, block: Block, is_exit_test: bool = False
+    ) -> tuple[Condition, Predicate]:
+        """A test in a block, as an affine condition and the tests that depend on data."""
+        truth = self._truth(flag, block)
+        if truth and is_exit_test:
+            truth = counted(truth)
+        if truth and truth.condition.is_affine and (is_exit_test or _is_simple(truth.condition)):
+            self.analysis.assume(block, truth.needs)
+            return truth.condition, ()
+        parts = self.conjuncts(flag)
+        found = [self.split(each, block) for each in parts] if len(parts) > 1 else []
+        if all(rest for _, rest in found):
+            return algebra.TRUE, (flag,)
+        return algebra.all_of(each for each, _ in found), sum((rest for _, rest in found), ())
+
+    def conjuncts(self, flag: Flag) -> list[Flag]:
+        """The tests that all pass exactly when one does. LLVM merges `a && b` into one branch."""
+        source = self.analysis.inside(flag.value)
+        if source is None or flag.value.type != "i1" or flag.cases != (-1,):
+            return [flag]
+        parts = source.operands
+        if source.opcode == "select":
+            ends = parts[2].integer == 0 if flag.holds else parts[1].integer == -1
+            parts = (parts[0], parts[1 if flag.holds else 2]) if ends else ()
+        elif source.opcode != ("and" if flag.holds else "or"):
+            parts = ()
+        found = (each for part in parts for each in self.conjuncts(replace(flag, value=part)))
+        return list(dict.fromkeys(found)) or [flag]
 
     def _flag(self, source: Block, target: Block) -> Flag:
         branch = source.terminator

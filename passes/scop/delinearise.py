@@ -19,7 +19,7 @@ import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.bounds import coefficients
-from passes.algebra.poly import Condition, Monomial, Poly, poly
+from passes.algebra.poly import Condition, Monomial, Poly, Select, poly
 from passes.algebra.sets import Sets
 from passes.ir.layout import scalar_bytes
 from passes.scop.model import Use
@@ -35,7 +35,7 @@ class Shape:
 
 def delinearise(sets: Sets, uses: Sequence[Use], *, constant_strides: bool = True) -> Shape | None:
     offsets = [use.access.subscripts[0] for use in uses]
-    strides = _parametric_strides(offsets)
+    strides = parametric_strides(offsets)
     rows = [_divide(offset, strides) for offset in offsets]
     if not all(part.is_affine for row in rows for part in row):
         return None
@@ -46,7 +46,7 @@ def delinearise(sets: Sets, uses: Sequence[Use], *, constant_strides: bool = Tru
     strides += [poly(each * cell) for each in (*fixed, 1)]
     for use, row in zip(uses, rows, strict=True):
         for axis in range(len(strides) - 1, 0, -1):
-            _carry(sets, use.domain, row, axis, _ratio(strides[axis - 1], strides[axis]))
+            _carry(sets, use.domain, row, axis, ratio(strides[axis - 1], strides[axis]))
     if len(strides) > 1 and max(sizes) == cell and all(row[-1] == 0 for row in rows):
         strides, rows = strides[:-1], [row[:-1] for row in rows]
     return Shape(cell, tuple(strides), [tuple(row) for row in rows])
@@ -56,7 +56,7 @@ def _lead(value: Poly) -> Monomial:
     return max(value.terms, key=len)
 
 
-def _parametric_strides(offsets: list[Poly]) -> list[Poly]:
+def parametric_strides(offsets: list[Poly]) -> list[Poly]:
     """The strides that are not plain numbers, from the outermost to the innermost."""
     strides: list[Poly] = []
     factors = [each for offset in offsets for each in (coefficients(offset) or {}).values()]
@@ -92,9 +92,22 @@ def _divide(value: Poly, strides: list[Poly]) -> list[Poly]:
             rest = _quotient(monomial, lead)
             if rest is not None and factor % stride.terms[lead] == 0 and Poly({rest: 1}).is_affine:
                 terms[rest] = factor // stride.terms[lead]
-        result.append(Poly(terms))
-        value -= result[-1] * stride
+        value -= Poly(terms) * stride
+        chosen, value = _divide_choices(value, stride)
+        result.append(Poly(terms) + chosen)
     return [*result, value]
+
+
+def _divide_choices(value: Poly, stride: Poly) -> tuple[Poly, Poly]:
+    """LLVM writes `(t & 1) * n` as `t & 1 ? n : 0`, which is still a choice of rows."""
+    rows = poly(0)
+    for monomial, factor in value.terms.items():
+        if len(monomial) == 1 and isinstance(choice := monomial[0], Select):
+            left, right = (ratio(side * factor, stride) for side in (choice.left, choice.right))
+            if left is not None and right is not None:
+                rows += algebra.select(choice.condition, left, right)
+                value -= Poly({monomial: factor})
+    return rows, value
 
 
 def _constant_strides(indices: list[Poly]) -> list[int]:
@@ -124,9 +137,10 @@ def _split(index: Poly, strides: list[int]) -> list[Poly]:
     return [*result, index]
 
 
-def _ratio(outer: Poly, inner: Poly) -> Poly | None:
-    ratio, rest = _divide(outer, [inner])
-    return ratio if rest == 0 else None
+def ratio(outer: Poly, inner: Poly) -> Poly | None:
+    """`outer / inner`, if that leaves no remainder."""
+    quotient, rest = _divide(outer, [inner])
+    return quotient if rest == 0 else None
 
 
 def _carry(sets: Sets, domain: isl.Set, row: list[Poly], axis: int, length: Poly | None) -> None:
@@ -163,7 +177,7 @@ def distinct_cells(
         merged = functools.reduce(lambda a, b: a.union(b).coalesce(), values)
         spans.append(sets.poly(merged.dim_max(0).sub(merged.dim_min(0))))
     axes = list(range(len(strides)))[::-1]
-    is_nested = all(_ratio(a, b) is not None for a, b in itertools.pairwise(strides))
+    is_nested = all(ratio(a, b) is not None for a, b in itertools.pairwise(strides))
     orders = (
         [axes]
         if is_nested

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from passes.algebra.poly import Poly, poly, var
+from passes.algebra.poly import Condition, Poly, poly, select, var
 from passes.ir import syntax
 from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.scop.analysis import Part, memoised
-from passes.scop.integers import Integer
+from passes.scop.integers import Integer, merge
 from passes.scop.model import iterator
+
+_LONGEST_RING = 4
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class Induction(Part):
         if first is None:
             return None
         counter = self.counter(loop)
+        if turns := self.rotation(phi):
+            return self._rotated(turns, self.preheader(loop))
         if increment := self._increment(phi, loop):
             step, flags = increment
             is_signed = first.is_signed and "nsw" in flags
@@ -110,6 +114,36 @@ class Induction(Part):
         self.analysis.assume(self.preheader(loop), first.needs)
         return replace(result, needs=())
 
+    @memoised
+    def rotation(self, phi: Instruction) -> list[tuple[Condition, Value]]:
+        """For a phi that only hands on values from before its loop: when it holds which.
+
+        Swapped pointers do that, and so does a flag that is set in the first iteration.
+        """
+        loop = self.loop_of(phi)
+        assert loop is not None
+        source = self.analysis.inside(following := self.following(phi, loop))
+        if source is None or self.analysis.block(source) not in loop.blocks:
+            count = var(self.counter(loop).name) - self.counter(loop).first
+            return [(count <= 0, self.initial(phi, loop)), (count > 0, following)]
+        ring = [phi]
+        while (after := self.analysis.inside(self.following(ring[-1], loop))) is not phi:
+            if after is None or after not in loop.header.phis or len(ring) == _LONGEST_RING:
+                return []
+            ring.append(after)
+        counter = self.counter(loop)
+        turn = (var(counter.name) - counter.first) % len(ring)
+        return [(turn.equals(n), self.initial(each, loop)) for n, each in enumerate(ring)]
+
+    def _rotated(self, turns: list[tuple[Condition, Value]], preheader: Block) -> Integer | None:
+        result = None
+        for when, value in reversed(turns):
+            held = self.analysis.integers.at(value, preheader)
+            result = held if held is None or result is None else merge(when, held, result)
+            if result is None:
+                return None
+        return result
+
     def _solve(
         self, phi: Instruction, loop: Loop, first: Integer, counter: Counter
     ) -> Integer | None:
@@ -124,10 +158,21 @@ class Induction(Part):
         step = following.poly - var(name)
         if step.names.isdisjoint([name, counter.name]):
             value = first.poly + (var(counter.name) - counter.first) * step
+        elif name in following.poly.names:
+            # A toggle, such as `side = 1 - side`.
+            second = following.poly.substitute({name: first.poly})
+            if (
+                counter.name in following.poly.names
+                or following.poly.substitute({name: second}) != first.poly
+            ):
+                return None
+            value = first.poly + (second - first.poly) * ((var(counter.name) - counter.first) % 2)
         elif following.poly.substitute({counter.name: counter.first - 1}) == first.poly:
             value = following.poly.substitute({counter.name: var(counter.name) - 1})
         else:
-            return None
+            # The counter's last value, such as `j` in `for (i = 0, j = n - 1; i < n; j = i++)`.
+            earlier = following.poly.substitute({counter.name: var(counter.name) - 1})
+            value = select(var(counter.name) <= counter.first, first.poly, earlier)
         needs = [need.substitute({name: value}) for need in following.needs]
         self.analysis.assume(loop.latches[0], needs)
         # What was assumed on the way was forgotten with the unknown. It is found again when the

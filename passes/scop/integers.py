@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import TRUE, Condition, Poly, Substitution, poly
+from passes.algebra.bounds import coefficients
+from passes.algebra.poly import TRUE, Binary, Condition, Poly, Substitution, poly
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
@@ -86,9 +87,23 @@ def merge(condition: Condition, left: Integer, right: Integer) -> Integer | None
         for taken, side in ((condition, left), (~condition, right))
         for need in side.needs
     ]
-    value = algebra.select(condition, left.poly, right.poly)
+    value = _select(condition, left.poly, right.poly)
     signed, unsigned = left.is_signed and right.is_signed, left.is_unsigned and right.is_unsigned
     return Integer(value, left.bits, signed, unsigned, (), left.base).needing(*needs)
+
+
+def _select(condition: Condition, left: Poly, right: Poly) -> Poly:
+    """Keeps strides out of a choice: `c ? i*m : m` is `(c ? i : 1) * m`."""
+    factors = [each for side in (left, right) for each in (coefficients(side) or {}).values()]
+    stride = next((each for each in factors if each.constant is None), None)
+    if stride is None:
+        return algebra.select(condition, left, right)
+    name = max(stride.terms, key=len)[0].text
+    rests = [side.substitute({name: poly(0)}) for side in (left, right)]
+    rows = [side.step(name) for side in (left, right)]
+    if any(name in each.names for each in rows) or name not in stride.names:
+        return algebra.select(condition, left, right)
+    return _select(condition, *rows) * algebra.param(name) + _select(condition, *rests)
 
 
 class Integers(Part):
@@ -126,7 +141,8 @@ class Integers(Part):
             return literal(value.integer, bits)
         if instruction := self.analysis.inside(value):
             if instruction.opcode == "phi":
-                return self._phi(instruction) or self._opaque(value, bits)
+                is_slot = self.analysis.uniforms.slots.reloads(instruction)
+                return (None if is_slot else self._phi(instruction)) or self._opaque(value, bits)
             is_uniform = instruction.opcode != "getelementptr" and self.analysis.uniforms.of(value)
             if is_uniform and not self._is_transparent(instruction):
                 return self._opaque(value, bits)
@@ -216,7 +232,7 @@ class Integers(Part):
                 return None
             operands.append(operand)
         if opcode == "getelementptr":
-            result = self._address(instruction, operands)
+            result = self.address(instruction, operands)
         elif any(operand.base for operand in operands):
             return None
         else:
@@ -246,7 +262,7 @@ class Integers(Part):
         result = left and right and merge(chooser.condition, left, right)
         return result and result.needing(*chooser.needs)
 
-    def _address(self, gep: Instruction, operands: list[Integer]) -> Integer | None:
+    def address(self, gep: Instruction, operands: list[Integer]) -> Integer | None:
         result = operands[0]
         for index, step in zip(operands[1:], self.steps(gep), strict=True):
             if step is None:
@@ -304,9 +320,17 @@ def _or(instruction: Instruction, bits: int, left: Integer, right: Integer) -> I
 def _xor(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
     if right.poly == -1:
         return replace(left, poly=-1 - left.poly, is_unsigned=False)
+    if right.poly == 1 and _is_bit(left.poly):
+        return replace(left, poly=1 - left.poly)
     if right.poly == 1 and left.poly.is_affine:
         return replace(left, poly=left.poly + 1 - (left.poly % 2) * 2)
     return None
+
+
+def _is_bit(value: Poly) -> bool:
+    first = next(algebra.atoms(value), None)
+    is_remainder = isinstance(first, Binary) and first.kind == "mod" and first.right == 2
+    return first is not None and is_remainder and value == algebra.atom(first)
 
 
 def _and(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
@@ -391,4 +415,5 @@ _RULES: dict[str, Callable[..., Integer | None]] = {
     "umin": _extreme(algebra.minimum, signed=False),
     "umax": _extreme(algebra.maximum, signed=False),
     "abs": _absolute,
+    "usub.sat": _extreme(lambda left, right: algebra.maximum(left - right, 0), signed=False),
 }

@@ -13,7 +13,9 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.scop.analysis import Analysis, Part
 from passes.scop.expr import Access
+from passes.scop.integers import Integer
 from passes.scop.operations import memory_intrinsic
+from passes.scop.pointers import Pointers, Way
 from passes.scop.uniforms import alignment
 
 LAST = 1 << 30
@@ -59,12 +61,12 @@ class Memory(Part):
     def _note(self, instruction: Instruction) -> None:
         if instruction.opcode == "store":
             self._stores_of.setdefault(instruction.operands[0], []).append(instruction)
-            if access := self.access(instruction):
-                self.note_write(access.array, self.point(instruction), access)
+            for step, (_, access) in enumerate(self.accesses(instruction)):
+                self.note_write(access.array, self.point(instruction, step), access)
         elif memory_intrinsic(instruction):
-            access = self.at(instruction.operands[0], instruction, "i8")
-            if access:
-                self.note_write(access.array, self.point(instruction))
+            start = self.at(instruction.operands[0], instruction, "i8")
+            if start:
+                self.note_write(start.array, self.point(instruction))
 
     def note_write(self, array: str, point: Point, access: Access | None = None) -> None:
         self._writes.setdefault(array, []).append((point, access))
@@ -81,16 +83,25 @@ class Memory(Part):
 
     def access(self, instruction: Instruction) -> Access | None:
         """What a load or store touches, if its address is affine up to fixed strides."""
-        is_load = instruction.opcode == "load"
-        type_ = instruction.parts.type if is_load else instruction.operands[0].type
-        return self.at(instruction.operands[-1], instruction, type_)
+        return self.at(instruction.operands[-1], instruction, _accessed_type(instruction))
+
+    def accesses(self, instruction: Instruction) -> list[tuple[Way, Access]]:
+        """The same for each way that its pointer can go. Empty unless all are affine."""
+        block, type_ = self.analysis.block(instruction), _accessed_type(instruction)
+        ways = Pointers(self.analysis).ways(instruction.operands[-1], block)
+        if any(coefficients(way.address.poly) is None for way in ways):
+            return []
+        return [(way, self._access(way.address, instruction, type_)) for way in ways]
 
     def at(self, pointer: Value, user: Instruction, type_: str) -> Access | None:
-        block = self.analysis.block(user)
-        address = self.analysis.integers.at(pointer, block)
+        address = self.analysis.integers.at(pointer, self.analysis.block(user))
         if address is None or address.base is None or coefficients(address.poly) is None:
             return None
-        self.analysis.assume(block, address.needs)
+        return self._access(address, user, type_)
+
+    def _access(self, address: Integer, user: Instruction, type_: str) -> Access:
+        assert address.base is not None
+        self.analysis.assume(self.analysis.block(user), address.needs)
         return Access(self.array(address.base), (address.poly,), type_, alignment(user, type_))
 
     def is_unchanged(self, reads: Iterable[Access | str], start: Point, end: Point) -> bool:
@@ -110,6 +121,14 @@ class Memory(Part):
                     return False
         return True
 
+    def is_same(self, earlier: Value, later: Value) -> bool:
+        """Whether two values are one, or are loads of one cell that is unchanged between them."""
+        first, second = self.analysis.inside(earlier), self.analysis.inside(later)
+        if earlier == later or not (first and second and first.opcode == second.opcode == "load"):
+            return earlier == later
+        own = self.access(second)
+        return own is not None and any(map(own.same_value, self.holders(earlier, self.point(second))))
+
     def _last_exit(self, loop: Loop) -> tuple[int, int]:
         return max(self.end(source).time for source, _ in loop.exits)
 
@@ -124,22 +143,18 @@ class Memory(Part):
             own = self.region.loops_around(start.block)
             if own != loops[: len(own)] or not self.flow.dominates(start.block, point.block):
                 continue
-            if start.block is self.region.entry and not self._ends_quietly(each):
+            if start.time > point.time:
+                continue
+            if start.block is self.region.entry and not self.analysis.uniforms.slots.is_recent(each):
                 continue
             access = None if each.parts.flags else self.access(each)
             if access and self.is_unchanged([access], start, point):
                 result.append(access)
         return result
 
-    def _ends_quietly(self, instruction: Instruction) -> bool:
-        """Whether nothing writes memory between an instruction and the start of the region."""
-        instructions = self.region.entry.instructions
-        return all(
-            each.opcode in ("load", "getelementptr", "br")
-            or each.opcode.startswith("#")
-            or self.analysis.operations.is_pure(each)
-            for each in instructions[instructions.index(instruction) + 1 :]
-        )
+
+def _accessed_type(access: Instruction) -> str:
+    return access.parts.type if access.opcode == "load" else access.operands[0].type
 
 
 def _are_apart(read: Access | str, written: Access | None) -> bool:

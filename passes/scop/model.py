@@ -33,6 +33,9 @@ class HostLoad:
     when: Condition = TRUE
     """Elsewhere the program would not have read it, and the parameter is zero."""
 
+    def __str__(self) -> str:
+        return f"load {self.base} + {self.offset}" + f" if {self.when}" * (self.when != TRUE)
+
 
 @dataclass(frozen=True)
 class Parameter:

@@ -225,6 +225,14 @@ class Operations:
         simple = opcode in ("icmp", "fcmp", "select", "fneg", "freeze")
         return simple or opcode in BINARY or opcode in CASTS or bool(self.checked(instruction))
 
+    def is_quiet(self, instruction: Instruction) -> bool:
+        """Whether it leaves memory as it is."""
+        opcode = instruction.opcode
+        if opcode == "load":
+            return not instruction.parts.flags
+        is_plain = opcode in ("getelementptr", "br", "phi") or opcode.startswith("#")
+        return is_plain or self.is_pure(instruction)
+
     def inputs(self, instruction: Instruction) -> tuple[Value, ...]:
         if checked := self.checked(instruction):
             return checked[1].operands

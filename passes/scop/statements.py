@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import islpy as isl
 
-from passes.algebra.poly import TRUE, var
+from passes.algebra.poly import TRUE, Condition, var
 from passes.ir import syntax
 from passes.ir.cfg import reverse_postorder
 from passes.ir.instruction import Instruction
@@ -16,7 +16,8 @@ from passes.ir.module import Block
 from passes.rejection import Reason, Rejection
 from passes.scop import expr
 from passes.scop.analysis import Analysis, Part
-from passes.scop.expr import Access, Expr, Op, Read
+from passes.scop.control import Predicate
+from passes.scop.expr import Access, Constant, Expr, Op, Read
 from passes.scop.memory import Memory, Point
 from passes.scop.model import LiveOut, Statement, iterator
 from passes.scop.operations import KERNEL_TYPES, memory_intrinsic
@@ -33,6 +34,7 @@ class _Draft:
     guard: Expr | None = None
     own_loop: isl.Set | None = None
     """The iterations of the loop that a `memset` or `memcpy` stands for."""
+    where: Condition = TRUE
 
 
 class Statements(Part):
@@ -40,7 +42,7 @@ class Statements(Part):
         super().__init__(analysis)
         self.memory = Memory(analysis)
         self.variables = Variables(analysis, self.memory)
-        self._values = Values(analysis, self.memory, self.variables)
+        self.values = Values(analysis, self.memory, self.variables)
         self._drafts: list[_Draft] = []
         self.results: dict[str, str] = {}
         """The type of each array that carries a result to the host."""
@@ -60,6 +62,8 @@ class Statements(Part):
         result: list[Statement] = []
         for draft in drafts:
             domain = self.analysis.control.domain(draft.point.block)
+            if draft.where != TRUE:
+                domain = domain.intersect(self.sets.where(draft.where)).coalesce()
             levels: list[object] = [*self.region.loops_around(draft.point.block), draft.point]
             if draft.own_loop is not None:
                 domain = domain.intersect(draft.own_loop)
@@ -76,16 +80,21 @@ class Statements(Part):
             )  # fmt: skip
         return result
 
-    def _guard(self, point: Point) -> Expr | None:
-        predicate = self.analysis.control.predicate(point.block)
-        return self._values.predicate(predicate, point) if predicate else None
+    def _guard(self, point: Point, more: Predicate = ()) -> Expr | None:
+        predicate = self.analysis.control.predicate(point.block) + more
+        return self.values.predicate(predicate, point) if predicate else None
 
     def _store(self, store: Instruction) -> None:
-        target, point = self.memory.access(store), self.memory.point(store)
-        if target is None:
-            raise self._values.reject_write(store, store.operands[1])
-        value = self._values.at(store.operands[0], point)
-        self._drafts.append(_Draft(point, store, target, value, self._guard(point)))
+        accesses = self.memory.accesses(store)
+        if not accesses:
+            raise self.values.reject_write(store, store.operands[1])
+        for step, (way, target) in enumerate(accesses):
+            point = self.memory.point(store, step)
+            value, guard = (
+                self.values.at(store.operands[0], point),
+                self._guard(point, way.predicate),
+            )
+            self._drafts.append(_Draft(point, store, target, value, guard, where=way.condition))
 
     def _block_operation(self, call: Instruction, kind: str) -> None:
         point = self.memory.point(call)
@@ -99,7 +108,7 @@ class Statements(Part):
             for each in call.operands[: 1 if kind == "memset" else 2]
         ]
         if ends[0] is None:
-            raise self._values.reject_write(call, call.operands[0])
+            raise self.values.reject_write(call, call.operands[0])
         if ends[-1] is None or (kind == "memmove" and ends[0].array == ends[-1].array):
             raise Rejection(Reason.UnsupportedInstruction, call, kind)
         starts = [each for each in ends if each]
@@ -111,7 +120,7 @@ class Statements(Part):
         value = (
             expr.read(source[0])
             if source
-            else _repeated(self._values.at(call.operands[1], point), type_)
+            else _repeated(self.values.at(call.operands[1], point), type_)
         )
         own_loop = self.sets.where(step.between(0, length.poly - 1))
         self._drafts.append(_Draft(point, call, target, value, self._guard(point), own_loop))
@@ -132,9 +141,9 @@ class Statements(Part):
 
     def _live_outs(self) -> list[LiveOut]:
         end = self.memory.point(self.region.exit.instructions[0])
-        found = [(phi, self._values.join(phi)) for phi in self.region.exit.phis]
+        found = [(phi, self.values.join(phi)) for phi in self.region.exit.phis]
         found += [
-            (each, self._values.at(each.result, end))
+            (each, self.values.at(each.result, end))
             for block in self.region.blocks
             for each in block.instructions
             if each.name and self._is_used_afterwards(each)
@@ -175,14 +184,14 @@ class Statements(Part):
         for draft in self._drafts:  # which grows on the way
             for name in sorted(expr.arrays(draft.value, draft.guard) - done):
                 done.add(name)
-                if name in self._values.saved:
-                    home, origin = self._values.saved[name]
+                if name in self.values.saved:
+                    home, origin = self.values.saved[name]
                     self._assign(
-                        home, self._values.defined_by(origin), self.memory.point(origin), origin
+                        home, self.values.defined_by(origin), self.memory.point(origin), origin
                     )
                 for phi, value, point in self.variables.updates.get(name, ()):
                     self._assign(
-                        self.variables.homes[phi], self._values.at(value, point), point, phi
+                        self.variables.homes[phi], self.values.at(value, point), point, phi
                     )
 
     def _assign(self, home: Access, value: Expr, point: Point, origin: Instruction) -> None:
@@ -207,6 +216,8 @@ def _repeated(byte: Expr, type_: str) -> Expr:
     size = scalar_bytes(type_)
     if size == 1:
         return byte
+    if isinstance(byte, Constant) and byte.text == "0":
+        return expr.constant(type_, 0)
     whole = f"i{size * 8}"
     ones = expr.constant(whole, int.from_bytes(b"\1" * size, "little"))
     result = Op(whole, (Op(whole, (byte,), "zext"), ones), "mul")

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable
-from functools import cached_property
 
 from passes.algebra.poly import Condition
 from passes.ir import debug, syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
-from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.scop import expr
 from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.expr import Constant, Expr, Index, Op, Outside, Uniform
 from passes.scop.model import HostLoad, Parameter
-from passes.scop.operations import KERNEL_TYPES, memory_intrinsic
+from passes.scop.operations import KERNEL_TYPES
+from passes.scop.slots import Slots
 
 _NUMBER = re.compile(r"-?\d|true|false|null")
 
@@ -33,12 +32,19 @@ class Uniforms(Part):
         self.parameters: dict[str, Parameter] = {}
         self.loads: dict[str, dict[Instruction, None]] = {}
         """For each parameter that is read from memory, the loads that it replaces."""
+        self.slots = Slots(analysis)
+        self._just_read: set[Hashable] = set()
+        """The slots that the program read right before the region."""
         self._by_key: dict[Hashable, Uniform] = {}
         self._source_names = debug.variable_names(self.region.module, self.flow.function)
 
     def label(self, value: Value) -> str:
         """The programmer's name for a value, or else the IR's."""
-        return self._source_names.get(value.text) or syntax.unquote(value.text.split(" ")[-1])
+        symbol = re.search(rf"[%@]{syntax.NAME}", value.text)
+        name = self._source_names.get(value.text) or syntax.unquote(symbol[0] if symbol else "")
+        # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
+        parts = [each for each in name.split(".") if each and not each.isdigit()] or ["value"]
+        return parts[-1 if value.text[0] == "@" else 0]
 
     def parameter(
         self, key: Hashable, type_: str, definition: Expr | HostLoad, label: str
@@ -64,7 +70,7 @@ class Uniforms(Part):
             return Constant(value.type, (), value.text)
         instruction = self.analysis.inside(value)
         if instruction is None:
-            return self.computed(Outside(value.type, (), value.text), self.label(value))
+            return self._read_before(value) or self.computed(Outside(value.type, (), value.text), self.label(value))
         if instruction.opcode == "load":
             return self._load(instruction)
         definition = self._define(instruction)
@@ -96,6 +102,10 @@ class Uniforms(Part):
 
     def _join(self, phi: Instruction) -> Expr | None:
         block = self.analysis.block(phi)
+        if reloads := self.slots.reloads(phi):
+            first, *others = (self.of(each.result) for each in reloads)
+            if first and all(each is first for each in others):
+                return first
         if self.analysis.induction.loop_of(phi) or not all(map(self.of, phi.operands)):
             return None
         arms = self.analysis.control.affine_arms(block)
@@ -108,21 +118,26 @@ class Uniforms(Part):
             )
         return result
 
+    def _read_before(self, value: Value) -> Uniform | None:
+        load = self.flow.definitions.get(value.text)
+        is_slot = load is not None and load.opcode == "load" and self.slots.is_reloaded(load)
+        return self._load(load) if load and is_slot else None
+
     def _load(self, load: Instruction) -> Uniform | None:
         type_, block = load.parts.type, self.analysis.block(load)
-        if not self.analysis.options.invariant_load_hoisting or self._may_be_stored_to(load):
+        if not self.analysis.options.invariant_load_hoisting:
+            return None
+        if block in self.region.blocks and self.slots.may_be_stored_to(load):
             return None
         address = self.analysis.integers.at(load.operands[0], block)
         if address is None or address.base is None or not address.poly.is_invariant:
             return None
         key = ("load", address.base, address.poly, type_)
         definition = HostLoad(address.base, address.poly, alignment(load, type_))
-        is_conditional = self.analysis.control.predicate(block)
-        if (
-            is_conditional
-            and key not in self._by_key
-            and not self.is_always_readable(definition, type_)
-        ):
+        if block not in self.region.blocks:
+            self._just_read.add(key)
+        is_known = key in self._by_key or self.is_always_readable(definition, type_)
+        if not is_known and self.analysis.control.predicate(block):
             return None
         self.analysis.assume(block, address.needs)
         result = self.parameter(key, type_, definition, self._load_label(load, address.base))
@@ -131,50 +146,6 @@ class Uniforms(Part):
 
     def _load_label(self, load: Instruction, base: str) -> str:
         return self._source_names.get(load.name) or self.parameters[base].label
-
-    def _may_be_stored_to(self, load: Instruction) -> bool:
-        """A guess, which the guard's overlap test backs up."""
-        root = self._root(load.operands[0])
-        stored = {(root, load.parts.type), (root, None)}
-        return (load.parts.type != "ptr" and not stored.isdisjoint(self._stores)) or (
-            root,
-            "ptr",
-        ) in self._stores
-
-    @cached_property
-    def _stores(self) -> set[tuple[Hashable, str | None]]:
-        found: set[tuple[Hashable, str | None]] = set()
-        for block in self.region.blocks:
-            for each in block.instructions:
-                if each.opcode == "store":
-                    found.add((self._root(each.operands[1]), each.operands[0].type))
-                elif memory_intrinsic(each):
-                    found.add((self._root(each.operands[0]), None))
-        return found
-
-    def _root(self, pointer: Value) -> Hashable:
-        seen = set()
-        while instruction := self.flow.definitions.get(pointer.text) or Instruction.from_constant(
-            pointer
-        ):
-            if instruction.opcode == "load":
-                address = instruction.operands[0]
-                step = self.flow.definitions.get(address.text)
-                indices = step.operands[1:] if step and step.opcode == "getelementptr" else ()
-                return self._root(address), tuple(each.integer for each in indices)
-            if instruction.opcode not in ("getelementptr", "phi") or instruction in seen:
-                break
-            seen.add(instruction)
-            pointer = instruction.operands[0]
-            if instruction.opcode == "phi":
-                sources: dict[Block, Value] = {
-                    self.flow.by_label[label]: value
-                    for label, value in instruction.incoming.items()
-                }
-                pointer = sources[
-                    min(sources, key=lambda block: self.flow.rank.get(block, 1 << 30))
-                ]
-        return pointer.text
 
     def object_size(self, base: str) -> int | None:
         """The size of the variable that a base pointer names."""
@@ -195,6 +166,8 @@ class Uniforms(Part):
         return module.layout.size(syntax.leading_type(words[0])) or None if words else None
 
     def is_always_readable(self, load: HostLoad, type_: str) -> bool:
+        if ("load", load.base, load.offset, type_) in self._just_read:
+            return True
         definition = self.parameters[load.base].definition
         size = self.object_size(load.base) or 0
         if isinstance(definition, Outside):

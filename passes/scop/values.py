@@ -6,11 +6,14 @@ Otherwise the value is saved in a scalar where it is defined.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import reduce
 
-from passes.algebra.poly import FALSE, TRUE
+from passes.algebra.bounds import bounds, coefficients
+from passes.algebra.poly import FALSE, TRUE, Condition, Poly
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
+from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
 from passes.scop import expr
@@ -19,6 +22,7 @@ from passes.scop.control import Either, Flag, Predicate
 from passes.scop.expr import Access, Expr, Gather, Index, Op, Read, Uniform
 from passes.scop.integers import Integer
 from passes.scop.memory import Memory, Point
+from passes.scop.spans import Spans
 from passes.scop.uniforms import alignment
 from passes.scop.variables import Variables
 
@@ -32,6 +36,8 @@ class Values(Part):
         self._homes: dict[Instruction, Access] = {}
         self.saved: dict[str, tuple[Access, Instruction]] = {}
         """The scalars that hold a value which cannot move to its use."""
+        self.windows: dict[str, dict[tuple[Poly, Poly, Condition], None]] = {}
+        """For each base pointer, its array's `windows`."""
 
     def at(self, value: Value, point: Point) -> Expr:
         if uniform := self.analysis.uniforms.of(value):
@@ -41,8 +47,7 @@ class Values(Part):
         start = self._memory.point(instruction)
         loops = self.region.loops_around(start.block)
         has_ended = bool(loops) and point.block not in loops[-1].blocks
-        if final := self._variables.final_values.get(value):
-            home, written = final
+        for home, written in self._variables.final_values.get(value, ()):
             is_later = written.time < point.time and self.flow.dominates(written.block, point.block)
             if is_later and self._memory.is_unchanged([home], written, point):
                 return expr.read(home)
@@ -76,8 +81,10 @@ class Values(Part):
             return expr.read(home)
         if opcode == "phi" and self.analysis.induction.loop_of(instruction):
             counter = self.analysis.integers.of(instruction.result)
-            assert counter is not None
-            return _polynomial(counter, instruction.parts.type)
+            if counter and not self.analysis.induction.rotation(instruction):
+                return _polynomial(counter, instruction.parts.type)
+            turns = self.analysis.induction.rotation(instruction)
+            return _first_of([(expr.test(when), self.at(held, point)) for when, held in turns])
         if opcode == "phi":
             return self.join(instruction)
         if opcode == "load":
@@ -98,6 +105,9 @@ class Values(Part):
         for source, condition, predicate in reversed(self.analysis.control.arms(point.block)):
             arm = self._arm(phi.incoming[source.label], self._memory.end(source), point)
             if result is not None:
+                first = predicate[0] if len(predicate) == 1 and condition == TRUE else None
+                if isinstance(first, Flag) and not first.holds:
+                    predicate, arm, result = (replace(first, holds=True),), result, arm
                 taken = _both(expr.test(condition), self.predicate(predicate, point))
                 arm = expr.choice(taken, arm, result)
             result = arm
@@ -123,8 +133,8 @@ class Values(Part):
             tests = [
                 Op("i1", (value, expr.constant(value.type, c)), "icmp", "eq") for c in term.cases
             ]
-            value = expr.constant("i1", 0)
-            for each in tests:
+            value = tests[0] if tests else expr.constant("i1", 0)
+            for each in tests[1:]:
                 value = Op("i1", (value, each), "or")
         return value if term.holds else Op("i1", (value, expr.constant("i1", 1)), "xor")
 
@@ -132,14 +142,35 @@ class Values(Part):
         type_, point = load.parts.type, self._memory.point(load)
         if access := self._memory.at(pointer, load, type_):
             return expr.read(access)
+        if pointer == load.operands[0] and (accesses := self._memory.accesses(load)):
+            tests = (
+                _both(expr.test(w.condition), self.predicate(w.predicate, point))
+                for w, _ in accesses
+            )
+            return _first_of(
+                list(zip(tests, (expr.read(each) for _, each in accesses), strict=True))
+            )
         chooser = self.analysis.inside(pointer)
         if chooser and chooser.opcode == "select":
             sides = (self._load(load, each) for each in chooser.operands[1:])
             return expr.choice(self.at(chooser.operands[0], point), *sides)
         base, offset = self._split(pointer, load)
         if self.analysis.uniforms.object_size(base) is None:
-            raise Rejection(Reason.NonAffineRead, load, self._label(base))
+            self._note_window(load, pointer, base)
         return Gather(type_, (offset,), self._memory.array(base), alignment(load, type_))
+
+    def _note_window(self, load: Instruction, pointer: Value, base: str) -> None:
+        block, sets = self.analysis.block(load), self.sets
+        span = Spans(self.analysis, self._memory, block).offset(pointer)
+        ends = [end for end in (span.low, span.high) if end and coefficients(end) is not None]
+        if len(ends) < 2:
+            raise Rejection(Reason.NonAffineRead, load, self._label(base))
+        domain = self.analysis.control.domain(block)
+        if not domain.is_empty():
+            start = bounds(sets, domain, ends[0]).low
+            end = bounds(sets, domain, ends[1]).high + scalar_bytes(load.parts.type)
+            exists = sets.condition(sets.keep(domain)) & (start < end)
+            self.windows.setdefault(base, {})[start, end, exists] = None
 
     def reject_write(self, store: Instruction, pointer: Value) -> Rejection:
         return Rejection(Reason.NonAffineWrite, store, self._label(self._split(pointer, store)[0]))
@@ -176,6 +207,14 @@ def _both(first: Expr, second: Expr) -> Expr:
     if isinstance(second, expr.Test) and second.condition == TRUE:
         return first
     return expr.choice(first, second, expr.test(FALSE))
+
+
+def _first_of(cases: list[tuple[Expr, Expr]]) -> Expr:
+    """The value whose test passes. One does."""
+    result = cases[-1][1]
+    for test, value in reversed(cases[:-1]):
+        result = expr.choice(test, value, result)
+    return result
 
 
 def _polynomial(value: Integer, type_: str) -> Expr:

@@ -26,13 +26,13 @@ class Variables(Part):
         self.homes: dict[Instruction, Access] = {}
         self.updates: dict[str, list[tuple[Instruction, Value, Point]]] = {}
         """The assignments to each scalar: for which phi, of what, and when."""
-        self.final_values: dict[Value, tuple[Access, Point]] = {}
+        self.final_values: dict[Value, list[tuple[Access, Point]]] = {}
         """Values that a phi's scalar still holds when its loop has ended."""
         self._loops = {
             phi: loop
             for loop in self.region.levels
             for phi in loop.header.phis
-            if analysis.integers.of(phi.result) is None
+            if analysis.integers.of(phi.result) is None and not analysis.induction.rotation(phi)
         }
         self._tried: set[Instruction] = set()
         scalars = [phi for phi in self._loops if not self._find_in_memory(phi)]
@@ -116,4 +116,4 @@ class Variables(Part):
             self.updates.setdefault(home.array, []).append((phi, phi.incoming[block.label], point))
             self._memory.note_write(home.array, point)
         if all(source is latch for source, _ in loop.exits):
-            self.final_values[induction.following(phi, loop)] = home, point
+            self.final_values.setdefault(induction.following(phi, loop), []).append((home, point))
