@@ -20,6 +20,7 @@ from passes.scop.model import Assumption, Scop
 _LARGEST_PARAMETER = 1 << 44
 _LARGEST_COUNTER = 1 << 50
 """Within these, the 64-bit index arithmetic of kernels has room for isl's coefficients."""
+_LARGEST_CONSTANT = 1 << 62
 _HUGE = "a bound is too large"
 
 
@@ -84,7 +85,9 @@ class Assumptions(Part):
             and coefficients(need.value) is not None
         ):
             runs = self.sets.condition(self.sets.keep(domain))
-            holds = ~runs | (bounds(self.sets, domain, need.value).low >= 0)
+            # The limits of 64-bit types would overflow the guard's own arithmetic.
+            value = need.value - max(need.value.offset - _LARGEST_CONSTANT, 0)
+            holds = ~runs | (bounds(self.sets, domain, value).low >= 0)
             self._others.append(Assumption(violation, holds))
         else:
             reason = Reason.NonAffineBound if violation == WRAPS else Reason.DataDependentExit

@@ -45,7 +45,9 @@ class Conditions(Part):
             return Truth(TRUE if value.integer else FALSE)
         instruction = self.flow.definitions.get(value.text)
         is_inside = self.analysis.inside(value) is not None
-        if instruction and (is_inside or instruction.opcode == "icmp"):
+        if instruction and (
+            is_inside or instruction.opcode == "icmp" or self._is_merged_guard(value)
+        ):
             truth = self._compute(instruction, self.analysis.block(instruction))
             # A fixed condition that needs assumptions is cheaper for the host to just evaluate.
             is_plain = truth is not None and (not truth.needs or value in self._loop_guards)
@@ -55,6 +57,9 @@ class Conditions(Part):
         if isinstance(uniform, Uniform):
             return Truth(algebra.param(uniform.text) < 0)
         return Truth(FALSE) if uniform else None
+
+    def _is_merged_guard(self, value: Value) -> bool:
+        return value in self._loop_guards and self.flow.definitions[value.text].opcode in _LOGIC
 
     @cached_property
     def _loop_guards(self) -> set[Value]:

@@ -86,7 +86,9 @@ class Hoisting(Part):
 
     def _place(self, load: Instruction) -> tuple[int, int]:
         block = self.analysis.block(load)
-        return self.region.blocks.get(block, self.flow.rank[block] - len(self.flow.order)), block.instructions.index(load)
+        return self.region.blocks.get(
+            block, self.flow.rank[block] - len(self.flow.order)
+        ), block.instructions.index(load)
 
     def _add_computable(self, waiting: dict[str, Parameter]) -> None:
         for name, each in list(waiting.items()):

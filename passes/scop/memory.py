@@ -127,7 +127,9 @@ class Memory(Part):
         if earlier == later or not (first and second and first.opcode == second.opcode == "load"):
             return earlier == later
         own = self.access(second)
-        return own is not None and any(map(own.same_value, self.holders(earlier, self.point(second))))
+        return own is not None and any(
+            map(own.same_value, self.holders(earlier, self.point(second)))
+        )
 
     def _last_exit(self, loop: Loop) -> tuple[int, int]:
         return max(self.end(source).time for source, _ in loop.exits)
@@ -145,7 +147,9 @@ class Memory(Part):
                 continue
             if start.time > point.time:
                 continue
-            if start.block is self.region.entry and not self.analysis.uniforms.slots.is_recent(each):
+            if start.block is self.region.entry and not self.analysis.uniforms.slots.is_recent(
+                each
+            ):
                 continue
             access = None if each.parts.flags else self.access(each)
             if access and self.is_unchanged([access], start, point):

@@ -128,6 +128,8 @@ class Slots(Part):
             seen.add(source)
             pointer = source.operands[0]
             if source.opcode == "phi":
-                ranks = [self.flow.rank.get(self.flow.by_label[b], 1 << 30) for b in source.parts.labels]
+                ranks = [
+                    self.flow.rank.get(self.flow.by_label[b], 1 << 30) for b in source.parts.labels
+                ]
                 pointer = source.operands[ranks.index(min(ranks))]
         return pointer.text

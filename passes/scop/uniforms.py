@@ -70,7 +70,9 @@ class Uniforms(Part):
             return Constant(value.type, (), value.text)
         instruction = self.analysis.inside(value)
         if instruction is None:
-            return self._read_before(value) or self.computed(Outside(value.type, (), value.text), self.label(value))
+            return self._read_before(value) or self.computed(
+                Outside(value.type, (), value.text), self.label(value)
+            )
         if instruction.opcode == "load":
             return self._load(instruction)
         definition = self._define(instruction)

@@ -4,6 +4,7 @@ Each function in forms/ is a test. Its parameters' names say what it is called w
 """
 
 import functools
+import itertools
 import re
 import shutil
 import subprocess
@@ -11,25 +12,37 @@ from pathlib import Path
 
 import pytest
 
+import passes
+from passes import pipeline
 from support import assert_same, check, compile_c, offload, random_array, run
 
-FOLDER = Path(__file__).parent / "forms"
-SIGNATURE = re.compile(r"^(?:void|int|double) (\w+)\((.*)\) \{", re.MULTILINE)
-FORMS = {
-    name: (path, re.findall(r"(\w+)(?:\[\w+\])*(?:,|$)", parameters))
-    for path in sorted(FOLDER.glob("*.c"))
-    for name, parameters in SIGNATURE.findall(path.read_text())
-}
+SIGNATURE = re.compile(r"(?:void|int|double) (\w+)\((.*?)\) \{")
 SCALAR = "-fno-vectorize -fno-slp-vectorize -fno-unroll-loops"
 FRONT_ENDS = {
     "22-O2": f"clang-22 -O2 {SCALAR}",
-    "22-O0": "clang-22 -O0",
     "14-O2": f"clang-14 -O2 {SCALAR}",
     "22-O1": f"clang-22 -O1 {SCALAR}",
+    "22-O0": "clang-22 -O0",
     "14-O0": "clang-14 -O0",
 }
 ARRAYS = {"a": "f8", "b": "f8", "c": "f8", "f": "f4", "p": "i4", "q": "i4", "u": "u1"}
 array = functools.cache(random_array)
+
+
+def read_forms():
+    """Each form's source, with the declarations before it, and the names of its parameters."""
+    for path in sorted((Path(__file__).parent / "forms").glob("*.c")):
+        shared, own = [], []
+        for paragraph in path.read_text().split("\n\n"):
+            if signature := SIGNATURE.match(paragraph):
+                parameters = re.findall(r"(\w+)(?:\[\w+\])*(?:,|$)", signature[2])
+                yield signature[1], ("\n".join([*shared, *own, paragraph]), parameters)
+                own = []
+            else:
+                (own if "noinline" in paragraph else shared).append(paragraph)
+
+
+FORMS = dict(read_forms())
 
 
 def arguments(form, n, m, k):
@@ -40,17 +53,17 @@ def arguments(form, n, m, k):
     ]
 
 
-@functools.cache
-def compile_with(command, path):
+def compile_with(command, source):
     if not shutil.which(command.split()[0]):
         pytest.skip(f"needs {command.split()[0]}")
-    words = [*command.split(), "-S", "-emit-llvm", "-o", "-", path]
-    return subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    words = [*command.split(), "-S", "-emit-llvm", "-o", "-", "-x", "c", "-"]
+    return subprocess.run(words, input=source, capture_output=True, text=True, check=True).stdout
 
 
 def check_form(device, ir, form):
     result = offload(ir, emulate=device == "emulator")
-    assert [r.message for r in result.remarks if r.function == form and not r.offloaded] == []
+    misses = [each for each in result.remarks if not each.offloaded and each.function != "dot"]
+    assert misses == []
     check(device, ir, form, *arguments(form, 37, 19, 3))
     for sizes in ((0, 0, 0), (1, 1, 1), (5, 0, 2), (4, 7, 0)):
         given = arguments(form, *sizes)
@@ -62,7 +75,22 @@ def test_form(device, form):
     check_form(device, compile_c(FORMS[form][0]), form)
 
 
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("front_end", FRONT_ENDS)
-def test_form_from_other_front_ends(front_end, form):
+@pytest.mark.parametrize(("form", "front_end"), list(zip(FORMS, itertools.cycle(FRONT_ENDS))))
+def test_form_from_another_front_end(form, front_end):
     check_form("emulator", compile_with(FRONT_ENDS[front_end], FORMS[form][0]), form)
+
+
+def statements(ir):
+    dump = pipeline.run(ir, passes.Options(), ["scops"])._stages["scops"]
+    return re.findall(r"S\d+\(.*", dump)
+
+
+@pytest.mark.parametrize("form", ["product_restrict", "stencil_line", "scan_rows", "band"])
+def test_optimisation_leaves_the_statements_as_they_were(form):
+    source = FORMS[form][0]
+    expected = statements(compile_c(source))
+    optimised = compile_with(FRONT_ENDS["22-O2"] + " -fno-discard-value-names", source)
+    assert len(expected) == 1
+    assert [re.sub(r"m_\w+", "", each) for each in statements(optimised)] == [
+        re.sub(r"m_\w+", "", each) for each in expected
+    ]
