@@ -138,5 +138,5 @@ class Case:
         return "\n".join(lines) + "\n"
 
 
-MATH = {"sqrt": 1, "fabs": 1, "floor": 1, "fmin": 2, "fmax": 2, "fma": 3}
+MATH = {"sqrt": 1, "fabs": 1, "fmin": 2, "fmax": 2, "fma": 3}
 """Functions that give the same bits on a GPU, with their numbers of arguments."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -18,6 +19,8 @@ _SKETCHES = {
     for path in sorted(Path(__file__).with_name("sketches").glob("*.txt"))
 }
 FAMILIES = ("nests", *_SKETCHES)
+_EXACT_SUMS = "sums"
+"""The family that may reorder its arithmetic: on small whole numbers, that changes no bit."""
 
 _ELEMENTS = dict.fromkeys(DTYPES, 2) | {"double": 40, "float": 14, "int": 6, "unsigned": 6}
 _LEVELS = {
@@ -25,6 +28,7 @@ _LEVELS = {
     "-O1 -Xclang -disable-llvm-passes": 4,
     "-O2 -fno-vectorize -fno-slp-vectorize -fno-unroll-loops": 4,
 }
+_FLAGS = {"-march=x86-64-v3": 0.5, "-fno-math-errno": 0.7, "-g": 0.1, "-ffp-contract=fast": 0.08}
 _EDGES = (4, 8, 16, 32, 32, 64, 64, 96, 128, 128, 256, 512, 1024, 2048, 4096, 32768, 65536)
 _LARGEST = {0: 64, 1: 65536, 2: 512, 3: 128, 4: 32}
 """By the depth of the nest."""
@@ -40,16 +44,24 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
     element = weighted(random, _ELEMENTS)
     is_float = DTYPES[element][0] == "f"
     sketch = nests(random, is_float) if family == "nests" else random.choice(_SKETCHES[family])
-    if random.random() < 0.12:
+    if family == _EXACT_SUMS:
+        element = "double"
+    elif random.random() < 0.12:
         other = random.choice(_SKETCHES[random.choice(list(_SKETCHES))])
         sketch += "\n" + _renamed_apart(other)
     if not is_float and re.search(r" /=? [A-Z(a-z]|sqrt", sketch) and family != "nests":
         element = "double"
     index_type = weighted(random, INDEX_TYPES)
-    lowering = Lowering(random, random.choice([0, 0.02, 0.04, 0.06, 0.1, 0.18]), index_type)
+    twist = 0 if family == _EXACT_SUMS else random.choice([0, 0.02, 0.04, 0.06, 0.1, 0.18])
+    lowering = Lowering(random, twist, index_type)
     lowering.lower(sketch)
     body = _with_scalars(random, lowering)
     arrays = _arrays(random, lowering, element, body)
+    options = _options(random)
+    calls = [_call(random, number, lowering.depth, arrays) for number in range(6)]
+    if family == _EXACT_SUMS:
+        options["fastmath"] = True
+        calls = [replace(call, data="ties", overlap=None) for call in calls]
     return Case(
         family=family,
         element=element,
@@ -57,13 +69,13 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
         arrays=arrays,
         body=body,
         flags=_flags(random),
-        options=_options(random),
+        options=options,
         environment={
             "POLLY_EMULATOR_ARCH": random.choice(["75", "80", "90"]),
             "POLLY_EMULATOR_SEED": str(random.randrange(1, 1000)),
             "POLLY_EMULATOR_ALIGN": random.choice(["1", "1", "256", "4096"]),
         },
-        calls=tuple(_call(random, number, lowering.depth, arrays) for number in range(6)),
+        calls=tuple(calls),
     )
 
 
@@ -117,10 +129,7 @@ def _arrays(
 
 def _flags(random: Random) -> tuple[str, ...]:
     flags = weighted(random, _LEVELS).split()
-    for flag, chance in (("-march=x86-64-v3", 0.5), ("-fno-math-errno", 0.7), ("-g", 0.1)):
-        if random.random() < chance:
-            flags.append(flag)
-    return tuple(flags)
+    return (*flags, *(flag for flag, chance in _FLAGS.items() if random.random() < chance))
 
 
 def _options(random: Random) -> dict[str, Any]:
@@ -130,6 +139,8 @@ def _options(random: Random) -> dict[str, Any]:
     for name in ("use_shared", "use_private", "invariant_load_hoisting"):
         if random.random() < 0.04:
             options[name] = False
+    if random.random() < 0.04:
+        options["min_compute"] = random.choice([None, 1000])
     return options
 
 

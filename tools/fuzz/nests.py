@@ -8,6 +8,18 @@ from random import Random
 from .sketch import affine_condition, choose
 
 _RANKS = {"A": 2, "B": 2, "C": 2, "D": 3, "X": 1, "Y": 1, "W": 1}
+_FLOAT_OPERATIONS = (
+    "({a} / {b})", "sqrt(fabs({a}))", "(fm«in¦ax»({a}, {b}) + 0.0)", "(«float¦_Float16»){a}",
+    "__builtin_«floor¦ceil¦trunc¦rint¦round»((double){a})", "fma({a}, {b}, alpha)",
+    "(T)((long double){a} * {b})", "(fabs({a}) < 1e6 ? («int¦long»)({a} * 9) : 0)",
+    "__builtin_is«nan¦inf»((double){a})",
+)  # fmt: skip
+_INTEGER_OPERATIONS = (
+    "((int){b} > 0 ? («int¦long¦unsigned»){a} «/¦%» (int){b} : 7)", "((long){a} «^¦&¦|» (long){b})", "((long){a} >> «1¦5»)",
+    "((unsigned long){a} << ((long){b} & 31))", "(«short¦unsigned char¦_Bool»){a}",
+    "(long)((__int128){a} * (long){b} >> «3¦64»)", "(long)(_BitInt(«5¦37¦80»)){a}",
+    "__builtin_«popcount¦bswap32¦abs¦clz»((int){a} | 1)", "__builtin_rotateleft32({a}, {b})",
+)  # fmt: skip
 
 
 @dataclass
@@ -72,19 +84,19 @@ class _Nests:
         a, b = (self._value(iterators, depth - 1) for _ in range(2))
         if random.random() < 0.7:
             return choose(random, f"({a} «+¦+¦-¦*» {b})")
-        if self.is_float:
-            odd = f"«({a} / {b})¦sqrt(fabs({a}))¦(fm«in¦ax»({a}, {b}) + 0.0)¦(float){a}¦floor({a})»"
-        else:
-            odd = (
-                f"«({b} > 0 ? {a} «/¦%» {b} : 7)¦((long){a} «^¦&¦|» (long){b})¦((long){a} >> «1¦5»)"
-                f"¦((unsigned long){a} << ((long){b} & 31))¦(«short¦unsigned char¦_Bool»){a}»"
-            )
+        odd = random.choice(_FLOAT_OPERATIONS if self.is_float else _INTEGER_OPERATIONS)
+        odd = odd.format(a=a, b=b)
         return choose(random, f"«{odd}¦{odd}¦({a} «<¦>=» {b} ? {a} : {b})¦(-{a})¦({a} < {b})»")
 
 
 def nests(random: Random, is_float: bool) -> str:
     deepest = random.choice([1, 2, 2, 2, 2, 3, 3, 3, 4, 5])
-    lines = _Nests(random, is_float, random.choice([2, 3, 4, 6])).block("", deepest)
+    maker = _Nests(random, is_float, random.choice([2, 3, 4, 6]))
+    lines = maker.block("", deepest)
+    if random.random() < 0.03:  # a crowded region, for the compiler's budgets
+        maker.statements = 30
+        while maker.statements > 0:
+            lines += maker.block("", min(deepest, 3))
     if random.random() < 0.15:
         lines = ["for t = 0 .. steps", *(f"  {line}" for line in lines)]
     return "\n".join(lines)

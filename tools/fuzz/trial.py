@@ -130,12 +130,15 @@ def _compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], 
     result = bench.offload(ir, options)
     verdict.reasons = {remark.name for remark in result.remarks if not remark.offloaded}
     enter("load")
-    _runtime.select_device(bench.device)
-    plain, offloaded = Image(ir, speed_level=1), Image(result.ir, speed_level=1)
+    offloaded = Image(result.ir, speed_level=1)
+    # Where the back end may choose what to fuse, only the two sides of a region must agree.
+    plain = offloaded if "-ffp-contract=fast" in case.flags else Image(ir, speed_level=1)
     for verdict.call, spans in calls:
         enter("prepare")
+        _runtime.select_device("cpu")
         expected = _call(plain, case, verdict.call, spans, managed=False)
         enter("run")
+        _runtime.select_device(bench.device)
         _runtime.reset_stats()
         actual = _call(offloaded, case, verdict.call, spans, managed=options.managed_memory)
         verdict.detail = expected.difference(actual) or ""
