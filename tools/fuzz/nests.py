@@ -15,7 +15,8 @@ _FLOAT_OPERATIONS = (
     "__builtin_is«nan¦inf»((double){a})",
 )  # fmt: skip
 _INTEGER_OPERATIONS = (
-    "((int){b} > 0 ? («int¦long¦unsigned»){a} «/¦%» (int){b} : 7)", "((long){a} «^¦&¦|» (long){b})", "((long){a} >> «1¦5»)",
+    "((int){b} > 0 ? («int¦long¦unsigned»){a} «/¦%» (int){b} : 7)",
+    "((long){a} «^¦&¦|» (long){b})", "((long){a} >> «1¦5»)",
     "((unsigned long){a} << ((long){b} & 31))", "(«short¦unsigned char¦_Bool»){a}",
     "(long)((__int128){a} * (long){b} >> «3¦64»)", "(long)(_BitInt(«5¦37¦80»)){a}",
     "__builtin_«popcount¦bswap32¦abs¦clz»((int){a} | 1)", "__builtin_rotateleft32({a}, {b})",
