@@ -12,17 +12,15 @@ from llvmlite.ir._utils import NameScope
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly
 from passes.codegen import types
-from passes.codegen.emitter import Emitter
+from passes.codegen.guard import GuardEmitter
 from passes.codegen.kernel import Argument, Kernel
-from passes.codegen.types import I1, I8, I32, I64, PTR, VOID, IrValue
+from passes.codegen.types import I8, I32, PTR, VOID, IrValue
 from passes.mapping.footprints import Footprint
-from passes.mapping.looptree import Launch, Node, address
+from passes.mapping.looptree import Launch, Node
 from passes.mapping.plan import Plan
 from passes.options import Options
-from passes.scop.expr import Access, Choice, Expr, Op
-from passes.scop.model import HostLoad
+from passes.scop.expr import Access
 
-_UNPROFITABLE, _OVERLAP, _ASSUMPTION = range(3)
 _DONE, _RUN_ORIGINAL = range(2)
 _READ, _WRITE, _UNCERTAIN, _SCRATCH, _RESULT = 1, 2, 4, 8, 16
 _ARRAY_BYTES = 24
@@ -77,7 +75,7 @@ def host_code(
     return _HostEmitter(function, plan, descriptor, kernels, options).emit()
 
 
-class _HostEmitter(Emitter):
+class _HostEmitter(GuardEmitter):
     def __init__(
         self,
         function: ir.Function,
@@ -87,43 +85,32 @@ class _HostEmitter(Emitter):
         options: Options,
     ) -> None:
         function.append_basic_block("allocas")
-        super().__init__(ir.IRBuilder(function.append_basic_block("guard")))
-        self._plan, self._descriptor, self._kernels, self._options = (
-            plan,
-            descriptor,
-            kernels,
-            options,
-        )
-
-    def _runtime(
-        self, name: str, *arguments: IrValue | Poly, result: types.IrType = VOID
-    ) -> IrValue:
-        values = [self.indices.poly(each) if isinstance(each, Poly) else each for each in arguments]
-        return types.call(self.builder, f"polly_{name}", result, values)
+        super().__init__(ir.IRBuilder(function.append_basic_block("guard")), plan, descriptor)
+        self._kernels, self._options = kernels, options
 
     def emit(self) -> HostCode:
-        builder, plan = self.builder, self._plan
+        builder, plan = self.builder, self.plan
         original, done = builder.append_basic_block("original"), builder.append_basic_block("done")
-        self._guard(original)
+        self.guard(original)
         self._begin(original)
-        context = self._runtime("initContext", result=PTR)
+        context = self.runtime("initContext", result=PTR)
         if self._options.managed_memory:
             self.pointers |= {each.array.name: self._base(each) for each in plan.footprints}
             self.nodes(plan.host)
-            self._runtime("synchronizeDevice")
+            self.runtime("synchronizeDevice")
         else:
-            sizes = [_allocated(each)[1] for each in plan.footprints]
-            handles = [self._runtime("allocateMemoryForDevice", n, result=PTR) for n in sizes]
+            sizes = [each.allocated[1] for each in plan.footprints]
+            handles = [self.runtime("allocateMemoryForDevice", n, result=PTR) for n in sizes]
             for each, handle in zip(plan.footprints, handles, strict=True):
                 self._copy_in(each, handle)
             self.nodes(plan.host)
             if any(each.array.is_result for each in plan.scratch):
-                self._runtime("synchronizeDevice")
+                self.runtime("synchronizeDevice")
             for each, handle in zip(plan.footprints, handles, strict=True):
                 self._copy_out(each, handle)
             for handle in handles:
-                self._runtime("freeDeviceMemory", handle)
-        self._runtime("freeContext", context)
+                self.runtime("freeDeviceMemory", handle)
+        self.runtime("freeContext", context)
         live_outs = {
             each.original.text: self.value(each.value).get_reference()
             for each in plan.scop.live_outs
@@ -139,89 +126,6 @@ class _HostEmitter(Emitter):
             {name: _unquoted(value) for name, value in live_outs.items()},
         )
 
-    # The guard.
-
-    def _guard(self, original: ir.Block) -> None:
-        builder, plan, indices = self.builder, self._plan, self.indices
-        skip = builder.append_basic_block("skip")
-        reason = ir.IRBuilder(skip).phi(I32)
-
-        def require(condition: Condition, why: int, overflow_passes: bool = False) -> None:
-            before = indices.overflow
-            holds = indices.condition(condition)
-            if overflow_passes:
-                with_overflow, indices.overflow = indices.overflow, before
-                holds = builder.or_(holds, with_overflow)
-            else:
-                holds = builder.and_(holds, builder.not_(indices.overflow))
-            passed = builder.append_basic_block("check")
-            reason.add_incoming(I32(why), builder.block)
-            builder.cbranch(holds, passed, skip)
-            self.continue_in(passed)
-
-        indices.overflow = I1(0)
-        self._parameters()
-        require(plan.has_work, _UNPROFITABLE)
-        with indices.scope():
-            require(plan.is_profitable, _UNPROFITABLE, overflow_passes=True)
-        for size in self._sizes():
-            indices.poly(size)
-        require(algebra.all_of(each.condition for each in plan.scop.assumptions), _ASSUMPTION)
-        require(plan.is_disjoint, _OVERLAP)
-        indices.overflow = None
-        passed = builder.block
-        builder.position_at_end(skip)
-        self._runtime("skipRegion", self._descriptor, reason)
-        builder.branch(original)
-        builder.position_at_end(passed)
-
-    def _sizes(self) -> list[Poly]:
-        return [
-            *(_allocated(each)[1] for each in self._plan.footprints),
-            *(each.size for each in self._plan.scratch),
-        ]
-
-    def _parameters(self) -> None:
-        """Nothing here may trap, and undefined values must not reach a branch."""
-        builder = self.builder
-        for name, parameter in self._plan.scop.parameters.items():
-            definition, type_ = parameter.definition, types.ir_type(parameter.type)
-            if isinstance(definition, HostLoad):
-                slot = types.offset(
-                    builder, self.uniforms[definition.base], self.indices.poly(definition.offset)
-                )
-                if definition.when != algebra.TRUE:
-                    zero = types.stack_slot(builder, type_, "unread")
-                    builder.store(types.spelled(parameter.type, "zeroinitializer"), zero)
-                    is_read = builder.and_(
-                        self.indices.condition(definition.when), builder.not_(self.indices.overflow)
-                    )
-                    slot = builder.select(is_read, slot, zero)
-                value = builder.load(slot, typ=type_, align=definition.align)
-            else:
-                value = self.value(definition)
-            frozen = ir.Instruction(builder.block, type_, "freeze", [value], name)
-            builder._insert(frozen)
-            self.define_parameter(name, frozen)
-            if parameter.type == "ptr":
-                self.indices.define(str(address(name)), builder.ptrtoint(frozen, I64))
-
-    def operation(self, node: Op, operands: list[IrValue]) -> IrValue:
-        """The program may divide only under a condition, or in a loop that does not run."""
-        if node.opcode in ("sdiv", "udiv", "srem", "urem"):
-            builder, (left, right) = self.builder, operands
-            traps = builder.icmp_signed("==", right, right.type(0))
-            if node.opcode[0] == "s":
-                is_lowest = builder.icmp_signed("==", left, left.type(-(1 << left.type.width - 1)))
-                traps = builder.or_(
-                    traps, builder.and_(is_lowest, builder.icmp_signed("==", right, right.type(-1)))
-                )
-            operands = [left, builder.select(traps, right.type(1), right)]
-        return super().operation(node, operands)
-
-    def choose(self, node: Choice, done: dict[Expr, IrValue]) -> IrValue:
-        return self.builder.select(*(self.value(each, done) for each in node.operands))
-
     def address(self, access: Access) -> IrValue:
         """The host reads only results."""
         return self.pointers[access.array]
@@ -233,13 +137,13 @@ class _HostEmitter(Emitter):
 
     def _host_start(self, footprint: Footprint) -> IrValue:
         return types.offset(
-            self.builder, self._base(footprint), self.indices.poly(_allocated(footprint)[0])
+            self.builder, self._base(footprint), self.indices.poly(footprint.allocated[0])
         )
 
     def _begin(self, original: ir.Block) -> None:
-        builder, plan = self.builder, self._plan
+        builder, plan = self.builder, self.plan
         listed = [
-            (self._host_start(each), _allocated(each)[1], _flags(each)) for each in plan.footprints
+            (self._host_start(each), each.allocated[1], _flags(each)) for each in plan.footprints
         ]
         listed += [
             (ir.Constant(PTR, None), each.size, poly(_RESULT if each.array.is_result else _SCRATCH))
@@ -252,10 +156,9 @@ class _HostEmitter(Emitter):
                 builder.store(
                     member, types.offset(builder, table, _ARRAY_BYTES * number + 8 * place)
                 )
-        begun = self._runtime("beginRegion", self._descriptor, table, I32(len(listed)), result=I32)
-        offloaded = builder.append_basic_block("offloaded")
-        builder.cbranch(builder.icmp_signed("!=", begun, I32(0)), offloaded, original)
-        self.continue_in(offloaded)
+        begun = self.runtime("beginRegion", self.descriptor, table, I32(len(listed)), result=I32)
+        types.add_attribute(begun, "cold")
+        self.leave_unless(builder.icmp_signed("!=", begun, I32(0)), original)
         for number, each in enumerate(plan.scratch, start=len(plan.footprints)):
             self.pointers[each.array.name] = builder.load(
                 types.offset(builder, table, _ARRAY_BYTES * number), typ=PTR
@@ -264,11 +167,11 @@ class _HostEmitter(Emitter):
     def _end(self, original: ir.Block, done: ir.Block) -> None:
         builder = self.builder
         failed = builder.append_basic_block("failed")
-        outcome = builder.switch(self._runtime("endRegion", self._descriptor, result=I32), failed)
+        outcome = builder.switch(self.runtime("endRegion", self.descriptor, result=I32), failed)
         outcome.add_case(I32(_DONE), done)
         outcome.add_case(I32(_RUN_ORIGINAL), original)
         self.continue_in(failed)
-        self._runtime("reportFailure")
+        self.runtime("reportFailure")
         builder.branch(done)
         self.continue_in(done)
         self.continue_in(original)
@@ -288,17 +191,17 @@ class _HostEmitter(Emitter):
 
     def _copy_in(self, footprint: Footprint, handle: IrValue) -> None:
         (first, size), copied, written = (
-            _allocated(footprint),
+            footprint.allocated,
             footprint.copied_in,
             footprint.written,
         )
         start = self._host_start(footprint)
         if (copied.first, copied.size) == (first, size):
-            self._runtime("copyFromHostToDevice", start, handle, size)
+            self.runtime("copyFromHostToDevice", start, handle, size)
         else:
             self._when(
                 copied.exists,
-                lambda: self._runtime(
+                lambda: self.runtime(
                     "copyRangeToDevice",
                     start,
                     handle,
@@ -308,24 +211,24 @@ class _HostEmitter(Emitter):
             )
         self._when(
             written.exists & ~footprint.is_overwritten,
-            lambda: self._runtime(
+            lambda: self.runtime(
                 "watchRange", handle, written.start - first, written.end - written.start
             ),
         )
-        device = self._runtime("getDevicePtr", handle, result=PTR)
+        device = self.runtime("getDevicePtr", handle, result=PTR)
         self.pointers[footprint.array.name] = types.offset(
             self.builder, device, self.indices.poly(-first)
         )
 
     def _copy_out(self, footprint: Footprint, handle: IrValue) -> None:
-        (first, size), written = _allocated(footprint), footprint.written
+        (first, size), written = footprint.allocated, footprint.written
         start = self._host_start(footprint)
 
         def everything() -> None:
             if (written.first, written.size) == (first, size):
-                self._runtime("copyFromDeviceToHost", handle, start, size)
+                self.runtime("copyFromDeviceToHost", handle, start, size)
             else:
-                self._runtime(
+                self.runtime(
                     "copyRangeToHost",
                     handle,
                     start,
@@ -334,7 +237,7 @@ class _HostEmitter(Emitter):
                 )
 
         def changes() -> None:
-            self._runtime("copyChangesToHost", handle, start, poly(footprint.granule))
+            self.runtime("copyChangesToHost", handle, start, poly(footprint.granule))
 
         self._when(
             written.exists, lambda: self._when(footprint.is_overwritten, everything, changes)
@@ -362,9 +265,9 @@ class _HostEmitter(Emitter):
             else I32(each.offset)
             for each in (*node.grid[: 2 if is_flat else 3], *node.block)
         ]
-        function = self._runtime("getKernel", loaded.ptx, loaded.name, result=PTR)
-        self._runtime("launchKernel" if is_flat else "launchKernel3D", function, *sizes, params)
-        self._runtime("freeKernel", function)
+        function = self.runtime("getKernel", loaded.ptx, loaded.name, result=PTR)
+        self.runtime("launchKernel" if is_flat else "launchKernel3D", function, *sizes, params)
+        self.runtime("freeKernel", function)
 
     def _argument(self, argument: Argument) -> IrValue:
         if argument.kind == "array":
@@ -373,14 +276,6 @@ class _HostEmitter(Emitter):
             return self.indices.variables[argument.name]
         value = self.uniforms[argument.name]
         return self.builder.zext(value, I8) if argument.type == "i1" else value
-
-
-def _allocated(footprint: Footprint) -> tuple[Poly, Poly]:
-    """The first byte and the size of the device's copy, which keeps the host's alignment."""
-    first, size = footprint.touched.first, footprint.touched.size
-    slack = (address(footprint.array.base or "") + first) % footprint.alignment
-    slack = algebra.select(footprint.touched.exists, slack, 0)
-    return first - slack, size + slack
 
 
 def _flags(footprint: Footprint) -> Poly:

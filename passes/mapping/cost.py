@@ -1,8 +1,12 @@
-"""Whether a region is worth offloading, as a condition on its parameters."""
+"""Whether a region is worth offloading, as a function of its parameters.
+
+The estimate leans towards the CPU: it takes the host's code to be vectorised and its data cached.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 
 import islpy as isl
 
@@ -13,16 +17,21 @@ from passes.mapping.looptree import WARP
 from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.schedule import tree
-from passes.schedule.tree import Schedule
+from passes.schedule.tree import Part, Schedule
 from passes.scop import expr
-from passes.scop.model import Statement
+from passes.scop.expr import Expr, Op, Read
+from passes.scop.operations import LIBRARY_FUNCTIONS
 
-# Times in quarters of a nanosecond, so that the guard needs only integers.
-_CPU_OPERATION = 1
-_THREAD_OPERATION = 20
-_LAUNCH = 20_000
-_REGION = 200_000
-_BYTES_PER_TICK = 2
+_TICKS_PER_NANOSECOND = 16
+"""Times are whole ticks, so that the guard needs only integers."""
+_CPU_OPERATION = 2
+_CPU_DIVISION = 12
+_CPU_LIBRARY_CALL = 100
+_THREAD_OPERATION = 32
+"""In a GPU thread's own loop."""
+_LAUNCH = 5_000 * _TICKS_PER_NANOSECOND
+_REGION = 50_000 * _TICKS_PER_NANOSECOND
+_BYTE = 1
 _MOST = 1 << 56
 
 
@@ -40,43 +49,55 @@ def reject_if_tiny(schedule: Schedule, options: Options) -> None:
     raise Rejection(Reason.Unprofitable)
 
 
-def is_profitable(
-    schedule: Schedule, footprints: Sequence[Footprint], options: Options
-) -> Condition:
-    if options.min_compute == 0:
+def is_large(schedule: Schedule, least: int) -> Condition:
+    """Whether the region does at least so many reads, operations and stores."""
+    if least <= 0:
         return algebra.TRUE
+    counts = (_instances(part) * (1 + len(_steps(part))) for part in tree.parts(schedule.nodes))
+    return algebra.total(counts) >= min(least, _MOST)
+
+
+def saving(schedule: Schedule, footprints: Sequence[Footprint], options: Options) -> Poly:
+    """The nanoseconds by which a GPU that is already running would be faster."""
     parts = tree.parts(schedule.nodes)
-    operations = algebra.total(
-        _count(part.statement, part.domain, part.statement.iterators) * _operations(part.statement)
-        for part in parts
-    )
-    if options.min_compute is not None:
-        return operations >= min(options.min_compute, _MOST)
-    launches = algebra.total(
-        _count(each.parts[0].statement, each.parts[0].domain, each.parts[0].hosts)
-        for each in tree.launches(schedule.nodes)
-    )
-    in_sequence = algebra.total(
-        _count(part.statement, part.domain, [*part.hosts, *part.loops])
-        * _operations(part.statement)
-        for part in parts
-    )
-    moved = algebra.total(each.copied_in.size + each.written.size for each in footprints)
-    on_gpu = launches * _LAUNCH + in_sequence * _THREAD_OPERATION + _REGION
+    on_cpu = algebra.total(_instances(part) * sum(map(_cpu_time, _steps(part))) for part in parts)
+    on_gpu = algebra.poly(_REGION)
+    for launch in tree.launches(schedule.nodes):
+        first = launch.parts[0]
+        on_gpu += _count(first, first.domain, first.hosts) * _LAUNCH
+    for part in (part for part in parts if part.loops):
+        in_sequence = _count(part, part.domain, [*part.hosts, *part.loops])
+        on_gpu += in_sequence * len(_steps(part)) * _THREAD_OPERATION
     if not options.managed_memory:
-        on_gpu += moved // _BYTES_PER_TICK
-    return operations * _CPU_OPERATION > on_gpu
+        on_gpu += algebra.total(f.copied_in.size + f.written.size for f in footprints) * _BYTE
+    return (on_cpu - on_gpu) // _TICKS_PER_NANOSECOND
 
 
-def _operations(statement: Statement) -> int:
-    """The store, and each read and operation."""
-    nodes = expr.walk(statement.value, statement.guard)
-    return 1 + sum(bool(node.operands) or isinstance(node, expr.Read) for node in nodes)
+def _steps(part: Part) -> list[Expr]:
+    nodes = expr.walk(part.statement.value, part.statement.guard)
+    return [node for node in nodes if node.operands or isinstance(node, Read)]
 
 
-def _count(statement: Statement, domain: isl.Set, names: Iterable[str]) -> Poly:
-    """The volume of the box around the values of some variables."""
-    sets = statement.sets
-    extents = (sets.extent(domain, var(name)) for name in names)
-    volume = algebra.product(high - low + 1 for low, high in extents)
+def _cpu_time(node: Expr) -> int:
+    if isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS:
+        return _CPU_LIBRARY_CALL
+    is_slow = isinstance(node, Op) and (node.opcode == "fdiv" or node.detail == "sqrt")
+    return _CPU_DIVISION if is_slow else _CPU_OPERATION
+
+
+def _instances(part: Part) -> Poly:
+    return _count(part, part.statement.domain, part.statement.iterators)
+
+
+def _count(part: Part, domain: isl.Set, names: Sequence[str]) -> Poly:
+    """Roughly how many values some variables take: their box, less the corners of a triangle."""
+    sets = part.statement.sets
+    lengths, slanted = [], 0
+    for number, name in enumerate(names):
+        if not sets.is_determined(domain, var(name), names[:number]):
+            low, high = sets.extent(domain, var(name))
+            lengths.append(high - low + 1)
+            within = sets.extent(domain, var(name), names[:number])
+            slanted += not all(each.is_invariant for each in within)
+    volume = algebra.ceil_div(algebra.product(lengths), math.factorial(slanted + 1))
     return algebra.select(sets.condition(sets.keep(domain)), volume, 0)

@@ -12,6 +12,7 @@ from passes.algebra import poly as algebra
 from passes.algebra.bounds import bounds
 from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly
 from passes.ir.layout import scalar_bytes
+from passes.mapping.looptree import address
 from passes.schedule.tree import Schedule
 from passes.scop.model import Array, Scop, Statement, Use
 
@@ -83,6 +84,14 @@ class Footprint:
     """The size of the units, from the start of `written`, that are written whole or not at all."""
     alignment: int
     """What the device's copy must keep of the host's address; 1 if it comes of itself."""
+
+    @property
+    def allocated(self) -> tuple[Poly, Poly]:
+        """The first byte and the size of the device's copy."""
+        first, size = self.touched.first, self.touched.size
+        slack = (address(self.array.base or "") + first) % self.alignment
+        slack = algebra.select(self.touched.exists, slack, 0)
+        return first - slack, size + slack
 
 
 def footprints(schedule: Schedule, runs: isl.Set) -> list[Footprint]:

@@ -21,7 +21,7 @@ def corner(axis: str) -> Poly:
 
 
 class Grid:
-    """The first axis runs along x, the second along y. Others share z, one point to a block."""
+    """The first axis runs along x, the second along y, and all others share z."""
 
     def __init__(self, task: Task) -> None:
         self._axes = task.axes
@@ -30,8 +30,9 @@ class Grid:
         self.first: dict[str, Poly] = {}
         self.count: dict[str, Poly] = {}
         self._tile: list[Poly] = []
+        self._tiles: list[Poly] = []
+        self._blocks: list[Poly] = []
         self._strides = False
-        self._blocks: list[Poly] = [poly(1)] * 3
         for axis in task.axes:
             first, last = task.extent(axis)
             if axis == task.axes[0]:
@@ -50,52 +51,44 @@ class Grid:
     def cut(
         self, tile: Sequence[Operand], suffix: str = "", *, strides: bool = False
     ) -> tuple[Poly, Poly, Poly]:
-        """Sets the tile's size along the first one or two axes, and returns the grid to launch.
+        """Sets the tile's size along the leading axes, and returns the grid to launch.
 
         With `strides`, the kernel also works on a grid that is lower than this one.
         """
-        self._strides = strides
-        self._tile = [poly(each) for each in tile]
-        counts = [
-            algebra.ceil_div(self.count[a], n) for a, n in zip(self._axes, self._tile, strict=False)
+        self._tile, self._strides = [poly(each) for each in tile], strides
+        sizes = [*tile, *[1] * (len(self._axes) - len(tile))]
+        self._tiles = [
+            self.on_host(f"{axis}_tiles{suffix}", algebra.ceil_div(self.count[axis], size))
+            for axis, size in zip(self._axes, sizes, strict=True)
         ]
-        rest = algebra.product(self.count[axis] for axis in self._axes[len(tile) :])
-        counts = [*counts, *[poly(1)] * (2 - len(counts)), rest]
-        self._blocks = [
-            self.on_host(f"blocks_{a}{suffix}", n) for a, n in zip("xyz", counts, strict=True)
-        ]
-        x, y, z = self._blocks
-        return x, algebra.minimum(y, _MOST_BLOCKS), algebra.minimum(z, _MOST_BLOCKS)
+        x, y = [*self._tiles, poly(1), poly(1)][:2]
+        self._blocks = [x, y, algebra.product(self._tiles[2:])]
+        return x, algebra.minimum(y, _MOST_BLOCKS), algebra.minimum(self._blocks[2], _MOST_BLOCKS)
 
     def each_tile(self, body: Iterable[Node]) -> tuple[Node, ...]:
-        """Runs a body for the block's tiles, with `corner` defined, and the axes of z too."""
+        """Runs a body for the block's tiles. It has the `corner` of each axis that was cut, and
+        the value of each other axis."""
         index = [BLOCK[0], var("tile_y"), var("tile_z")]
-        nodes: list[Node] = [
-            Let(str(corner(axis)), self.first[axis] + position * size)
-            for axis, position, size in zip(self._axes, index, self._tile, strict=False)
-        ]
-        rest = index[2]
-        for axis in self._axes[len(self._tile) :]:
-            is_last = axis == self._axes[-1]
-            nodes.append(
-                Let(axis, self.first[axis] + (rest if is_last else rest % self.count[axis]))
-            )
-            rest //= self.count[axis]
-        nodes += body
-        for number in (1, 2):
-            name, count = str(index[number]), self._blocks[number]
-            fits = count.constant is not None and count.offset <= _MOST_BLOCKS
-            if count == 1 or (fits and not self._strides):
-                nodes.insert(0, Let(name, BLOCK[number] if count != 1 else poly(0)))
+        positions, rest = index[:2], index[2]
+        for count in self._tiles[2:-1]:
+            positions.append(rest % count)
+            rest //= count
+        nodes: list[Node] = []
+        for number, (axis, position) in enumerate(
+            zip(self._axes, [*positions, rest], strict=False)
+        ):
+            if number < len(self._tile):
+                nodes.append(
+                    Let(str(corner(axis)), self.first[axis] + position * self._tile[number])
+                )
             else:
-                nodes = [
-                    For(
-                        name,
-                        BLOCK[number],
-                        index[number] < count,
-                        GRID_SIZE[number],
-                        tuple(nodes),
-                        1,
-                    )
-                ]
+                nodes.append(Let(axis, self.first[axis] + position))
+        nodes += body
+        for number in range(1, min(len(self._axes), 3)):
+            name, count = str(index[number]), self._blocks[number]
+            if count.constant is not None and count.offset <= _MOST_BLOCKS and not self._strides:
+                nodes.insert(0, Let(name, BLOCK[number]))
+            else:
+                more = index[number] < count
+                nodes = [For(name, BLOCK[number], more, GRID_SIZE[number], tuple(nodes), 1)]
         return tuple(nodes)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition
+from passes.algebra.poly import Condition, Poly
 from passes.ir.layout import scalar_bytes
 from passes.mapping import cost, looptree, storage
 from passes.mapping.footprints import Footprint, Range, footprints
@@ -29,6 +29,8 @@ class Plan:
     has_work: Condition
     """Whether any loop runs. The other conditions, and all sizes, take that for granted."""
     is_profitable: Condition
+    saving: Poly | None
+    """The nanoseconds that offloading should save, unless the user's threshold decides alone."""
     is_disjoint: Condition
     """Whether what the region writes is apart from all else that it touches."""
     footprints: tuple[Footprint, ...]
@@ -74,11 +76,15 @@ def plan(schedule: Schedule, options: Options) -> Plan:
         scratch += mapper.scratch
         touched = footprints(schedule, runs)
         is_disjoint = algebra.TRUE if options.ignore_aliasing else _is_disjoint(scop, touched)
-        is_profitable = cost.is_profitable(schedule, touched, options)
+        saving = cost.saving(schedule, touched, options) if options.min_compute is None else None
+        is_profitable = saving > 0 if saving else cost.is_large(schedule, options.min_compute or 0)
+        if saving and sets.implies(runs, ~is_profitable):
+            is_profitable = algebra.FALSE
         return Plan(
             scop,
             sets.condition(runs),
             is_profitable,
+            saving,
             is_disjoint,
             tuple(touched),
             tuple(scratch),

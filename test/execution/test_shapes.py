@@ -195,3 +195,11 @@ def test_short_phases_share_one_persistent_kernel(device, managed):
     for n in (9, 600 if managed else 70):
         stats = check(device, ir, "f", n, *matrices((n, n), n, n), managed=managed)
         assert stats["launches"] <= 7
+
+
+def test_a_three_dimensional_stencil_streams_through_planes(device):
+    ir = compile_c("""void f(int l, int m, int n, float A[l][m][n], float B[l][m][n]) {
+        for (int i = 1; i < l - 1; i++) for (int j = 1; j < m - 1; j++) for (int k = 1; k < n; k++)
+          B[i][j][k] = A[i - 1][j][k] + A[i + 1][j][k] * A[i][j + 1][k] - A[i][j][k - 1]; }""")
+    for size in ((3, 3, 2), (10, 9, 33), (21, 19, 70)):
+        check(device, ir, "f", *size, *matrices(size, size, dtype="float32", specials=0.01))

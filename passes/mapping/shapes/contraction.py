@@ -91,7 +91,9 @@ def contraction(task: Task) -> list[Node] | None:
         return None
     size = sum(1 for work in stages.during for _ in expr.walk(work.value, work.guard))
     registers = sum(max(each.size, 4) for each in task.private) // 4
-    layouts = (_Layout(4, 8), _Layout(4, 4), _Layout(2, 4))
+    layouts = [_Layout(4, 8), _Layout(4, 4), _Layout(2, 4)]
+    if registers == 1 and size <= _LARGEST_BODY // 8:
+        layouts.insert(0, _Layout(8, 8))  # narrow arithmetic outruns shared memory otherwise
     layout = next(
         (each for each in layouts if each.rows * each.columns * registers <= _MOST_REGISTERS), None
     )

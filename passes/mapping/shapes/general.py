@@ -1,4 +1,8 @@
-"""The shape that takes any task: a thread for each point, or for a few neighbouring rows."""
+"""The shape that takes any task: a thread for each point, or for a short strip of points.
+
+A strip is unrolled, so its points share their index arithmetic, and the cells that several of them
+read stay in registers. It runs across rows, or through the planes of a three-dimensional stencil.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +15,8 @@ from passes.mapping.work import Task
 from passes.scop import expr
 
 _THREADS = 256
-_WIDEST = 64
 _ROWS = 4
+_PLANES = 8
 _FEW_POINTS = 1 << 15
 """Up to here, blocks of one warp spread the work over more multiprocessors."""
 _LARGEST_UNROLLED_BODY = 100
@@ -22,60 +26,78 @@ _LOADS_IN_FLIGHT = 8
 def general(task: Task) -> list[Node]:
     grid = Grid(task)
     counts = [grid.count[axis] for axis in task.axes]
-    rows = _rows(task, counts)
-    if not counts:
-        width, height = poly(1), poly(1)
-    elif len(counts) == 1:
-        width, height = (
-            grid.on_host("width", algebra.select(counts[0] <= _FEW_POINTS, WARP, _THREADS)),
-            poly(1),
-        )
+    along, length = _strip(task, counts)
+    block = _block(grid, counts, WARP if along == 2 else 2 * WARP)
+    tile = [size * (length if axis == along else 1) for axis, size in enumerate(block)]
+    tile = tile[: min(len(counts), max(along + 1, 2))]
+    blocks = grid.cut(tile)
+    starts = {
+        name: corner(name) + THREAD[axis] * (length if axis == along else 1)
+        for axis, name in enumerate(task.axes[: len(tile)])
+    }
+    body: list[Node] = [Let(name, start) for name, start in starts.items()]
+    anywhere = program(task.works, task.launched, unroll=unrolling(task))
+    if length > 1:
+        body += _each_in_strip(task, task.axes[along], starts[task.axes[along]], length, anywhere)
     else:
-        width = poly(_WIDEST)
+        body += anywhere
+    variant = Variant(0, grid.each_tile(body), task.private)
+    return [*grid.setup, Launch("general", blocks, block, _THREADS, (variant,))]
+
+
+def _block(grid: Grid, counts: list[Poly], widest: int) -> tuple[Poly, Poly, Poly]:
+    """Chosen at run time, to fit the extents."""
+    width, height = poly(1), poly(1)
+    if len(counts) == 1:
+        width = grid.on_host("width", algebra.select(counts[0] <= _FEW_POINTS, WARP, _THREADS))
+    elif counts:
+        width = poly(widest)
         for narrower in (32, 16, 8, 4, 2):
             width = algebra.select(counts[0] <= narrower, narrower, width)
         width = grid.on_host("width", width)
         height = grid.on_host("height", poly(_THREADS) // width)
-    blocks = grid.cut([width, height * rows][: len(counts)])
-    body: list[Node] = [Let(axis, corner(axis) + THREAD[0]) for axis in task.axes[:1]]
-    if len(counts) > 1:
-        body += _each_row(task, rows)
-    else:
-        body += program(task.works, task.launched, unroll=unrolling(task))
-    variant = Variant(0, grid.each_tile(body), task.private)
-    return [*grid.setup, Launch("general", blocks, (width, height, poly(1)), _THREADS, (variant,))]
+    return width, height, poly(1)
 
 
 def _size(task: Task) -> int:
     return sum(1 for work in task.works for _ in expr.walk(work.value, work.guard))
 
 
-def unrolling(task: Task) -> int | None:
+def unrolling(task: Task) -> int:
+    """How many iterations of a thread's innermost loop to write out."""
     return _LOADS_IN_FLIGHT if _size(task) * _LOADS_IN_FLIGHT <= 4 * _LARGEST_UNROLLED_BODY else 1
 
 
-def _rows(task: Task, counts: list[Poly]) -> int:
-    """Rows that share a thread share their index arithmetic and the cells that they both read."""
+def _strip(task: Task, counts: list[Poly]) -> tuple[int, int]:
+    """The number of the axis along which a thread takes several points, and how many."""
     if len(counts) < 2 or any(work.loops for work in task.works) or not task.options.use_private:
-        return 1
-    points = algebra.product(counts).constant
-    is_small = (points or _FEW_POINTS * _ROWS) < _FEW_POINTS * _ROWS or (
-        counts[1].constant or _ROWS
-    ) < _ROWS
-    return 1 if is_small or _size(task) > _LARGEST_UNROLLED_BODY else _ROWS
+        return 1, 1
+    along, length = 1, _ROWS
+    if len(counts) > 2:
+        reads = {use.access for work in task.works for use in work.reads}
+        onwards = {task.axes[2]: var(task.axes[2]) + 1}
+        if any(each.substitute(onwards) in reads - {each} for each in reads):
+            along, length = 2, _PLANES
+    points, extent = algebra.product(counts).constant, counts[along].constant
+    is_small = (points and points < _FEW_POINTS * length) or (extent and extent < length)
+    return (1, 1) if is_small or _size(task) > _LARGEST_UNROLLED_BODY else (along, length)
 
 
-def _each_row(task: Task, rows: int) -> list[Node]:
-    sets, axis = task.sets, task.axes[1]
-    top = corner(axis) + THREAD[1] * rows
-    anywhere = program(task.works, task.launched, unroll=unrolling(task))
-    if rows == 1:
-        return [Let(axis, top), *anywhere]
-    row = Let(axis, top + var("row"))
-    edge = [repeat("row", rows, [row, *anywhere], 1)]
-    interior = sets.intersection(work.points for work in task.works)
+def _each_in_strip(
+    task: Task, axis: str, start: Poly, length: int, anywhere: list[Node]
+) -> list[Node]:
+    """A strip in which every statement runs at every point needs no tests."""
+    point = Let(axis, start + var("along"))
+    edge: list[Node] = [repeat("along", length, [point, *anywhere], 1)]
+    interior = task.sets.intersection(work.points for work in task.works)
     if interior.is_empty():
-        return list(edge)
-    inside = sets.condition(interior, task.launched)
-    all_inside = algebra.all_of(inside.substitute({axis: top + each}) for each in range(rows))
-    return when(all_inside, [unrolled("row", rows, [row, *program(task.works, interior)])], edge)
+        return edge
+    inside = task.sets.condition(interior, task.launched)
+    is_convex = interior.n_basic_set() == 1 and not any(
+        isinstance(each, algebra.Binary) for each in algebra.atoms(inside)
+    )
+    checked = (0, length - 1) if is_convex else range(length)
+    all_inside = algebra.all_of(inside.substitute({axis: start + each}) for each in checked)
+    return when(
+        all_inside, [unrolled("along", length, [point, *program(task.works, interior)])], edge
+    )

@@ -1,0 +1,129 @@
+"""The test that chooses between a region's kernels and its original loops."""
+
+from __future__ import annotations
+
+from llvmlite import ir
+
+from passes.algebra import poly as algebra
+from passes.algebra.poly import Condition, Poly
+from passes.codegen import types
+from passes.codegen.emitter import Emitter
+from passes.codegen.types import I1, I32, I64, VOID, IrValue
+from passes.mapping.looptree import address
+from passes.mapping.plan import Plan
+from passes.scop.expr import Choice, Expr, Op
+from passes.scop.model import HostLoad
+
+_UNPROFITABLE, _OVERLAP, _ASSUMPTION = range(3)
+_FLAGS_OFFSET, _QUIET = 40, 2
+"""In a PollyRegion."""
+
+
+class GuardEmitter(Emitter):
+    def __init__(self, builder: ir.IRBuilder, plan: Plan, descriptor: IrValue) -> None:
+        super().__init__(builder)
+        self.plan, self.descriptor = plan, descriptor
+
+    def runtime(
+        self, name: str, *arguments: IrValue | Poly, result: types.IrType = VOID
+    ) -> IrValue:
+        values = [self.indices.poly(each) if isinstance(each, Poly) else each for each in arguments]
+        return types.call(self.builder, f"polly_{name}", result, values)
+
+    def guard(self, original: ir.Block) -> None:
+        """Goes on in a block that is reached only if the region is to be offloaded."""
+        builder, plan, indices = self.builder, self.plan, self.indices
+        skip = builder.append_basic_block("skip")
+        reason = ir.IRBuilder(skip).phi(I32)
+
+        def require(condition: Condition, why: int, *, unless_huge: bool = False) -> None:
+            holds = indices.condition(condition)
+            if unless_huge:
+                holds = builder.or_(holds, indices.overflow)
+            else:
+                holds = builder.and_(holds, builder.not_(indices.overflow))
+            reason.add_incoming(I32(why), builder.block)
+            self.leave_unless(holds, skip)
+
+        indices.overflow = I1(0)
+        self._parameters()
+        overflow, saving = indices.overflow, None
+        # Profit comes first, since it is what a small loop that runs often fails on.
+        with indices.scope():
+            require(plan.is_profitable, _UNPROFITABLE, unless_huge=True)
+            if plan.saving is not None:
+                estimate = indices.poly(plan.saving)
+                saving = builder.select(indices.overflow, I64(1 << 60), estimate)
+        indices.overflow = overflow
+        require(plan.has_work, _UNPROFITABLE)
+        for each in plan.footprints:
+            indices.poly(each.allocated[1])
+        for scratch in plan.scratch:
+            indices.poly(scratch.size)
+        require(algebra.all_of(each.condition for each in plan.scop.assumptions), _ASSUMPTION)
+        require(plan.is_disjoint, _OVERLAP)
+        indices.overflow = None
+        if saving is not None:
+            pays = self.runtime("paysOff", self.descriptor, saving, result=I32)
+            self.leave_unless(builder.icmp_signed("!=", pays, I32(0)), original)
+        passed = builder.block
+        self.continue_in(skip)
+        self._skip(reason, original)
+        self.continue_in(passed)
+
+    def leave_unless(self, condition: IrValue, otherwise: ir.Block) -> None:
+        passed = self.builder.append_basic_block("passed")
+        self.builder.cbranch(condition, passed, otherwise)
+        self.continue_in(passed)
+
+    def _skip(self, reason: IrValue, original: ir.Block) -> None:
+        """The runtime marks a region as quiet once it knows that nobody is counting."""
+        builder = self.builder
+        slot = types.offset(builder, self.descriptor, _FLAGS_OFFSET)
+        flags = builder.load_atomic(slot, "monotonic", 4, typ=I32)
+        self.leave_unless(
+            builder.icmp_signed("==", builder.and_(flags, I32(_QUIET)), I32(0)), original
+        )
+        types.add_attribute(self.runtime("skipRegion", self.descriptor, reason), "cold")
+        builder.branch(original)
+
+    def _parameters(self) -> None:
+        """Nothing here may trap, and undefined values must not reach a branch."""
+        builder = self.builder
+        for name, parameter in self.plan.scop.parameters.items():
+            definition, type_ = parameter.definition, types.ir_type(parameter.type)
+            if isinstance(definition, HostLoad):
+                slot = types.offset(
+                    builder, self.uniforms[definition.base], self.indices.poly(definition.offset)
+                )
+                if definition.when != algebra.TRUE:
+                    zero = types.stack_slot(builder, type_, "unread")
+                    builder.store(types.spelled(parameter.type, "zeroinitializer"), zero)
+                    is_read = builder.and_(
+                        self.indices.condition(definition.when), builder.not_(self.indices.overflow)
+                    )
+                    slot = builder.select(is_read, slot, zero)
+                value = builder.load(slot, typ=type_, align=definition.align)
+            else:
+                value = self.value(definition)
+            frozen = ir.Instruction(builder.block, type_, "freeze", [value], name)
+            builder._insert(frozen)
+            self.define_parameter(name, frozen)
+            if parameter.type == "ptr":
+                self.indices.define(str(address(name)), builder.ptrtoint(frozen, I64))
+
+    def operation(self, node: Op, operands: list[IrValue]) -> IrValue:
+        """The program may divide only under a condition, or in a loop that does not run."""
+        if node.opcode in ("sdiv", "udiv", "srem", "urem"):
+            builder, (left, right) = self.builder, operands
+            traps = builder.icmp_signed("==", right, right.type(0))
+            if node.opcode[0] == "s":
+                is_lowest = builder.icmp_signed("==", left, left.type(-(1 << left.type.width - 1)))
+                traps = builder.or_(
+                    traps, builder.and_(is_lowest, builder.icmp_signed("==", right, right.type(-1)))
+                )
+            operands = [left, builder.select(traps, right.type(1), right)]
+        return super().operation(node, operands)
+
+    def choose(self, node: Choice, done: dict[Expr, IrValue]) -> IrValue:
+        return self.builder.select(*(self.value(each, done) for each in node.operands))
