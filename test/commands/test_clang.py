@@ -1,5 +1,6 @@
 """`clang-py` stands in for clang."""
 
+import json
 import os
 import shutil
 
@@ -19,6 +20,16 @@ __attribute__((destructor)) static void after(void) { puts("after"); }
 int main(void) {
   for (int i = 0; i < 100; i++) a[i] = i;
   printf("%d\\n", a[99]);
+}
+"""
+HEAP = """#include <stdio.h>
+#include <stdlib.h>
+#include "scale.h"
+int main(void) {
+  double *x = calloc(SIZE, sizeof *x);
+  scale(SIZE, x, 1.1);
+  printf("%a\\n", x[SIZE - 1]);
+  free(x);
 }
 """
 
@@ -94,8 +105,16 @@ def test_polly_s_own_line_in_a_response_file(project):
     project.write("inner", "-mllvm -polly -mllvm -polly-target=gpu -ldl -lGPURuntime")
     project.write("outer", "main.c 'scale.c' @inner -mllvm -polly-acc-codegen-managed-memory")
     project.ours("@outer")
-    assert b"polly_copyFromHostToDevice" not in project.read("a.out")
-    assert b"polly_launchKernel" in project.read("a.out")
+    project.assert_offloaded()
+    assert json.loads(project.read("stats.json"))["bytes_to_device"] == 0
+
+
+def test_managed_mode_moves_the_heap_of_a_file_without_loops(project, compiler):
+    project.write("heap.c", HEAP)
+    project.ours("-polly-acc-codegen-managed-memory heap.c scale.c")
+    project.assert_offloaded("heap.c scale.c", compiler)
+    project.ours("-polly-acc-codegen-managed-memory -polly-acc-rewrite-managed-memory=0 -c heap.c")
+    assert b"polly_" not in project.read("heap.o")
 
 
 @pytest.mark.parametrize("line", ["-c main.c", "-E scale.c", "-M scale.c", "empty.c"])

@@ -45,6 +45,9 @@ def read(words: Iterable[str]) -> Request:
             arguments += (f"./{each}" if each[:1] == "-" != each else each for each in rest)
         else:
             arguments += [word, *_one(rest)] if _BEFORE_A_VALUE.fullmatch(word) else [word]
+    if settings.options.get("managed_memory"):
+        # Kernels can reach an unedited program's arrays only if they are allocated anew.
+        settings.options.setdefault("rewrite_managed_memory", True)
     return Request(settings, arguments)
 
 

@@ -45,7 +45,7 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     if front_end.returncode != 0:
         return Unit(job)
     source = path.read_bytes()
-    rewrites = settings.options.get("rewrite_managed_memory", False)
+    rewrites = any(map(settings.options.get, ("rewrite_managed_memory", "rewrite_allocas")))
     if not rewrites and not may_loop(source):
         return Unit(job)
 
@@ -57,11 +57,11 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
         with compilation.diagnosing(job.source):
             result = compilation.run(llvm.FromCompiler(source), settings)
     except Exception as error:
-        if rewrites or not compilation.is_tolerable(error, settings):
+        if not compilation.is_tolerable(error, settings):
             raise
         report(job.source, "warning", f"nothing is offloaded, after an internal error: {error!r}")
         return Unit(job)
-    changed = result.kernels or rewrites
+    changed = result.kernels or (rewrites and "@polly_" in result.ir)
     return Unit(job, result.remarks, result.ir if changed else None, front_end)
 
 
