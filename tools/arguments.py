@@ -55,8 +55,13 @@ class Parser:
     def _suggest(self, name: str, value: str) -> str:
         import difflib
 
-        nearest = difflib.get_close_matches(name, self._flags, n=1, cutoff=0.4)
-        return f"; did you mean '-{nearest[0]}{value}'?" if nearest else "; try --help"
+        def likeness(known: str) -> float:
+            return difflib.SequenceMatcher(None, known, name).ratio()
+
+        nearest = max(self._flags, key=likeness)  # of equals, the first in the table
+        return (
+            f"; did you mean '-{nearest}{value}'?" if likeness(nearest) >= 0.4 else "; try --help"
+        )
 
 
 def _value(flag: Flag, text: str | None, rest: Iterator[str]) -> object:

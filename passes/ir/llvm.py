@@ -194,8 +194,9 @@ def _for_linker(module: ModuleRef, machine: TargetMachine) -> ModuleRef:
         module.triple = machine.triple
     if not module.data_layout:
         module.data_layout = str(machine.target_data)
-    names = {each.name for each in module.global_variables}
-    if names.isdisjoint({"llvm.global_ctors", "llvm.global_dtors"}) or "linux" not in module.triple:
+    # Only LLVM's own lists have this linkage. Names are no guide: llvmlite fails on some.
+    has_lists = any(each.linkage == binding.Linkage.appending for each in module.global_variables)
+    if not has_lists or "linux" not in module.triple:
         return module
     text = str(module)
     return reparse(_STRUCTORS.sub(lambda listed: _as_array_entries(listed, text), text))

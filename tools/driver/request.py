@@ -47,7 +47,8 @@ def read(words: Iterable[str]) -> Request:
             arguments += [word, *_one(rest)] if _BEFORE_A_VALUE.fullmatch(word) else [word]
     if settings.options.get("managed_memory"):
         # Kernels can reach an unedited program's arrays only if they are allocated anew.
-        settings.options.setdefault("rewrite_managed_memory", True)
+        rewrites = settings.options.setdefault("rewrite_managed_memory", True)
+        settings.options.setdefault("rewrite_allocas", rewrites)
     return Request(settings, arguments)
 
 
