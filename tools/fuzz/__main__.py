@@ -34,14 +34,7 @@ def _arguments() -> argparse.Namespace:
 def _report(name: str, case: Case, verdict: Verdict, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.json").write_text(case.to_json())
-    notes = [
-        verdict.fault,
-        verdict.detail,
-        case.flags,
-        case.options,
-        case.environment,
-        verdict.call,
-    ]
+    notes = [verdict.fault, verdict.detail, case.flags, case.options, verdict.call]
     comment = "".join(f"// {line}\n" for note in notes for line in str(note).splitlines())
     (folder / f"{name}.c").write_text(comment + case.source())
     print(f"{name}: {verdict.fault}; see {folder / name}.c", flush=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 DTYPES = {
@@ -60,6 +60,8 @@ class Call:
     data: str = "plain"
     overlap: tuple[str, str, int] | None = None
     """The second array starts this many cells after the first."""
+    emulator: dict[str, int] = field(default_factory=dict)
+    """Its variables, less the prefix `POLLY_EMULATOR_`."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,6 @@ class Case:
     flags: tuple[str, ...]
     options: dict[str, Any]
     """Fields of `passes.Options`."""
-    environment: dict[str, str]
     calls: tuple[Call, ...]
 
     def to_json(self) -> str:

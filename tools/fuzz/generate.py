@@ -35,6 +35,7 @@ _LARGEST = {0: 64, 1: 65536, 2: 512, 3: 128, 4: 32}
 _DATA = {"plain": 10, "specials": 2, "sparse specials": 2, "ties": 3, "zeros": 2}
 _LONG = (256, 1024, 4096, 65536, 70000)
 """For a call with one long extent."""
+_CALLS = (3, 0, 1, 2, 4, 5, 0, 1, 2, 3, 5, 0)
 _MARGIN = 4
 
 
@@ -58,7 +59,7 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
     body = _with_scalars(random, lowering)
     arrays = _arrays(random, lowering, element, body)
     options = _options(random)
-    calls = [_call(random, number, lowering.depth, arrays) for number in range(6)]
+    calls = [_call(random, kind, lowering.depth, arrays) for kind in _CALLS]
     if family == _EXACT_SUMS:
         options["fastmath"] = True
         calls = [replace(call, data="ties", overlap=None) for call in calls]
@@ -70,11 +71,6 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
         body=body,
         flags=_flags(random),
         options=options,
-        environment={
-            "POLLY_EMULATOR_ARCH": random.choice(["75", "80", "90"]),
-            "POLLY_EMULATOR_SEED": str(random.randrange(1, 1000)),
-            "POLLY_EMULATOR_ALIGN": random.choice(["1", "1", "256", "4096"]),
-        },
         calls=tuple(calls),
     )
 
@@ -144,29 +140,29 @@ def _options(random: Random) -> dict[str, Any]:
     return options
 
 
-def _call(random: Random, number: int, depth: int, arrays: Sequence[Array]) -> Call:
-    """The first calls are large, the next are small, and the last may be empty or overlap."""
+def _call(random: Random, kind: int, depth: int, arrays: Sequence[Array]) -> Call:
+    """By `kind`: 0 is large, 1 long, 2 far shifted, 3 small, 4 about empty, and 5 overlaps."""
     edges = [edge for edge in _EDGES if edge <= _LARGEST.get(depth, 8)]
 
     def size() -> int:
-        if number >= 3:
-            return random.randint(1, 20) if number != 4 else random.randint(-2, 4)
-        edge = random.choice(edges[-5:] if number == 0 else edges)
+        if kind >= 3:
+            return random.randint(1, 20) if kind != 4 else random.randint(-2, 4)
+        edge = random.choice(edges[-5:] if kind == 0 else edges)
         return edge + random.choice([-1, 0, 1, 1, 2, 3, random.randrange(edge // 2)])
 
     sizes = {name: size() for name in "nmp"}
     if random.random() < 0.3:
         sizes = dict.fromkeys(sizes, sizes["n"])
-    elif number == 1 and random.random() < 0.3:
+    elif kind == 1 and random.random() < 0.3:
         sizes = {name: random.randint(1, 4) for name in sizes}
         sizes[random.choice("nmp")] = random.choice(_LONG) + random.randint(-1, 2)
     sizes["steps"] = random.choice(
-        [1, 2, 3, 4, 5, 7, 8, 9, 13, 17, 35] if number != 4 else [-1, 0, 1]
+        [1, 2, 3, 4, 5, 7, 8, 9, 13, 17, 35] if kind != 4 else [-1, 0, 1]
     )
     largest = max(sizes.values())
     sizes["ld"] = largest + random.choice([2 * _MARGIN, 2 * _MARGIN + 1, largest + 12])
     sizes["shift"] = random.choice([0, 1, 1, 2, 3, -1, -2, sizes["n"], sizes["n"] // 2])
-    if number == 2 and random.random() < 0.3:
+    if kind == 2 and random.random() < 0.3:
         sizes["shift"] = random.choice([-1, 1]) * 2 ** random.choice([7, 8, 15, 16, 31, 32, 62])
         sizes["shift"] -= random.choice([0, 1, 5, sizes["n"]])
     pairs = [
@@ -176,8 +172,13 @@ def _call(random: Random, number: int, depth: int, arrays: Sequence[Array]) -> C
         if "global" not in (one.layout, other.layout)
     ]
     overlap = None
-    if pairs and number == 5:
+    if pairs and kind == 5:
         n, m = sizes["n"], sizes["m"]
         distance = random.choice([0, 1, n - 1, n, n * m - 1, n * m]) * random.choice([-1, 1])
         overlap = (*random.choice(pairs), distance)
-    return Call(sizes, random.randrange(1000), weighted(random, _DATA), overlap)
+    emulator = {
+        "ARCH": random.choice([75, 80, 90]),
+        "SEED": random.randrange(1, 1000),
+        "ALIGN": random.choice([1, 1, 256, 4096]),
+    }
+    return Call(sizes, random.randrange(1000), weighted(random, _DATA), overlap, emulator)

@@ -75,7 +75,6 @@ def _expressions(case: Case) -> Iterator[Case]:
 
 def _settings(case: Case) -> Iterator[Case]:
     yield replace(case, flags=("-O0",))
-    yield replace(case, environment={})
     yield replace(case, size_type="int")
     yield replace(case, options={k: v for k, v in case.options.items() if k != "managed_memory"})
     yield replace(case, calls=tuple(replace(call, overlap=None) for call in case.calls))

@@ -101,7 +101,9 @@ def trial(case: Case, bench: Bench) -> Verdict:
 
 def _child(case: Case, bench: Bench, sender: Connection, log: int) -> None:
     os.dup2(log, 2)
-    os.environ.update(case.environment, POLLY_MANAGED_BACKING="pinned")
+    os.environ.update(POLLY_MANAGED_BACKING="pinned")
+    if bench.device == "emulator":
+        os.environ["POLLY_NOCACHE"] = "1"  # each call gets the variants for its own architecture
     verdict = Verdict()
 
     def enter(stage: str) -> None:
@@ -138,6 +140,7 @@ def _compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], 
         _runtime.select_device("cpu")
         expected = _call(plain, case, verdict.call, spans, managed=False)
         enter("run")
+        os.environ.update({f"POLLY_EMULATOR_{k}": str(v) for k, v in verdict.call.emulator.items()})
         _runtime.select_device(bench.device)
         _runtime.reset_stats()
         actual = _call(offloaded, case, verdict.call, spans, managed=options.managed_memory)
