@@ -118,7 +118,11 @@ typedef struct {
   void *state; /* the runtime's; starts null */
 } PollyModule;
 
-enum { POLLY_REGION_MANAGED = 1 /* kernels take the host's own pointers */ };
+enum {
+  POLLY_REGION_MANAGED = 1, /* kernels take the host's own pointers */
+  /* Set by the runtime, atomically: the guard need not call polly_skipRegion any more. */
+  POLLY_REGION_QUIET = 2
+};
 
 /* One offloaded group of loops. */
 typedef struct {

@@ -110,7 +110,7 @@ static void launch(const char *entry_point, PollyGPUFunction *kernel, const unsi
       thread->kernels_queued = true;
       gpurt_noteQueuedWork(device);
       thread->figures.launches++;
-      if (thread->region && thread->region->flags & POLLY_REGION_MANAGED)
+      if (thread->region && thread->managed)
         thread->committed = true;
     }
   }

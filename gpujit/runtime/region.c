@@ -81,6 +81,7 @@ int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_co
   thread->saved_errno = saved_errno;
   thread->began = gpurt_nanoseconds();
   thread->figures = (Figures){0};
+  thread->managed = __atomic_load_n(&region->flags, __ATOMIC_RELAXED) & POLLY_REGION_MANAGED;
   thread->committed = false;
   thread->last_kernel = 0;
 
@@ -88,7 +89,7 @@ int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_co
   thread->failed = status != DEVICE_ACTIVE;
   Device *device = thread->active.device;
   if (device && checkDescriptors(region) &&
-      gpurt_checkArrays(device, region->flags & POLLY_REGION_MANAGED, arrays, array_count)) {
+      gpurt_checkArrays(device, thread->managed, arrays, array_count)) {
     thread->kernels = gpurt_acquireKernels(region, device);
     provideScratch(thread, arrays, array_count);
   }
@@ -120,8 +121,7 @@ int polly_endRegion(PollyRegion *region) {
   }
   Device *device = thread->active.device;
   /* The wait below would hide from a test that the generated code left its own out. */
-  if (device->driver->emulated && thread->kernels_queued && !thread->failed &&
-      region->flags & POLLY_REGION_MANAGED) {
+  if (device->driver->emulated && thread->kernels_queued && !thread->failed && thread->managed) {
     gpurt_fail("missing synchronisation: the region ended with kernels still queued");
     fprintf(stderr, "polly emulator: error: %s\n", thread->failure);
   }

@@ -14,6 +14,9 @@
 
 enum { FORMAT_VERSION = 1, MAX_REASONS = 16 };
 
+/* Counting a skip takes as long as a small loop does, so unless asked it stops after this many. */
+enum { SKIPS_ALWAYS_COUNTED = 10000 };
+
 static const char *const skip_reasons[SKIP_KINDS] = {
     [POLLY_SKIP_UNPROFITABLE] = "unprofitable: too little work",
     [POLLY_SKIP_OVERLAP] = "arrays overlap",
@@ -131,8 +134,12 @@ void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *
 
 void gpurt_countSkip(PollyRegion *region, uint32_t kind) {
   Record *record = recordFor(region);
-  if (record)
-    atomic_fetch_add_explicit(&record->skips[kind], 1, memory_order_relaxed);
+  if (!record)
+    return;
+  uint64_t skips = atomic_fetch_add_explicit(&record->skips[kind], 1, memory_order_relaxed) + 1;
+  if (kind == POLLY_SKIP_UNPROFITABLE && skips >= SKIPS_ALWAYS_COUNTED &&
+      !gpurt_collectingTimes() && !gpurt_settings()->debug)
+    __atomic_fetch_or(&region->flags, POLLY_REGION_QUIET, __ATOMIC_RELAXED);
 }
 
 _Atomic int64_t *gpurt_forgoneSavings(PollyRegion *region) {

@@ -20,7 +20,7 @@ typedef struct {
   struct Block *scratch;
   uint64_t began;
   int saved_errno;
-  bool committed, failed;
+  bool managed, committed, failed;
   char failure[MESSAGE_BYTES];
 
   bool keeps_errors, has_kept_error;
