@@ -13,7 +13,7 @@ static bool isPowerOfTwo(size_t value) { return value && !(value & (value - 1));
 
 /* Any library may come to free the memory, so none is handed out unless all of them can. */
 static void *allocate(size_t bytes, size_t alignment) {
-  void *pointer = gpurt_allocateShared(bytes, alignment);
+  void *pointer = gpurt_cannotRedirect() ? NULL : gpurt_allocateShared(bytes, alignment);
   if (!pointer || gpurt_redirectImports())
     return pointer;
   gpurt_debug("   using ordinary memory: calls of free cannot be redirected");

@@ -200,8 +200,10 @@ static bool redirectAll(Object *program) {
   return done;
 }
 
+bool gpurt_cannotRedirect(void) { return impossible || (int)LAZY_SLOT < 0; }
+
 bool gpurt_redirectImports(void) {
-  if (impossible || (int)LAZY_SLOT < 0)
+  if (gpurt_cannotRedirect())
     return false;
   Listing listing = {.end = &listing.first};
   dl_iterate_phdr(countLoads, &listing.loads);
@@ -221,6 +223,7 @@ bool gpurt_redirectImports(void) {
     if (object->handle)
       dlclose(object->handle);
   }
+  dlerror(); /* none of these failures is the program's */
   errno = saved_errno;
   return listed && !impossible;
 }
@@ -254,6 +257,7 @@ bool gpurt_isStandardNew(const void *operator_new) {
       const void *function = dlsym(RTLD_DEFAULT, basic[k]);
       known[i].is_standard &= !function || isInCxxLibrary(function);
     }
+    dlerror();
   }
   return known[i].is_standard;
 }

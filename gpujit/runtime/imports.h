@@ -12,6 +12,8 @@
 /* Covers the objects loaded so far; cheap unless there are new ones. Answers false where it cannot
  * work: in a static executable, or one that has an allocator of its own. */
 bool gpurt_redirectImports(void);
+/* Whether that is already known. */
+bool gpurt_cannotRedirect(void);
 
 /* Whether this operator new is the C++ library's own, whose operator delete calls free. */
 bool gpurt_isStandardNew(const void *operator_new);

@@ -46,7 +46,9 @@ def _build(folder):
     compile_to("mock/libcuda.so.1", "-shared", PROGRAMS / "mock_libcuda.c")
     for answer in (1, 2):
         compile_to(f"plugin{answer}.so", "-shared", f"-DANSWER={answer}", PROGRAMS / "plugin.c")
-    sources = [PROGRAMS / f"{name}.c" for name in ("harness", "regions", "process", "twins")]
+    compile_to("cycled.so", "-shared", PROGRAMS / "cycled.c")
+    names = ("harness", "regions", "process", "twins", "memory", "streams")
+    sources = [PROGRAMS / f"{name}.c" for name in names]
     for part in ("runtime", "emulator"):
         sources += sorted((native.PACKAGE / part).glob("*.c"))
     compile_to("scenarios", *sources, "-rdynamic", "-ldl")
@@ -69,7 +71,7 @@ def built(tmp_path_factory):
 def run(built, tmp_path):
     """Runs a scenario. Keywords are POLLY_* variables; the device "mock" is a stand-in libcuda."""
 
-    def run_scenario(*arguments, device="emulator", status=0, **variables):
+    def run_scenario(*arguments, device="emulator", status=0, launcher=(), **variables):
         stats = tmp_path / "stats.json"
         stats.unlink(missing_ok=True)
         environment = {key: text for key, text in os.environ.items() if "POLLY_" not in key}
@@ -79,7 +81,7 @@ def run(built, tmp_path):
             settings["device"] = "cuda" if device == "mock" else ""
         assert device in ("emulator", "mock") or settings["managed_backing"] == "pinned"
         environment |= {f"POLLY_{key.upper()}": str(value) for key, value in settings.items()}
-        command = [built / "scenarios", *map(str, arguments)]
+        command = [*launcher, built / "scenarios", *map(str, arguments)]
         done = subprocess.run(
             command, env=environment, capture_output=True, errors="replace", timeout=60, check=False
         )

@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -72,6 +73,44 @@ def test_dlclose_unloads_kernels_and_keeps_statistics(run, built):
     outcome = run("plugins", *[built / "plugin1.so", built / "plugin2.so"] * 2)
     assert outcome.words == ["1", "2", "1", "2"]
     assert [region["calls"] for region in outcome.stats["regions"]] == [4]
+
+
+def test_a_thousand_loads_leave_nothing(run, built, target):
+    outcome = run("cycles", built / "cycled.so", device=target)
+    growth_kibibytes, managed_blocks = map(int, outcome.words)
+    assert (outcome.stats["launches"], managed_blocks) == (1000, 1)
+    if "sanitize" not in os.environ.get("RUNTIME_TEST_CFLAGS", ""):  # those hold on to freed memory
+        assert growth_kibibytes < (128 if target == "emulator" else 4096)
+
+
+@pytest.mark.parametrize(
+    ("variables", "named", "expected"),
+    [
+        ({"SLURM_LOCALID": "1"}, "mock-unset", "cuda:1"),
+        ({"SLURM_LOCALID": "0", "OMPI_COMM_WORLD_LOCAL_RANK": "5"}, "mock", "cuda:2"),
+        ({"SLURM_LOCALID": "nonsense"}, "mock", "cuda:0"),
+        ({"MPI_LOCALRANKID": "1", "POLLY_DEVICE": "cuda:2"}, "mock", "cuda:2"),
+    ],
+)
+def test_a_rank_takes_its_own_device_unless_told_otherwise(run, variables, named, expected):
+    launcher = ["env", *map("=".join, variables.items())]
+    outcome = run("copy", 10, device=named, launcher=launcher, emulator_devices=3)
+    assert (outcome.words, outcome.stats["device"]) == (["device"], expected)
+
+
+@pytest.mark.gpu
+def test_ranks_share_the_gpus_that_there_are(run):
+    assert run("copy", 10, device="cuda", launcher=["env", "SLURM_LOCALID=37"]).words == ["device"]
+
+
+@pytest.mark.skipif(not shutil.which("mpirun") and "CI" not in os.environ, reason="needs mpirun")
+def test_two_ranks_under_mpirun(run, tmp_path):
+    permissions = ["OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"]
+    launcher = ["env", *permissions, "mpirun", "-n", "2"]
+    outcome = run("copy", 10, launcher=launcher, emulator_devices=2, stats=tmp_path / "rank-%p")
+    assert outcome.words == ["device", "device"]
+    devices = [json.loads(path.read_text())["device"] for path in tmp_path.glob("rank-[0-9]*")]
+    assert sorted(devices) == ["emulator", "emulator:1"]
 
 
 def test_unloaded_owner_is_never_touched_again(run, target):
@@ -146,6 +185,12 @@ def test_skips_are_counted_and_names_escaped(run):
     assert region["function"] == name + "\ufffd" * 3
     assert region["reasons"] == {"arrays overlap": 2, "unprofitable: too little work": 1}
     assert region["calls"] == region["regions_on_cpu"] == 3
+
+
+def test_a_region_that_is_skipped_often_goes_quiet_unless_it_is_watched(run):
+    assert run("many_skips", stats="").words == ["10000"]
+    assert run("many_skips", stats="", debug=1).words == ["20000"]
+    assert run("many_skips").stats["regions_on_cpu"] == 20000
 
 
 def test_statistics_without_a_file(run):

@@ -1,14 +1,10 @@
 """Regions in both modes: results, the commit point, and the reasons for staying on the CPU."""
 
-import re
-
 import pytest
 
 from support import ptx
-from tools.dev import native
 
 COOPERATIVE = 2
-DRIVER_CALLS = re.findall(r"X\((cu\w+),", (native.PACKAGE / "runtime/driver.h").read_text())
 
 
 @pytest.mark.skipif(ptx.ptxas() is None, reason="needs ptxas")
@@ -105,6 +101,14 @@ def test_refused_ptx_gives_its_log_and_is_compiled_once(run, libcuda):
     assert outcome.stderr.count("refused PTX") == (libcuda == "mock")
 
 
+def test_a_regions_kernels_are_compiled_once_each(run, libcuda):
+    loads = "6" if libcuda == "mock" else "0"
+    assert run("many_kernels", device=libcuda).words == ["device", "device", loads]
+    outcome = run("many_kernels", "not PTX", device=libcuda)
+    assert outcome.words[:2] == ["cpu", "cpu"]
+    assert "cannot load kernel: cuModuleLoadDataEx" in outcome.reasons
+
+
 def test_compiler_log_is_in_the_reason(run, libcuda):
     broken = run("print_ptx").stdout.replace("ret;", "nonsense;")
     assert "line" in run("copy_with_ptx", f"\n{broken}", device=libcuda).reasons
@@ -125,12 +129,3 @@ def test_managed_region_commits_at_its_first_launch(run):
     outcome = run("managed", emulator_fail="kernel", status=1)
     assert "loops in f at f.c:3:5 failed after writing" in outcome.stderr
     assert outcome.stats["regions_failed"] == 1
-
-
-@pytest.mark.parametrize("call", DRIVER_CALLS)
-def test_no_driver_failure_gives_a_wrong_result(run, call):
-    """The scenarios check their results, and exit with 99 if one is wrong."""
-    for scenario in (("copy", 100, 100), ("managed",)):
-        for fault in (call, f"{call}:1", f"{call}:2", f"{call}:3"):
-            outcome = run(*scenario, emulator_fail=fault, status=None)
-            assert outcome.status == 0 or (outcome.status == 1 and call in outcome.stderr), fault

@@ -73,6 +73,16 @@ bool isScaled(const long *out, long n) {
   return true;
 }
 
+/* After the runtime's own destructor, says how often each call in POLLY_TEST_COUNT was made. */
+#pragma GCC diagnostic ignored "-Wpragmas"
+#pragma GCC diagnostic ignored "-Wunknown-warning-option"
+#pragma GCC diagnostic ignored "-Wprio-ctor-dtor"
+__attribute__((destructor(100))) static void printCounts(void) {
+  char *names = getenv("POLLY_TEST_COUNT");
+  for (char *name = names ? strtok(names, " ") : NULL; name; name = strtok(NULL, " "))
+    fprintf(stderr, "counted %s %ld\n", name, COUNT(name));
+}
+
 int main(int count, char **words) {
   CHECK(count > 1);
   char name[100];

@@ -56,6 +56,30 @@ SCENARIO(plugins) {
   }
 }
 
+static long residentKibibytes(void) {
+  long pages;
+  FILE *file = fopen("/proc/self/statm", "r");
+  CHECK(fscanf(file, "%*d %ld", &pages) == 1);
+  fclose(file);
+  return pages * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+/* Prints how much the process grew after the first hundred. */
+SCENARIO(cycles) {
+  long warm = 0;
+  for (int i = 0; i < 1000; i++) {
+    void *library = dlopen(*arguments, RTLD_NOW);
+    CHECK(library && ((long (*)(void))dlsym(library, "answer"))() == 10);
+    dlclose(library);
+    CHECK(COUNT("live_modules") == 0);
+    if (i == 100)
+      warm = residentKibibytes();
+  }
+  PollyPoolStatus status;
+  CHECK(!polly_poolStatus(POLLY_SELECTED_DEVICE, POLLY_MEMORY_MANAGED, &status));
+  printf("%ld %zu\n", residentKibibytes() - warm, status.blocks);
+}
+
 /* The descriptors are unmapped afterwards, so an exit handler that touched them would crash. */
 SCENARIO(unload_owner) {
   for (int i = 0; i < 3; i++) {

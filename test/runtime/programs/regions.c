@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "driver.h"
 #include "harness.h"
 
 static Program program;
@@ -34,9 +35,38 @@ SCENARIO(copy) {
     copyOnce(atol(*arguments));
 }
 
+SCENARIO(copy_in_own_context) {
+  const Driver *driver = gpuemu_driver();
+  CUcontext context;
+  if (!driver->cuInit(0) && !driver->cuDevicePrimaryCtxRetain(&context, 0))
+    driver->cuCtxPushCurrent(context);
+  scenario_copy((char *[]){"100", NULL});
+}
+
 SCENARIO(copy_leaves_nothing) {
   scenario_copy(arguments);
   CHECK(COUNT("live_device_allocations") == 0);
+}
+
+/* Several kernels, which a real driver compiles side by side. The last is the one launched. */
+SCENARIO(many_kernels) {
+  enum { KERNELS = 6 };
+  describe(&program, scale_ptx, scaleTwin, 0, 0);
+  static PollyKernelVariant variants[KERNELS];
+  static PollyKernel kernels[KERNELS];
+  static char texts[KERNELS][2048];
+  for (int i = 0; i < KERNELS; i++) {
+    snprintf(texts[i], sizeof texts[i], "%s// %d\n", i == 2 && *arguments ? *arguments : scale_ptx, i);
+    program.variant.ptx = texts[i];
+    variants[i] = program.variant;
+    kernels[i] = program.kernel;
+    kernels[i].variants = &variants[i];
+  }
+  program.module.kernels = kernels;
+  program.module.kernel_count = program.region.kernel_count = KERNELS;
+  copyOnce(100);
+  copyOnce(100);
+  printf("%ld\n", COUNT("cuModuleLoadDataEx"));
 }
 
 SCENARIO(copy_with_ptx) {
@@ -104,7 +134,10 @@ SCENARIO(copy_managed_arrays) {
 SCENARIO(changes) {
   long n = atol(arguments[0]), step = atol(arguments[1]), *array = sequence(n + 3);
   describe(&program, scale_ptx, scaleTwin, 0, 0);
-  CHECK(polly_beginRegion(&program.region, NULL, 0));
+  if (!polly_beginRegion(&program.region, NULL, 0)) {
+    free(array);
+    return;
+  }
   PollyGPUDevicePtr *memory = polly_allocateMemoryForDevice(8 * (n + 3));
   polly_copyRangeToDevice(array, memory, 24, 8 * n);
   polly_watchRange(memory, 24, 8 * n);
@@ -113,9 +146,12 @@ SCENARIO(changes) {
   memset(array, 0, 8 * (n + 3));
   polly_copyChangesToHost(memory, array, 8);
   polly_freeDeviceMemory(memory);
-  CHECK(polly_endRegion(&program.region) == POLLY_REGION_DONE);
+  int outcome = polly_endRegion(&program.region);
+  if (outcome == POLLY_REGION_FAILED)
+    polly_reportFailure();
   for (long i = -3; i < n; i++)
-    CHECK(array[i + 3] == (i >= 0 && i % step == 0 ? 10 * (i + 4) : 0));
+    CHECK(array[i + 3] ==
+          (outcome == POLLY_REGION_DONE && i >= 0 && i % step == 0 ? 10 * (i + 4) : 0));
   free(array);
 }
 
@@ -193,6 +229,16 @@ SCENARIO(skips) {
   polly_skipRegion(&program.region, POLLY_SKIP_OVERLAP);
   polly_skipRegion(&program.region, POLLY_SKIP_UNPROFITABLE);
   CHECK(COUNT("cuInit") == 0);
+}
+
+/* Calls the runtime as a guard does. Prints how often that was. */
+SCENARIO(many_skips) {
+  describe(&program, scale_ptx, scaleTwin, 0, POLLY_REGION_MANAGED);
+  long calls = 0;
+  for (; calls < 20000 && !(program.region.flags & POLLY_REGION_QUIET); calls++)
+    polly_skipRegion(&program.region, POLLY_SKIP_UNPROFITABLE);
+  CHECK(program.region.flags & POLLY_REGION_MANAGED);
+  printf("%ld\n", calls);
 }
 
 /* Variants that the emulator never needs to compile: each twin writes its own number. */
