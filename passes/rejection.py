@@ -10,12 +10,9 @@ from passes.ir.instruction import Instruction
 class Reason(Enum):
     """Each name appears in remarks. `{}` takes the detail that the rejection gives."""
 
-    UnknownCall = (
-        "it calls {}, which cannot run on the GPU; move the call out of the loop, or define the "
-        "function in this file so that it can be inlined"
-    )
-    VolatileOrAtomic = "it has a volatile or atomic access, whose order must be kept"
-    UnsupportedInstruction = "it contains '{}', which cannot run on the GPU"
+    UnknownCall = "it calls {}"
+    VolatileOrAtomic = "it has {}, whose order must be kept"
+    UnsupportedInstruction = "it has {}"
     UnsupportedType = "it computes with the type {}, which the GPU lacks"
     Vectorised = (
         "it has already been vectorised; compile it with -fno-vectorize -fno-slp-vectorize "
@@ -23,23 +20,26 @@ class Reason(Enum):
     )
     IrregularControlFlow = "its control flow is irregular: {}"
     NonAffineBound = (
-        "its trip count is not known when it starts; the exit test must compare the counter with "
-        "a linear expression of outer counters and of values that do not change in the loop"
+        "the number of its iterations depends on {}; a bound must be a linear expression of outer "
+        "counters and of values that are fixed before the outermost loop"
     )
-    DataDependentExit = "it can be left early, or trap, on a condition that depends on data"
+    DataDependentExit = (
+        "it can stop early, on a test of {}; run all the iterations, and put the rest of the body "
+        "under an 'if'"
+    )
     VariantBase = (
-        "it accesses memory through a pointer that changes inside the loop; use one array with "
-        "computed subscripts, not an array of row pointers"
+        "it goes through a pointer that depends on {}; keep the data in one array and compute the "
+        "subscripts, as in a[i * n + j]"
     )
     NonAffineWrite = (
-        "it writes {} at a subscript that is not linear in the loop counters, so iterations may "
-        "collide"
+        "it writes {}, so two iterations may write the same cell; loop over the cells that are "
+        "written instead"
     )
     NonAffineRead = (
-        "it reads {} at a subscript that is not linear in the loop counters, and the size of that "
-        "array is not known here"
+        "it reads {}, so the cells that it needs are not known; test or clamp the subscript "
+        "against the array's length, as in 'if (k >= 0 && k < n)'"
     )
-    AssumptionNeverHolds = "{} whenever it runs"
+    AssumptionNeverHolds = "each time it runs, {}"
     NoLibdevice = (
         "it calls {}, which needs NVIDIA's libdevice; install the 'math' extra (the nvidia-nvvm "
         "package) or pass -polly-acc-libdevice=PATH"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from passes.codegen.assemble import Generated
 from passes.ir import debug
@@ -21,7 +21,8 @@ def remarks(search: Search[Generated]) -> list[Remark]:
     module, function = search.module, search.flow.function.name
     found: dict[Loop, Remark] = {}
     for loop, rejection in search.rejected.items():
-        place = debug.location(module, rejection.place) if rejection.place else None
+        culprit = rejection.place if rejection.place and rejection.place.opcode != "phi" else None
+        place = debug.location(module, culprit) if culprit else None
         found[loop] = Remark(
             offloaded=False,
             name=rejection.reason.name,
@@ -40,7 +41,13 @@ def remarks(search: Search[Generated]) -> list[Remark]:
                 function=function,
                 location=_start(module, loop),
             )
-    return [found[loop] for loop in search.flow.all_loops() if loop in found]
+    listed = [loop for loop in search.flow.all_loops() if loop in found]
+    return [found[loop] for loop in listed if not _repeats(found[loop], loop.parent, found)]
+
+
+def _repeats(remark: Remark, parent: Loop | None, found: Mapping[Loop, Remark]) -> bool:
+    """Whether the loop around was turned down for the very same instruction."""
+    return parent is not None and remark.location is not None and found.get(parent) == remark
 
 
 def kernels(regions: Sequence[Generated]) -> Iterator[Kernel]:

@@ -46,3 +46,17 @@ def variable_names(module: Module, function: Function) -> dict[str, str]:
         if name := _node(module, variable).get("name"):
             names.setdefault(value, syntax.unquote(name))
     return names
+
+
+def field_name(module: Module, function: Function, pointer: str, offset: int) -> str | None:
+    """The member at a byte offset of the structure that a variable points to."""
+    variable = next((v for value, v in _RECORD.findall(function.body) if value == pointer), None)
+    type_, seen = _node(module, _node(module, variable).get("type")), set()
+    while "elements" not in type_ and (base := type_.get("baseType")) and base not in seen:
+        seen.add(base)
+        type_ = _node(module, base)
+    for reference in re.findall(r"!\d+", module.metadata.get(type_.get("elements", ""), "")):
+        member = _node(module, reference)
+        if "name" in member and member.get("offset", "0") == str(8 * offset):
+            return syntax.unquote(member["name"])
+    return None

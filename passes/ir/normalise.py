@@ -74,28 +74,41 @@ def _mark_calls(module: Module, symbol: str, budgets: dict[str, int]) -> bool:
             if call.opcode not in ("call", "invoke") or call.parts.detail == symbol:
                 continue
             callee = module.functions.get(call.parts.detail)
-            if callee is None or not _may_inline(module, function, callee, call):
+            if callee is None or inlining_obstacle(module, function, callee, call):
                 continue
-            size = callee.body.count("\n")
-            if size <= min(_LARGEST_HELPER, budgets[symbol]):
-                budgets[symbol] -= size
+            if _size(callee) <= budgets[symbol]:
+                budgets[symbol] -= _size(callee)
                 block.instructions[position] = _with_always_inline(call)
                 marked = True
     return marked
 
 
-def _may_inline(module: Module, caller: Function, callee: Function, call: Instruction) -> bool:
+def inlining_obstacle(
+    module: Module, caller: Function, callee: Function, call: Instruction
+) -> str | None:
+    """Why a call is not inlined, in the programmer's words."""
     attributes = module.attributes(callee.header)
     words = {*attributes.split(), *module.attributes(call.text).split()}
+    if callee.symbol + "(" in callee.body or callee.symbol == caller.symbol:
+        return "it is recursive"
     # Clang marks every function noinline at -O0; only otherwise is it the programmer's word.
-    if words & {"naked", "returns_twice", "alwaysinline"} or (
-        "noinline" in words and "optnone" not in words
+    if words & {"naked", "returns_twice"} or ("noinline" in words and "optnone" not in words):
+        return "its attributes forbid that"
+    if _REPLACEABLE.match(callee.header):
+        return "it is weak, so the linker may replace it"
+    if "alwaysinline" in module.attributes(call.text).split():
+        return "LLVM cannot inline it"
+    if llvm.target_attributes(attributes) != llvm.target_attributes(
+        module.attributes(caller.header)
     ):
-        return False
-    if _REPLACEABLE.match(callee.header) or callee.symbol + "(" in callee.body:
-        return False
-    own = module.attributes(caller.header)
-    return llvm.target_attributes(attributes) == llvm.target_attributes(own)
+        return "it is compiled for other processor features"
+    if _size(callee) > _LARGEST_HELPER and "alwaysinline" not in words:
+        return "it is too large; __attribute__((always_inline)) overrides that"
+    return None
+
+
+def _size(function: Function) -> int:
+    return function.body.count("\n") - function.body.count("#dbg_")
 
 
 def _with_always_inline(call: Instruction) -> Instruction:

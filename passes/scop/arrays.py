@@ -13,6 +13,9 @@ from passes.scop.expr import Access, Outside
 from passes.scop.model import Array, Assumption, HostLoad, Scop, Statement
 from passes.scop.statements import Statements
 
+_MOST_OFFSETS = 8
+_ODD_STRIDES = "at subscripts that fit no rectangular shape"
+
 
 def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
     """Takes a model whose subscripts are byte offsets, and that has no arrays yet."""
@@ -29,6 +32,7 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
         label, size = analysis.uniforms.parameters[base].label, analysis.uniforms.object_size(base)
         array = Array(name, label, base, 1, (poly(1),), size, _is_local(analysis, base))
         scop = _shaped(scop, replace(array, windows=tuple(lifted.values.windows.get(base, ()))))
+        _limit_offsets(scop, name)
     return scop
 
 
@@ -41,7 +45,7 @@ def _shaped(scop: Scop, array: Array) -> Scop:
         shape = delinearise(scop.sets, [use for _, use in pairs], constant_strides=constant_strides)
         if shape is None:
             reason = Reason.NonAffineWrite if array.name in scop.written else Reason.NonAffineRead
-            raise Rejection(reason, pairs[0][0].origin, f"'{array.label}'")
+            raise Rejection(reason, pairs[0][0].origin, f"'{array.label}' {_ODD_STRIDES}")
         moves: dict[Statement, dict[Access, Access]] = {}
         for (statement, use), subscripts in zip(pairs, shape.subscripts, strict=True):
             moves.setdefault(statement, {})[use.access] = replace(use.access, subscripts=subscripts)
@@ -66,6 +70,21 @@ def _shaped(scop: Scop, array: Array) -> Scop:
                 result, assumptions=(*result.assumptions, Assumption(violation, distinct))
             )
     raise Rejection(Reason.AssumptionNeverHolds, pairs[0][0].origin, violation)
+
+
+def _limit_offsets(scop: Scop, name: str) -> None:
+    """Dependence analysis has a case for each order in which unrelated offsets can lie."""
+    offsets = {
+        monomial
+        for _, use in scop.uses_of(name)
+        for each in use.access.subscripts
+        for monomial in each.split()[1].terms
+        if monomial
+    }
+    if name in scop.written and len(offsets) > _MOST_OFFSETS:
+        label = scop.arrays[name].label
+        problem = f"the subscripts of '{label}' have more than {_MOST_OFFSETS} different offsets"
+        raise Rejection(Reason.TooComplex, next(scop.uses_of(name))[0].origin, problem)
 
 
 def _moved(statement: Statement, moves: dict[Access, Access] | None) -> Statement:

@@ -12,8 +12,8 @@ from passes.algebra.poly import TRUE, Compare, Condition, var
 from passes.ir import syntax
 from passes.ir.module import Block
 from passes.rejection import Reason, Rejection
-from passes.scop.analysis import WRAPS, Analysis, Part
-from passes.scop.control import ENDLESS
+from passes.scop.analysis import Analysis, Part
+from passes.scop.control import ENDLESS, TRAPS
 from passes.scop.hoisting import Hoisting
 from passes.scop.model import Assumption, Scop
 
@@ -90,8 +90,8 @@ class Assumptions(Part):
             holds = ~runs | (bounds(self.sets, domain, value).low >= 0)
             self._others.append(Assumption(violation, holds))
         else:
-            reason = Reason.NonAffineBound if violation == WRAPS else Reason.DataDependentExit
-            raise Rejection(reason, block.terminator)
+            reason = Reason.DataDependentExit if violation == TRAPS else Reason.NonAffineBound
+            raise Rejection(reason, block.terminator, "arithmetic that is not linear")
 
     def _fail(self, where: isl.Set, violation: str) -> None:
         where = self.sets.keep(where)

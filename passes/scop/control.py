@@ -16,8 +16,10 @@ from passes.ir.cfg import Loop
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
+from passes.scop import blame
 from passes.scop.analysis import Part, memoised
 from passes.scop.conditions import Truth, counted
+from passes.scop.operations import unsupported
 
 TRAPS = "a check in it traps"
 ENDLESS = "it does not end"
@@ -71,9 +73,9 @@ class Control(Part):
             if len(loop.latches) > 1 or self.flow.preheader(loop) is None:
                 problem = "it has several ways in or back"
             elif any(self.flow.loop_of[source] is not loop for source, _ in loop.exits):
-                problem = "an inner loop jumps out of it"
+                problem = "a return or goto leaves it from an inner loop"
             elif any(self.flow.loop_of[latch] is not loop for latch in loop.latches):
-                problem = "an inner loop jumps to its start"
+                problem = "a goto continues it from an inner loop"
             if problem:
                 raise Rejection(Reason.IrregularControlFlow, loop.header.terminator, problem)
             self._check_forward(level.order, level.successors, level.rank)
@@ -81,9 +83,7 @@ class Control(Part):
         for block in (region.entry, *region.blocks):
             if block.terminator.opcode not in ("br", "switch"):
                 self.analysis.operations.check(block.terminator)
-                raise Rejection(
-                    Reason.UnsupportedInstruction, block.terminator, block.terminator.opcode
-                )
+                raise unsupported(block.terminator)
         if any(
             (region.entry, each) in self.flow.traps for each in self.flow.successors[region.entry]
         ):
@@ -94,7 +94,7 @@ class Control(Part):
     ) -> None:
         for node in nodes:
             if any(rank.get(each, len(rank)) <= rank[node] for each in successors[node]):
-                problem = "it jumps into the middle of a loop"
+                problem = "a goto or case label leads into the middle of a loop"
                 raise Rejection(Reason.IrregularControlFlow, node.terminator, problem)
 
     def _loop(self, block: Block) -> Loop | None:
@@ -215,7 +215,7 @@ class Control(Part):
             if (block, target) in self.flow.traps:
                 truth = self._truth(self._flag(block, target), block)
                 if truth is None:
-                    raise Rejection(Reason.DataDependentExit, block.terminator)
+                    raise self._blame(Reason.DataDependentExit, block)
                 self.analysis.assume(block, truth.needs)
                 self.analysis.assume(block, (~truth.condition).conjuncts(), TRAPS)
 
@@ -235,9 +235,16 @@ class Control(Part):
 
     def _unknown_trip_count(self, loop: Loop) -> Rejection:
         by_data = [s for s, t in loop.exits if self._taken(s, t).predicate]
-        if len(by_data) < len(loop.exits):
-            return Rejection(Reason.DataDependentExit, by_data[0].terminator if by_data else None)
-        return Rejection(Reason.NonAffineBound, (by_data or [loop.header])[0].terminator)
+        source, target = next((e for e in loop.exits if e[0] in by_data), loop.exits[0])
+        taken = self._taken(source, target).predicate
+        tested = [each.value for each in taken if isinstance(each, Flag)]
+        is_counted = by_data[:1] != [loop.exits[0][0]] or len(by_data) < len(loop.exits)
+        reason = Reason.DataDependentExit if is_counted else Reason.NonAffineBound
+        return self._blame(reason, source, *tested)
+
+    def _blame(self, reason: Reason, block: Block, *tested: Value) -> Rejection:
+        cause = blame.cause(self.analysis, [*tested, *block.terminator.operands[:1]])
+        return Rejection(reason, block.terminator, cause)
 
     @memoised
     def last_iteration(self, loop: Loop) -> Poly:

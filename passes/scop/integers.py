@@ -22,6 +22,7 @@ from passes.scop.expr import Op, Uniform
 from passes.scop.model import iterator
 
 _MOST_TERMS = 64
+_LONGEST_TEXT = 2000
 _DEEPEST_OUTSIDE = 12
 RING: dict[str, Callable[[Poly, Poly], Poly]] = {
     "add": Poly.__add__,
@@ -165,6 +166,11 @@ class Integers(Part):
     def _is_transparent(self, instruction: Instruction) -> bool:
         """Whether a fixed value is better seen as a polynomial than as a parameter of its own."""
         opcode, operands = instruction.opcode, instruction.operands
+        if opcode in _RULES and all(map(self._is_constant, operands)):
+            return True
+        if opcode in ("sdiv", "udiv", "ashr", "lshr"):
+            # The middle of an array is of use only as long as it is known to be the middle.
+            return operands[1].integer == (2 if "div" in opcode else 1)
         if opcode in ("sext", "zext"):
             return syntax.bits(operands[0].type) >= 32
         if opcode in ("add", "sub", "mul", "shl"):
@@ -176,6 +182,18 @@ class Integers(Part):
             is_exact = instruction.parts.type == "i64" or bool(instruction.parts.flags)
             return is_small or is_area or is_exact
         return opcode == "getelementptr" or (opcode == "xor" and operands[1].integer == -1)
+
+    def _is_constant(self, value: Value) -> bool:
+        """Unoptimised code computes with variables that hold constants."""
+        pending, seen = [value], {value}
+        while pending and len(seen) < _MOST_TERMS:
+            if (each := pending.pop()).integer is None:
+                source = self.flow.definitions.get(each.text)
+                if source is None or source.opcode not in _RULES:
+                    return False
+                pending += set(source.operands) - seen
+                seen.update(source.operands)
+        return not pending
 
     def _opaque(self, value: Value, bits: int) -> Integer | None:
         instruction = self.analysis.inside(value)
@@ -208,7 +226,7 @@ class Integers(Part):
         for source, condition in reversed(arms):
             arm = self.at(phi.incoming[source.label], block)
             result = arm if arm is None or result is None else merge(condition, arm, result)
-            if result is None:
+            if result is None or not _is_small(result.poly):
                 return None
         return result
 
@@ -237,7 +255,7 @@ class Integers(Part):
             return None
         else:
             result = _RULES[opcode](instruction, bits, *operands)
-        return result if result and len(result.poly.terms) <= _MOST_TERMS else None
+        return result if result and _is_small(result.poly) else None
 
     def _difference(self, sub: Instruction, block: Block) -> Integer | None:
         """`p - q`, for two pointers."""
@@ -260,7 +278,7 @@ class Integers(Part):
         if instruction.opcode == "select":
             left, right = (self.at(each, block) for each in instruction.operands[1:])
         result = left and right and merge(chooser.condition, left, right)
-        return result and result.needing(*chooser.needs)
+        return result.needing(*chooser.needs) if result and _is_small(result.poly) else None
 
     def address(self, gep: Instruction, operands: list[Integer]) -> Integer | None:
         result = operands[0]
@@ -287,6 +305,11 @@ class Integers(Part):
                 type_ = element
                 result.append(None if "vscale" in type_ else (layout.size(type_), 0))
         return result
+
+
+def _is_small(value: Poly) -> bool:
+    """A chain of divisions or choices doubles a polynomial's text at each step."""
+    return len(value.terms) <= _MOST_TERMS and len(value.text) <= _LONGEST_TEXT
 
 
 def _ring(instruction: Instruction, value: Poly, left: Integer, right: Integer) -> Integer:
@@ -359,15 +382,17 @@ def _divide(instruction: Instruction, bits: int, left: Integer, right: Integer) 
     divisor = right.exact(signed=signed).poly.constant
     if opcode in ("ashr", "lshr"):
         divisor = 1 << divisor if divisor is not None and 0 <= divisor < bits else None
-    if not divisor or divisor < 0:
+    if not divisor:
         return None
     left = left.exact(signed=signed)
+    sign, divisor = (-1 if divisor < 0 and opcode == "sdiv" else 1), abs(divisor)
     value = left.poly // divisor if "rem" not in opcode else left.poly % divisor
     if opcode in ("sdiv", "srem") and not left.is_unsigned and left.poly % divisor != 0:
         mirrored = -left.poly // divisor if opcode == "sdiv" else -left.poly % divisor
         value = algebra.select(left.poly >= 0, value, -mirrored)
     is_halved = divisor <= 1 << (bits - 1) if "rem" in opcode else divisor > 1
-    result = Integer(value, bits, left.is_signed or is_halved, left.is_unsigned, left.needs)
+    is_natural = left.is_unsigned and sign > 0
+    result = Integer(value * sign, bits, left.is_signed or is_halved, is_natural, left.needs)
     return result.needing(*right.needs)
 
 

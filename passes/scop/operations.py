@@ -9,6 +9,7 @@ from functools import cached_property
 
 from passes.ir import llvm, syntax
 from passes.ir.instruction import BINARY, CASTS, Instruction
+from passes.ir.normalise import inlining_obstacle
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
 from passes.scop import expansions
@@ -129,6 +130,15 @@ def memory_intrinsic(call: Instruction) -> str | None:
     return match[1] if match else None
 
 
+def unsupported(instruction: Instruction) -> Rejection:
+    what = f"an LLVM '{instruction.opcode}' instruction, which cannot run on the GPU"
+    if instruction.opcode == "alloca" or "@llvm.stack" in instruction.text:
+        what = "an array of run-time size; declare it before the loop"
+    elif instruction.opcode in ("call", "callbr"):
+        what = "inline assembly"
+    return Rejection(Reason.UnsupportedInstruction, instruction, what)
+
+
 @dataclass(frozen=True)
 class Fusion:
     """`(-)left * right + (-)addend`: an addition and its multiplication, both marked `contract`."""
@@ -158,10 +168,11 @@ class Operations:
         if opcode in ("atomicrmw", "cmpxchg", "fence") or (
             opcode in ("load", "store") and instruction.parts.flags & {"volatile", "atomic"}
         ):
-            raise Rejection(Reason.VolatileOrAtomic, instruction)
+            is_volatile = "volatile" in instruction.parts.flags
+            what = "a volatile access" if is_volatile else "an atomic operation"
+            raise Rejection(Reason.VolatileOrAtomic, instruction, what)
         if opcode in _SIDE_EFFECTS:
-            what = "an array of run-time size" if opcode == "alloca" else opcode
-            raise Rejection(Reason.UnsupportedInstruction, instruction, what)
+            raise unsupported(instruction)
         if opcode in ("load", "store"):
             accessed = instruction.operands[0] if opcode == "store" else instruction.result
             if accessed.type.startswith("<") and not accessed.type.startswith("<{"):
@@ -173,13 +184,32 @@ class Operations:
         callee = call.parts.detail
         if memory_intrinsic(call):
             if call.operands[3].text != "false":
-                raise Rejection(Reason.VolatileOrAtomic, call)
+                raise Rejection(Reason.VolatileOrAtomic, call, "a volatile access")
         elif call.opcode == "invoke" or not (
             _NO_EFFECT.match(callee) or _CHECKED.match(callee) or self.function(call)
         ):
-            names = {"asm": "inline assembly", "%": "a function through a pointer"}
-            name = names.get(callee) or names.get(callee[0]) or f"'{syntax.unquote(callee)}'"
-            raise Rejection(Reason.UnknownCall, call, name)
+            if callee.startswith("@llvm.stack") or callee == "asm":
+                raise unsupported(call)
+            if any(each.type.startswith("<") for each in (call.result, *call.operands)):
+                raise Rejection(Reason.Vectorised, call)
+            raise Rejection(Reason.UnknownCall, call, self._describe(call))
+
+    def _describe(self, call: Instruction) -> str:
+        callee, module = call.parts.detail, self._region.module
+        name = f"'{syntax.unquote(callee)}'"
+        if not callee.startswith("@"):
+            return "a function through a pointer; call it by name, so that it can be inlined"
+        if function := module.functions.get(callee):
+            obstacle = inlining_obstacle(module, self._region.flow.function, function, call)
+            return f"{name}, which was not inlined: {obstacle or 'the calls nest too deeply'}"
+        if re.fullmatch(r"@__(mul|div)[sd]c3", callee):
+            return f"{name} for complex arithmetic; -fcx-limited-range does without it"
+        if callee.startswith("@llvm."):
+            return f"{name}, which has no GPU version"
+        return (
+            f"{name}, which cannot run on the GPU; move the call out of the loop, or define the "
+            "function in this file so that it can be inlined"
+        )
 
     def function(self, call: Instruction) -> str | None:
         """Our name for the pure function that a call computes."""

@@ -66,6 +66,15 @@ class Region:
         return tuple(result)
 
 
+def _irregular(loop: Loop) -> Rejection:
+    """For a loop that is in no region."""
+    if len({target for _, target in loop.exits}) > 1:
+        problem = "a break, return or goto leaves it for a different place than its own test does"
+        return Rejection(Reason.IrregularControlFlow, loop.exits[-1][0].terminator, problem)
+    problem = "the code after it is also entered from elsewhere" if loop.exits else "it never ends"
+    return Rejection(Reason.IrregularControlFlow, None, problem)
+
+
 @dataclass
 class Search(Generic[_T]):
     """Offers regions to `attempt`, from the outside in. A rejected one is split, or entered."""
@@ -87,10 +96,7 @@ class Search(Generic[_T]):
                 self._offer(steps)
         for inner in level.inner.values():
             if inner.header not in self._covered:
-                irregular = "it does not have one way in and one place where its ways out meet"
-                self.rejected.setdefault(
-                    inner, Rejection(Reason.IrregularControlFlow, None, irregular)
-                )
+                self.rejected.setdefault(inner, _irregular(inner))
                 if inner.children:
                     self.run(inner)
 

@@ -58,6 +58,22 @@ class Slots(Part):
             block = self.flow.predecessors[block][0]
         return False
 
+    def origin(self, pointer: Value) -> Value:
+        """The pointer that another is an offset from."""
+        seen = set()
+        while source := self.flow.definitions.get(pointer.text) or Instruction.from_constant(
+            pointer
+        ):
+            if source.opcode not in ("getelementptr", "phi") or source in seen:
+                break
+            seen.add(source)
+            pointer = source.operands[0]
+            if source.opcode == "phi":
+                blocks = (self.flow.by_label[label] for label in source.parts.labels)
+                ranks = [self.flow.rank.get(block, len(self.flow.order)) for block in blocks]
+                pointer = source.operands[ranks.index(min(ranks))]
+        return pointer
+
     def _leaves(self, phi: Instruction) -> list[Value]:
         seen, pending, leaves = {phi.result}, [phi], []
         while pending:
@@ -115,21 +131,10 @@ class Slots(Part):
 
     def _root(self, pointer: Value) -> Hashable:
         """The variable, argument or field that a pointer is an offset from."""
-        seen = set()
-        while source := self.flow.definitions.get(pointer.text) or Instruction.from_constant(
-            pointer
-        ):
-            if source.opcode == "load":
-                step = self.flow.definitions.get(source.operands[0].text)
-                indices = step.operands[1:] if step and step.opcode == "getelementptr" else ()
-                return self._root(source.operands[0]), tuple(each.integer for each in indices)
-            if source.opcode not in ("getelementptr", "phi") or source in seen:
-                break
-            seen.add(source)
-            pointer = source.operands[0]
-            if source.opcode == "phi":
-                ranks = [
-                    self.flow.rank.get(self.flow.by_label[b], 1 << 30) for b in source.parts.labels
-                ]
-                pointer = source.operands[ranks.index(min(ranks))]
-        return pointer.text
+        pointer = self.origin(pointer)
+        source = self.flow.definitions.get(pointer.text)
+        if source is None or source.opcode != "load":
+            return pointer.text
+        step = self.flow.definitions.get(source.operands[0].text)
+        indices = step.operands[1:] if step and step.opcode == "getelementptr" else ()
+        return self._root(source.operands[0]), tuple(each.integer for each in indices)

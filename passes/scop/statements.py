@@ -14,7 +14,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.rejection import Reason, Rejection
-from passes.scop import expr
+from passes.scop import blame, expr
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Predicate
 from passes.scop.expr import Access, Constant, Expr, Op, Read
@@ -23,6 +23,8 @@ from passes.scop.model import LiveOut, Statement, iterator
 from passes.scop.operations import KERNEL_TYPES, memory_intrinsic
 from passes.scop.values import Values
 from passes.scop.variables import Variables
+
+_C_TYPES = {"x86_fp80": "long double", "i128": "__int128", "half": "_Float16"}
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,9 @@ class Statements(Part):
         point = self.memory.point(call)
         length = self.analysis.integers.at(call.operands[2], point.block)
         if length is None or not length.poly.is_affine:
-            raise Rejection(Reason.NonAffineBound, call)
+            raise Rejection(
+                Reason.NonAffineBound, call, blame.cause(self.analysis, call.operands[2:3])
+            )
         length = length.unsigned()
         self.analysis.assume(point.block, length.needs)
         ends = [
@@ -109,8 +113,18 @@ class Statements(Part):
         ]
         if ends[0] is None:
             raise self.values.reject_write(call, call.operands[0])
-        if ends[-1] is None or (kind == "memmove" and ends[0].array == ends[-1].array):
-            raise Rejection(Reason.UnsupportedInstruction, call, kind)
+        if ends[-1] is None:
+            cause = blame.cause(self.analysis, call.operands[1:2])
+            raise Rejection(
+                Reason.UnsupportedInstruction,
+                call,
+                f"a {kind} from a place that depends on {cause}",
+            )
+        if kind == "memmove" and ends[0].array == ends[-1].array:
+            problem = f"a memmove within {blame.array(self.analysis, call.operands[0])}"
+            raise Rejection(
+                Reason.UnsupportedInstruction, call, f"{problem}; copy to another array"
+            )
         starts = [each for each in ends if each]
         type_, align = self._unit(call, starts, length.poly.content)
         step = var(iterator(len(self.region.loops_around(point.block)))) * scalar_bytes(type_)
@@ -229,4 +243,5 @@ def _check_types(draft: _Draft) -> None:
         if node.type.startswith("<") and not node.type.startswith("<{"):
             raise Rejection(Reason.Vectorised, draft.origin)
         if node.type not in KERNEL_TYPES:
-            raise Rejection(Reason.UnsupportedType, draft.origin, node.type)
+            name = f"'{_C_TYPES[node.type]}'" if node.type in _C_TYPES else node.type
+            raise Rejection(Reason.UnsupportedType, draft.origin, name)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Hashable
 
-from passes.algebra.poly import Condition
+from passes.algebra.poly import Condition, Poly, poly
 from passes.ir import debug, syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
@@ -18,6 +19,8 @@ from passes.scop.operations import KERNEL_TYPES
 from passes.scop.slots import Slots
 
 _NUMBER = re.compile(r"-?\d|true|false|null")
+_ALLOCATORS = {"@malloc": 0, "@calloc": 0, "@aligned_alloc": 1, "@realloc": 1}
+"""The first argument from which on the product is the size."""
 
 
 def alignment(access: Instruction, type_: str) -> int:
@@ -40,19 +43,42 @@ class Uniforms(Part):
 
     def label(self, value: Value) -> str:
         """The programmer's name for a value, or else the IR's."""
+        if name := self._source_names.get(value.text):
+            return name
+        source = self.flow.definitions.get(value.text)
+        if source and source.opcode == "load":
+            return self._loaded_label(source.operands[0])
         symbol = re.search(rf"[%@]{syntax.NAME}", value.text)
-        name = self._source_names.get(value.text) or syntax.unquote(symbol[0] if symbol else "")
         # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
-        parts = [each for each in name.split(".") if each and not each.isdigit()] or ["value"]
+        words = syntax.unquote(symbol[0] if symbol else "").split(".")
+        parts = [each for each in words if each and not each.isdigit()] or ["value"]
         return parts[-1 if value.text[0] == "@" else 0]
+
+    def _loaded_label(self, address: Value) -> str:
+        step, origin = self.flow.definitions.get(address.text), self.slots.origin(address)
+        source = self.flow.definitions.get(origin.text)
+        owner = self.label(origin)
+        if step and step.opcode == "getelementptr" and step.parts.detail.startswith("%"):
+            # clang names the address after the field, and LLVM numbers the names that repeat.
+            field = self._field(step, origin) or self.label(address).rstrip("0123456789")
+            return f"{owner}->{'...' if field in ('i', 'arrayidx', '') else field}"
+        if address != origin:
+            return f"{owner}[...]"
+        is_variable = origin.text[0] == "@" or (source and source.opcode == "alloca")
+        return owner if is_variable else f"*{owner}"
+
+    def _field(self, gep: Instruction, owner: Value) -> str | None:
+        offset = sum(step[1] for step in self.analysis.integers.steps(gep) if step)
+        return debug.field_name(self.region.module, self.flow.function, owner.text, offset)
 
     def parameter(
         self, key: Hashable, type_: str, definition: Expr | HostLoad, label: str
     ) -> Uniform:
         if key not in self._by_key:
             stem = name = "p_" + re.sub(r"[^A-Za-z0-9]+", "_", label)[:24].strip("_")
-            while name in self.parameters:
-                name = f"{stem}_{len(self.parameters) + len(name)}"
+            if name in self.parameters:
+                numbered = (f"{stem}_{each}" for each in itertools.count(2))
+                name = next(each for each in numbered if each not in self.parameters)
             self.parameters[name] = Parameter(name, type_, definition, label)
             self._by_key[key] = Uniform(type_, (), name)
         return self._by_key[key]
@@ -142,12 +168,9 @@ class Uniforms(Part):
         if not is_known and self.analysis.control.predicate(block):
             return None
         self.analysis.assume(block, address.needs)
-        result = self.parameter(key, type_, definition, self._load_label(load, address.base))
+        result = self.parameter(key, type_, definition, self.label(load.result))
         self.loads.setdefault(result.text, {})[load] = None
         return result
-
-    def _load_label(self, load: Instruction, base: str) -> str:
-        return self._source_names.get(load.name) or self.parameters[base].label
 
     def object_size(self, base: str) -> int | None:
         """The size of the variable that a base pointer names."""
@@ -166,6 +189,28 @@ class Uniforms(Part):
         # Only the type is wanted, and an initialiser can be megabytes long.
         words = syntax.fields(declared[2][:4096])
         return module.layout.size(syntax.leading_type(words[0])) or None if words else None
+
+    def allocated_size(self, base: str) -> Poly | None:
+        """The size of the block that a base pointer names, where this function allocates it."""
+        definition, layout = self.parameters[base].definition, self.region.module.layout
+        if not isinstance(definition, Outside):
+            return None
+        source = self.flow.definitions.get(definition.text)
+        if source and source.opcode == "alloca":
+            size, factors = poly(layout.size(source.parts.detail)), source.operands
+        elif source and source.opcode == "call" and source.parts.detail in _ALLOCATORS:
+            size, factors = poly(1), source.operands[_ALLOCATORS[source.parts.detail] :]
+            if source.parts.detail not in self.region.module.declarations:
+                return None
+        else:
+            return None
+        for factor in factors:
+            number = self.analysis.integers.of(factor)
+            if number is None or number.base:
+                return None
+            self.analysis.assume(self.region.entry, number.unsigned().needs)
+            size *= number.unsigned().poly
+        return size
 
     def is_always_readable(self, load: HostLoad, type_: str) -> bool:
         if ("load", load.base, load.offset, type_) in self._just_read:

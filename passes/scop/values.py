@@ -10,18 +10,19 @@ from dataclasses import replace
 from functools import reduce
 
 from passes.algebra.bounds import bounds, coefficients
-from passes.algebra.poly import FALSE, TRUE, Condition, Poly
+from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
-from passes.scop import expr
+from passes.scop import blame, expr
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Either, Flag, Predicate
 from passes.scop.expr import Access, Expr, Gather, Index, Op, Read, Uniform
 from passes.scop.integers import Integer
 from passes.scop.memory import Memory, Point
+from passes.scop.operations import unsupported
 from passes.scop.spans import Spans
 from passes.scop.uniforms import alignment
 from passes.scop.variables import Variables
@@ -95,7 +96,7 @@ class Values(Part):
         if not self.analysis.operations.is_pure(instruction):
             if "element" in opcode or "vector" in opcode:
                 raise Rejection(Reason.Vectorised, instruction)
-            raise Rejection(Reason.UnsupportedInstruction, instruction, opcode)
+            raise unsupported(instruction)
         return self.analysis.operations.build(instruction, lambda each: self.at(each, point))
 
     def join(self, phi: Instruction) -> Expr:
@@ -164,7 +165,10 @@ class Values(Part):
         span = Spans(self.analysis, self._memory, block).offset(pointer)
         ends = [end for end in (span.low, span.high) if end and coefficients(end) is not None]
         if len(ends) < 2:
-            raise Rejection(Reason.NonAffineRead, load, self._label(base))
+            size = self.analysis.uniforms.allocated_size(base)
+            if size is None:
+                raise Rejection(Reason.NonAffineRead, load, self._place(pointer))
+            ends = [poly(0), size - scalar_bytes(load.parts.type)]
         domain = self.analysis.control.domain(block)
         if not domain.is_empty():
             start = bounds(sets, domain, ends[0]).low
@@ -173,10 +177,12 @@ class Values(Part):
             self.windows.setdefault(base, {})[start, end, exists] = None
 
     def reject_write(self, store: Instruction, pointer: Value) -> Rejection:
-        return Rejection(Reason.NonAffineWrite, store, self._label(self._split(pointer, store)[0]))
+        self._split(pointer, store)
+        return Rejection(Reason.NonAffineWrite, store, self._place(pointer))
 
-    def _label(self, base: str) -> str:
-        return f"'{self.analysis.uniforms.parameters[base].label}'"
+    def _place(self, pointer: Value) -> str:
+        array, cause = blame.array(self.analysis, pointer), blame.cause(self.analysis, [pointer])
+        return f"{array} at a subscript that depends on {cause}"
 
     def _split(self, pointer: Value, user: Instruction) -> tuple[str, Expr]:
         """The base of a pointer whose offset depends on data, and that offset."""
@@ -187,7 +193,7 @@ class Values(Part):
             return address.base, Index("i64", (), address.poly)
         step = self.analysis.inside(pointer)
         if step is None or step.opcode != "getelementptr":
-            raise Rejection(Reason.VariantBase, user)
+            raise Rejection(Reason.VariantBase, user, blame.cause(self.analysis, [pointer]))
         base, offset = self._split(step.operands[0], user)
         return base, Op("i64", (offset, self._offset(step, point)), "add")
 

@@ -4,10 +4,10 @@ Each function in forms/ is a test. Its parameters' names say what it is called w
 """
 
 import functools
-import itertools
 import re
 import shutil
 import subprocess
+import zlib
 from pathlib import Path
 
 import pytest
@@ -75,7 +75,12 @@ def test_form(device, form):
     check_form(device, compile_c(FORMS[form][0]), form)
 
 
-@pytest.mark.parametrize(("form", "front_end"), list(zip(FORMS, itertools.cycle(FRONT_ENDS))))
+def front_end_of(form):
+    """One each, which stays the same when forms are added."""
+    return list(FRONT_ENDS)[zlib.crc32(form.encode()) % len(FRONT_ENDS)]
+
+
+@pytest.mark.parametrize(("form", "front_end"), [(each, front_end_of(each)) for each in FORMS])
 def test_form_from_another_front_end(form, front_end):
     check_form("emulator", compile_with(FRONT_ENDS[front_end], FORMS[form][0]), form)
 
@@ -85,7 +90,7 @@ def statements(ir):
     return re.findall(r"S\d+\(.*", dump)
 
 
-@pytest.mark.parametrize("form", ["product_restrict", "stencil_line", "scan_rows", "band"])
+@pytest.mark.parametrize("form", ["product_restrict", "stencil_line", "product", "band"])
 def test_optimisation_leaves_the_statements_as_they_were(form):
     source = FORMS[form][0]
     expected = statements(compile_c(source))

@@ -280,3 +280,9 @@ void early_return(int n, int m, double *a) {
   if (m < 2) return;
   for (int i = 0; i < m; i++) a[i] *= 2;
 }
+
+static inline __attribute__((always_inline)) double twice(double x) { return x + x; }
+
+void forced_helper(int n, double *a) {
+  for (int i = 0; i < n; i++) a[i] = twice(a[i]);
+}

@@ -188,3 +188,22 @@ void step_of_any_size(int n, int k, double *a) {
   if (k > 0)
     for (int i = 1; i < n; i += k) a[i] *= 2;
 }
+
+void reverse_by_halves(int n, double *a) {
+  for (int i = 0; i < n / 2; i++) {
+    double t = a[i];
+    a[i] = a[n - 1 - i];
+    a[n - 1 - i] = t;
+  }
+}
+
+void halved_image(int n, int m, double *a, double *b) {
+  for (int i = 0; i < n / 2; i++)
+    for (int j = 0; j < m / 2; j++) a[i * (m / 2) + j] = b[2 * i * m + 2 * j] + b[(2 * i + 1) * m + 2 * j + 1];
+}
+
+void constants_in_variables(int n, double *a) {
+  int width = 12, part = width / 3;
+  for (int i = 0; i < n; i++)
+    for (int j = 0; j < part; j++) a[i * width + j] = a[i * width + j + part];
+}

@@ -1,6 +1,7 @@
 // Reads at subscripts that are not affine, but whose range is known.
 
 #include <stdint.h>
+#include <stdlib.h>
 
 static int clamp(int x, int low, int high) { return x < low ? low : x > high ? high : x; }
 
@@ -37,4 +38,12 @@ void periodic_rows(int n, int m, double *a, double *b) {
 
 void flat_index_taken_apart(int n, int m, double *a, double *b) {
   for (int at = 0; at < n * m; at++) a[at] = b[at % m] + at / m;
+}
+
+void table_from_malloc(int n, int m, double *a) {
+  double *table = malloc((m + 1) * sizeof *table);
+  for (int i = 0; i <= m; i++) table[i] = i * 0.5;
+  __asm__ volatile("" ::"r"(table) : "memory");
+  for (int i = 0; i < n; i++) a[i] = table[(int)(m * a[i] * a[i])];
+  free(table);
 }
