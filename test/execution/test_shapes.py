@@ -11,9 +11,13 @@ from passes import Options, pipeline
 FUSED = "-march=x86-64-v3"
 
 
-def shapes(ir):
+def code(ir):
     options = Options(min_compute=0, process_unprofitable=True)
-    return set(re.findall(r"launch (\w+) <", pipeline.run(ir, options, ["code"])._stages["code"]))
+    return pipeline.run(ir, options, ["code"])._stages["code"]
+
+
+def shapes(ir):
+    return set(re.findall(r"launch (\w+) <", code(ir)))
 
 
 def matrices(*sizes, dtype="float64", specials=0.0):
@@ -86,7 +90,7 @@ def test_staged_loops(device, name):
             int i, j; {STAGED[name]} }}""",
         FUSED,
     )
-    assert "staged" in shapes(ir)
+    assert re.search(r"launch (staged|persistent) .*shared tile0", code(ir), re.DOTALL)
     for n, m, specials in ((3, 5, 0.2), (49, 129, 0.001), (300, 50, 0), (17, 530, 0)):
         check(device, ir, "f", n, m, *matrices((n, m), (n, m), m, n, specials=specials))
 
