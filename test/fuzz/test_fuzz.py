@@ -11,7 +11,8 @@ from tools.dev import frontend
 from tools.fuzz.case import Case
 from tools.fuzz.generate import FAMILIES, generate
 from tools.fuzz.shrink import shrink
-from tools.fuzz.trial import Bench, trial
+from tools.fuzz.trial import Bench
+from tools.fuzz.workers import trial
 
 pytestmark = [
     pytest.mark.skipif(frontend.clang() is None, reason="needs clang"),

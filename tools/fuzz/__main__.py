@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import sys
 import time
 from collections import Counter
@@ -12,7 +13,8 @@ from ..dev import cache, native
 from .case import Case
 from .generate import FAMILIES, generate
 from .shrink import shrink
-from .trial import Bench, Verdict, trial
+from .trial import Bench, Verdict
+from .workers import trials
 
 
 def _arguments() -> argparse.Namespace:
@@ -22,6 +24,7 @@ def _arguments() -> argparse.Namespace:
     add("--seed", type=int, default=0, help="the first seed")
     add("--count", type=int, default=100, help="the number of seeds")
     add("--minutes", type=float, default=float("inf"), help="start no program after this time")
+    add("--jobs", type=int, default=1, help="how many programs run at once")
     add("--family", nargs="+", choices=FAMILIES, default=(), help="generate only these")
     add("--device", default="emulator", help="as in POLLY_DEVICE")
     add("--cache", action="store_true", help="keep clang's output, for a machine without clang")
@@ -66,10 +69,8 @@ def main() -> int:
     saved = [(path.stem, Case.from_json(path.read_text())) for path in arguments.cases]
     deadline, verdicts = time.monotonic() + 60 * arguments.minutes, []
     try:
-        for name, case in saved or generated:
-            if time.monotonic() > deadline:
-                break
-            verdict = trial(case, bench)
+        in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, saved or generated)
+        for name, case, verdict in trials(in_time, bench, arguments.jobs):
             verdicts.append((case.family, verdict))
             if arguments.verbose:
                 print(

@@ -36,6 +36,7 @@ _DATA = {"plain": 10, "specials": 2, "sparse specials": 2, "ties": 3, "zeros": 2
 _LONG = (256, 1024, 4096, 65536, 70000)
 """For a call with one long extent."""
 _CALLS = (3, 0, 1, 2, 4, 5, 0, 1, 2, 3, 5, 0)
+_ARCHITECTURES: tuple[int, ...] = (75, 80, 90)
 _MARGIN = 4
 
 
@@ -59,7 +60,11 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
     body = _with_scalars(random, lowering)
     arrays = _arrays(random, lowering, element, body)
     options = _options(random)
-    calls = [_call(random, kind, lowering.depth, arrays) for kind in _CALLS]
+    targets = _ARCHITECTURES
+    if random.random() < 0.8:  # one variant of each kernel compiles much faster than all
+        targets = (random.choice(targets),)
+        options["cuda_version"] = f"sm_{targets[0]}"
+    calls = [_call(random, kind, lowering.depth, arrays, targets) for kind in _CALLS]
     if family == _EXACT_SUMS:
         options["fastmath"] = True
         calls = [replace(call, data="ties", overlap=None) for call in calls]
@@ -129,7 +134,9 @@ def _flags(random: Random) -> tuple[str, ...]:
 
 
 def _options(random: Random) -> dict[str, Any]:
-    options: dict[str, Any] = {"min_compute": 0, "process_unprofitable": True, "verify": True}
+    options: dict[str, Any] = {"min_compute": 0, "process_unprofitable": True}
+    if random.random() < 0.25:
+        options["verify"] = True
     if random.random() < 0.3:
         options["managed_memory"] = True
     for name in ("use_shared", "use_private", "invariant_load_hoisting"):
@@ -140,7 +147,9 @@ def _options(random: Random) -> dict[str, Any]:
     return options
 
 
-def _call(random: Random, kind: int, depth: int, arrays: Sequence[Array]) -> Call:
+def _call(
+    random: Random, kind: int, depth: int, arrays: Sequence[Array], targets: Sequence[int]
+) -> Call:
     """By `kind`: 0 is large, 1 long, 2 far shifted, 3 small, 4 about empty, and 5 overlaps."""
     edges = [edge for edge in _EDGES if edge <= _LARGEST.get(depth, 8)]
 
@@ -177,7 +186,7 @@ def _call(random: Random, kind: int, depth: int, arrays: Sequence[Array]) -> Cal
         distance = random.choice([0, 1, n - 1, n, n * m - 1, n * m]) * random.choice([-1, 1])
         overlap = (*random.choice(pairs), distance)
     emulator = {
-        "ARCH": random.choice([75, 80, 90]),
+        "ARCH": random.choice(targets),
         "SEED": random.randrange(1, 1000),
         "ALIGN": random.choice([1, 1, 256, 4096]),
     }

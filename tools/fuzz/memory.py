@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import mmap
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -84,19 +85,27 @@ class Memory:
 
 def _contents(array: Array, call: Call, first: int, end: int) -> NDArray[Any]:
     """A cell's value does not depend on the span, so a span can grow and the run stay the same."""
-    dtype, seed = np.dtype(DTYPES[array.type]), call.seed * 128 + ord(array.name)
+    values = _period(np.dtype(DTYPES[array.type]), call.data, call.seed * 128 + ord(array.name))
+    start = first % _PERIOD
+    if start + end - first <= _PERIOD:
+        return values[start : start + end - first]
+    return np.resize(np.roll(values, -first), end - first)
+
+
+@functools.lru_cache(256)
+def _period(dtype: np.dtype[Any], data: str, seed: int) -> NDArray[Any]:
     values = random_array(_PERIOD, dtype, seed=seed)
-    draw = random_array(_PERIOD, seed=seed + 64) / 2 + 0.5
-    if dtype.kind == "f" and call.data in ("specials", "sparse specials"):
+    if dtype.kind == "f" and data in ("specials", "sparse specials"):
+        draw = random_array(_PERIOD, seed=seed + 64) / 2 + 0.5
         odd = np.resize(np.array([np.nan, -0.0, 0.0, np.inf, -np.inf], dtype), _PERIOD)
-        values = np.where(draw < (0.3 if call.data == "specials" else 0.01), odd, values)
-    elif dtype.kind != "b" and call.data == "ties":
+        values = np.where(draw < (0.3 if data == "specials" else 0.01), odd, values)
+    elif dtype.kind != "b" and data == "ties":
         values = np.trunc(values * 1.5) if dtype.kind == "f" else values % 3
-    elif dtype.kind != "b" and call.data == "zeros":
-        values = values * 0 if call.seed % 3 else -abs(values * 0)
-    elif dtype.kind in "iu" and call.data == "specials":
+    elif dtype.kind != "b" and data == "zeros":
+        values = values * 0 if seed % 3 else -abs(values * 0)
+    elif dtype.kind in "iu" and data == "specials":
         values = np.random.PCG64(seed).random_raw(_PERIOD).astype(dtype)
-    return np.resize(np.roll(values.astype(dtype), -first), end - first)
+    return values.astype(dtype)
 
 
 def _allocate(

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from .case import Case
 from .sketch import groups
-from .trial import Bench, Verdict, trial
+from .trial import Bench, Verdict
+from .workers import trial
 
 
 def shrink(

@@ -1,19 +1,13 @@
-"""Runs one case, plain and offloaded, in a process of its own."""
+"""Runs one case, plain and offloaded, and compares the two."""
 
 from __future__ import annotations
 
 import ctypes
-import multiprocessing
 import os
 import re
-import signal
 import subprocess
-import tempfile
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
-from pathlib import Path
 
 import numpy as np
 
@@ -22,15 +16,14 @@ import passes
 from gpujit import _runtime
 from gpujit._jit import Image
 from passes import pipeline
+from passes.ir.llvm import FromCompiler
 
 from ..dev import cache, frontend
 from .case import DTYPES, SIZES, Call, Case
 from .memory import Memory, Spans
 from .vetting import Vetter
 
-_CPU_SECONDS = {"prepare": 20, "compile": 20, "load": 60, "run": 60}
-_WALL_SECONDS = 900
-_DEVICE_FAULT = re.compile(r"CUDA_ERROR|PTX|polly emulator: error.*")
+DEVICE_FAULT = re.compile(r"CUDA_ERROR|PTX|polly emulator: error.*")
 
 
 @dataclass(frozen=True)
@@ -40,7 +33,7 @@ class Bench:
     device: str = "emulator"
     is_cached: bool = False
     """Whether clang's output goes through the checkout's cache, for a machine without clang."""
-    offload: Callable[[str, passes.Options], passes.Result] = pipeline.run
+    offload: Callable[[bytes, passes.Options], passes.Result] = pipeline.run
 
     def compile_c(self, source: str, *flags: str) -> str:
         """Unlike `frontend.compile_c`, leaves it to `flags` whether clang optimises."""
@@ -72,69 +65,22 @@ class Verdict:
     """Why loops stayed on the CPU."""
 
 
-def trial(case: Case, bench: Bench) -> Verdict:
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    verdict = Verdict()
-    with tempfile.TemporaryFile() as log, receiver:
-        child = context.Process(target=_child, args=(case, bench, sender, log.fileno()))
-        child.start()
-        sender.close()
-        try:
-            while receiver.poll(_WALL_SECONDS):
-                verdict = receiver.recv()
-        except EOFError:
-            child.join()
-        finally:
-            child.kill()
-            child.join()
-        log.seek(0)
-        printed = log.read().decode(errors="replace")
-    if child.exitcode:
-        is_late = child.exitcode in (-signal.SIGPROF, -signal.SIGKILL)
-        verdict.fault = f"{'hang' if is_late else 'crash'} in stage '{verdict.stage}'"
-        verdict.detail = f"exit status {child.exitcode}\n{printed[-2000:]}"
-    elif found := _DEVICE_FAULT.search("\n".join([printed, *verdict.reasons])):
-        verdict.fault, verdict.detail = "device error", found[0]
-    return verdict
-
-
-def _child(case: Case, bench: Bench, sender: Connection, log: int) -> None:
-    os.dup2(log, 2)
-    os.environ.update(POLLY_MANAGED_BACKING="pinned")
-    if bench.device == "emulator":
-        os.environ["POLLY_NOCACHE"] = "1"  # each call gets the variants for its own architecture
-    verdict = Verdict()
-
-    def enter(stage: str) -> None:
-        verdict.stage = stage
-        sender.send(verdict)
-        signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS[stage])
-
-    try:
-        _compare(case, bench, verdict, enter)
-    except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        verdict.fault = f"{type(error).__name__} in {Path(frame.filename).stem}.{frame.name}"
-        verdict.detail = "".join(traceback.format_exception(error, limit=-8))
-    sender.send(verdict)
-
-
-def _compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], None]) -> None:
+def compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], None]) -> None:
+    """Fills in the verdict, and calls `enter` with the name of each stage as it begins."""
     enter("prepare")
     vetter = Vetter(case, bench.compile_c)
     calls = [vetted for call in case.calls if (vetted := vetter.vet(call))]
     if not calls:
         return
-    ir = bench.compile_c(case.source(), *case.flags)
+    ir = FromCompiler(bench.compile_c(case.source(), *case.flags).encode())
     enter("compile")
     options = passes.Options(**case.options, emulate=bench.device == "emulator")
     result = bench.offload(ir, options)
     verdict.reasons = {remark.name for remark in result.remarks if not remark.offloaded}
     enter("load")
-    offloaded = Image(result.ir, speed_level=1)
+    offloaded = Image(FromCompiler(result.ir.encode()), speed_level=2 if options.verify else 0)
     # Where the back end may choose what to fuse, only the two sides of a region must agree.
-    plain = offloaded if "-ffp-contract=fast" in case.flags else Image(ir, speed_level=1)
+    plain = offloaded if "-ffp-contract=fast" in case.flags else Image(ir, speed_level=0)
     for verdict.call, spans in calls:
         enter("prepare")
         _runtime.select_device("cpu")
@@ -150,7 +96,7 @@ def _compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], 
         verdict.launches += stats["launches"]
         verdict.reasons.update(why for region in stats["regions"] for why in region["reasons"])
         verdict.fault = "mismatch" if verdict.detail else ""
-        if verdict.fault or any(map(_DEVICE_FAULT.search, verdict.reasons)):
+        if verdict.fault or any(map(DEVICE_FAULT.search, verdict.reasons)):
             return
 
 

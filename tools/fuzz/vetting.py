@@ -21,7 +21,7 @@ _FLAGS = (
     "-O0", "-fsanitize=undefined", "-fno-sanitize=alignment,null,pointer-overflow",
     "-fsanitize-trap=undefined", "-ftrap-function=undefined",
 )  # fmt: skip
-_MOST_ACCESSES = 2_000_000
+_MOST_ACCESSES = 1_000_000
 _DEFINED, _UNDEFINED, _TOO_LARGE = range(3)
 _TRIES = 8
 
