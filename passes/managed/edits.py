@@ -14,6 +14,7 @@ from passes.ir.module import Function, Module
 from passes.ir.syntax import NAME
 
 _SYMBOL = re.compile(rf'[%@]{NAME}|"[^"]*"')
+_TWIN = re.compile(r"@kernel_\d+_twin(_sm_\d+)?")
 _FLOATS = ("half", "bfloat", "float", "double")
 
 
@@ -25,6 +26,8 @@ def symbols_in(text: str) -> list[str]:
 class Edits:
     def __init__(self, module: Module) -> None:
         self.module = module
+        self.functions = [f for f in module.functions.values() if not _TWIN.fullmatch(f.symbol)]
+        """The host's. A kernel's twin runs inside the emulator, and may not call the runtime."""
         self.renamed: dict[str, str] = {}
         """Declared functions whose uses go to another."""
         self.redefined: dict[str, str] = {}

@@ -29,7 +29,7 @@ _NEEDS_ITS_STACK = re.compile(
 
 
 def move_stack_arrays(edits: Edits) -> None:
-    for function in edits.module.functions.values():
+    for function in edits.functions:
         if " alloca " in function.body and not _NEEDS_ITS_STACK.search(function.body):
             _Frame(edits, function).rewrite()
 

@@ -74,7 +74,7 @@ def move_globals(edits: Edits, *, ignore_linkage: bool) -> None:
     if lookups:
         edits.declare("ptr", "@polly_moveGlobal", "ptr, ptr, i64, i64")
         edits.add("@polly.locate", _LOCATE)
-        for function in module.functions.values():
+        for function in edits.functions:
             _Entry(function, lookups).rewrite()
 
 

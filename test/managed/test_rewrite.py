@@ -301,6 +301,20 @@ def test_stack_arrays(device, build, flags):
     assert offloaded(build.compare(COMMON + STACK, flags=flags)) == 57
 
 
+def test_a_kernels_own_arrays_stay_in_its_twin(device, build):
+    source = """
+    int main(void) {
+      enum { N = 70 };
+      double A[N][N], C[N][N] = {0};
+      use(N * N, A);
+      for (int i = 0; i < N; i++)
+        for (int j = 0; j < N; j++)
+          for (int k = 0; k < N; k++) C[i][j] += A[i][k] * A[k][j];
+      printf("%a\\n", C[N - 1][3]);
+    }"""
+    assert offloaded(build.compare(COMMON + source, flags=("-march=x86-64-v3",))) >= 2
+
+
 def test_stack_arrays_stay_without_their_flag(build):
     variables = {"POLLY_DEVICE": "emulator"}
     stats = build.compare(COMMON + STACK, rewrite_allocas=False, variables=variables)
