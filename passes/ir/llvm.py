@@ -177,7 +177,14 @@ def optimise(
 ) -> None:
     """Runs LLVM's default pipeline, as `clang -O<speed_level>` would."""
     builder = pass_builder(machine, speed_level, vectorise=vectorise and speed_level > 1)
-    builder.getModulePassManager().run(module, builder)
+    run_passes(builder.getModulePassManager(), module, builder)
+
+
+def run_passes(manager: Any, code: Any, builder: Any) -> None:
+    """Runs a pass manager on a module or a function, and frees it, which llvmlite 0.50 does not."""
+    manager.run(code, builder)
+    binding.newpassmanagers.NewPassManager._dispose(manager)
+    manager.detach()
 
 
 def emit_object(module: ModuleRef, machine: TargetMachine) -> bytes:

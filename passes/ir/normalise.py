@@ -121,7 +121,7 @@ def _inline(module: Module) -> Module:
     parsed = llvm.reparse(str(module))
     manager = binding.create_new_module_pass_manager()
     manager.add_always_inliner_pass()
-    manager.run(parsed, llvm.pass_builder(_any_machine(), 0))
+    llvm.run_passes(manager, parsed, llvm.pass_builder(_any_machine(), 0))
     return Module(str(parsed))
 
 
@@ -138,7 +138,7 @@ def _clean_up(module: Module, symbols: Collection[str]) -> Module:
             manager.add_sroa_pass()
             manager.add_loop_simplify_pass()
             manager.add_instruction_namer_pass()
-            manager.run(function, llvm.pass_builder(machine, 0))
+            llvm.run_passes(manager, function, llvm.pass_builder(machine, 0))
     return Module(str(parsed))
 
 
