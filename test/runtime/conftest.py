@@ -8,6 +8,7 @@ import json
 import os
 import shlex
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,7 +52,10 @@ def _build(folder):
     sources = [PROGRAMS / f"{name}.c" for name in names]
     for part in ("runtime", "emulator"):
         sources += sorted((native.PACKAGE / part).glob("*.c"))
-    compile_to("scenarios", *sources, "-rdynamic", "-ldl")
+    objects = [folder / f"{source.parent.name}-{source.stem}.o" for source in sources]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda target, source: compile_to(target, "-c", source), objects, sources))
+    compile_to("scenarios", *objects, "-rdynamic", "-ldl")
 
 
 @pytest.fixture(scope="session")

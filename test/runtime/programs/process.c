@@ -56,6 +56,11 @@ SCENARIO(plugins) {
   }
 }
 
+SCENARIO(main_of) {
+  void *library = dlopen(*arguments, RTLD_NOW);
+  CHECK(library && ((int (*)(void))dlsym(library, "main"))() == 0);
+}
+
 static long residentKibibytes(void) {
   long pages;
   FILE *file = fopen("/proc/self/statm", "r");
