@@ -8,7 +8,7 @@ from functools import reduce
 
 import islpy as isl
 
-from passes.scop.model import Scop, Statement
+from passes.scop.model import Scop, Statement, Use
 
 Edges = Mapping[tuple[str, str], isl.Map]
 """For a pair of statement names, { earlier instance -> later instance }."""
@@ -67,7 +67,28 @@ def analyse(scop: Scop) -> Dependences:
 
 
 def dataflow(scop: Scop, array: str) -> Dataflow:
+    flows = [_dataflow(scop, array, uses) for uses in _slices(scop, array)]
+    return Dataflow(
+        merged(each.flow for each in flows),
+        merged(each.false for each in flows),
+        reduce(isl.UnionMap.union, (each.live_in for each in flows)),
+    )
+
+
+def _slices(scop: Scop, array: str) -> Iterable[list[tuple[Statement, Use]]]:
+    """Uses with different constant subscripts never meet, and isl's work is quadratic in uses."""
     uses = list(scop.uses_of(array))
+    if any(array in each.gathered for each in scop.statements):
+        return [uses]
+    keys = [[each.constant for each in scop.cells(use)[1]] for _, use in uses]
+    axes = [values for values in zip(*keys, strict=True) if None not in values]
+    slices: dict[tuple[int | None, ...], list[tuple[Statement, Use]]] = {}
+    for number, pair in enumerate(uses):
+        slices.setdefault(tuple(values[number] for values in axes), []).append(pair)
+    return slices.values()
+
+
+def _dataflow(scop: Scop, array: str, uses: list[tuple[Statement, Use]]) -> Dataflow:
     touched = [(use, scop.touched(statement, use)) for statement, use in uses]
     anywhere = isl.Set.universe(touched[0][1].get_space().range())
     gathers = [
@@ -80,7 +101,8 @@ def dataflow(scop: Scop, array: str) -> Dataflow:
     reads = union(scop, [*(cells for use, cells in touched if not use.is_write), *gathers])
     must = union(scop, (cells for use, cells in touched if use.is_write and use.is_certain))
     may = union(scop, (cells for use, cells in touched if use.is_write and not use.is_certain))
-    order = source_order(scop, (each for each in scop.statements if array in each.arrays))
+    users = {statement for statement, _ in uses}
+    order = source_order(scop, (e for e in scop.statements if e in users or array in e.gathered))
 
     def compute(sinks: isl.UnionMap, may_sources: isl.UnionMap) -> isl.UnionFlow:
         problem = isl.UnionAccessInfo.from_sink(sinks).set_must_source(must)

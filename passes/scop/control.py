@@ -17,13 +17,15 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
 from passes.scop import blame
-from passes.scop.analysis import Part, memoised
+from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.conditions import Truth, counted
 from passes.scop.operations import unsupported
 
 TRAPS = "a check in it traps"
 ENDLESS = "it does not end"
 _LARGEST_DIVISOR = 4
+_MOST_TESTED = 3
+"""Parameters that only the bodies of innermost loops test. Each can double isl's cases."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,12 @@ class Iterations:
 
 
 class Control(Part):
+    def __init__(self, analysis: Analysis) -> None:
+        super().__init__(analysis)
+        self._bounding: set[str] = set()
+        self._tested: set[str] = set()
+        self._admitted: dict[Condition, bool] = {}
+
     def check_structure(self) -> None:
         """Rejects whatever is not a nest of loops with one way in and one back edge."""
         region = self.region
@@ -168,7 +176,8 @@ class Control(Part):
         truth = self._truth(flag, block)
         if truth and is_exit_test:
             truth = counted(truth)
-        if truth and truth.condition.is_affine and (is_exit_test or _is_simple(truth.condition)):
+        is_affine = truth is not None and truth.condition.is_affine
+        if truth and is_affine and self._admits(truth.condition, block, is_exit_test):
             self.analysis.assume(block, truth.needs)
             return truth.condition, ()
         parts = self.conjuncts(flag)
@@ -176,6 +185,22 @@ class Control(Part):
         if all(rest for _, rest in found):
             return algebra.TRUE, (flag,)
         return algebra.all_of(each for each, _ in found), sum((rest for _, rest in found), ())
+
+    def _admits(self, condition: Condition, block: Block, is_exit_test: bool) -> bool:
+        """Whether an affine test shapes domains, or else is treated like a test of data."""
+        if not is_exit_test and not _is_simple(condition):
+            return False
+        loop = self._loop(block)
+        if is_exit_test or loop is None or loop.children:
+            self._bounding |= condition.names
+            return True
+        if condition not in self._admitted:
+            names = condition.names & self.analysis.uniforms.parameters.keys()
+            tested = (self._tested | names) - self._bounding
+            self._admitted[condition] = self._admitted[~condition] = len(tested) <= _MOST_TESTED
+            if self._admitted[condition]:
+                self._tested = tested
+        return self._admitted[condition]
 
     def conjuncts(self, flag: Flag) -> list[Flag]:
         """The tests that all pass exactly when one does. LLVM merges `a && b` into one branch."""
