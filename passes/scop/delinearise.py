@@ -113,8 +113,11 @@ def _divide_choices(value: Poly, stride: Poly) -> tuple[Poly, Poly]:
 def _constant_strides(indices: list[Poly]) -> list[int]:
     """A factor is a stride if some subscript also has a variable with a smaller one."""
     votes: Counter[int] = Counter()
+    # In `f[i]`, `f[n + i]` ... `f[8*n + i]`, the parameter is a length and no row's number.
+    offsets = {(m, abs(f)) for index in indices for m, f in index.split()[1].terms.items() if m}
+    multiples = Counter(monomial for monomial, _ in offsets)
     for index in indices:
-        factors = {abs(factor) for monomial, factor in index.terms.items() if monomial}
+        factors = {abs(f) for m, f in index.terms.items() if m and multiples[m] <= 2}
         varying = {abs(factor) for factor in index.split()[0].terms.values()}
         votes.update(
             each

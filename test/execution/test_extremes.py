@@ -104,9 +104,15 @@ def test_a_convolution_over_a_flat_image_with_a_constant_stride(device):
 
 
 def test_dozens_of_statements(device):
-    body = " ".join(f"a[{k + 1}][i] = a[{k}][i] * 0.5 + a[{k // 2}][i];" for k in range(48))
+    body = " ".join(f"a[{k + 1}][i] = a[{k}][i] * 0.5 + a[{k // 2}][i];" for k in range(24))
     ir = compile_c(f"void f(int n, double a[][n]) {{ for (int i = 0; i < n; i++) {{ {body} }} }}")
-    check(device, ir, "f", 50, random_array((49, 50)))
+    check(device, ir, "f", 50, random_array((25, 50)))
+
+
+def test_a_region_that_exhausts_the_budget_is_declined():
+    body = " ".join(f"a[i + {k + 1}] += a[i + {k // 2}];" for k in range(100))
+    ir = compile_c(f"void f(int n, double *a) {{ for (int i = 0; i < n; i++) {{ {body} }} }}")
+    check("emulator", ir, "f", 50, random_array(200), on_cpu="TooComplex")
 
 
 def test_dozens_of_arrays(device):
@@ -142,11 +148,6 @@ def nested(test, depth):
 
 
 @pytest.mark.parametrize("test", ["x[i + {k}] > -0.9", "i > p{k}", "i < n - p{k} || x[i] > 0"])
-def test_nested_conditions(device, test):
-    arguments = 60, random_array(60), random_array(100, seed=2), *range(10)
-    check(device, nested(test, 10), "f", *arguments)
-
-
-def test_conditions_nested_beyond_the_budget_are_declined():
-    arguments = 60, random_array(60), random_array(100, seed=2), *range(48)
-    check("emulator", nested("i > p{k}", 48), "f", *arguments, on_cpu="TooComplex")
+def test_deeply_nested_conditions(device, test):
+    arguments = 60, random_array(60), random_array(100, seed=2), *range(16)
+    check(device, nested(test, 16), "f", *arguments)

@@ -223,3 +223,10 @@ __attribute__((noinline)) void invert_image(struct image *to, const struct image
 void bytes_may_alias_anything(int n, uint8_t *u, uint8_t *b) {
   invert_image(&(struct image){n, n, u}, &(struct image){n, n, b});
 }
+
+void nine_planes(int n, double *a) {
+  for (int i = 0; i < n; i++) {
+    a[8 * n + i] = a[i] + a[n + i];
+    a[2 * n + i] = a[3 * n + i] - a[7 * n + i];
+  }
+}

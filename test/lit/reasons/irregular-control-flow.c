@@ -5,10 +5,10 @@
 // RUN: FileCheck %s < %t.txt
 // RUN: grep -q "Name: *IrregularControlFlow$" %t.yaml
 
-void out_of_two(int n, int k, double a[n][n]) {
+void out_of_two(int n, int k, int i, int j, double a[n][n]) {
   // CHECK: irregular-control-flow.c:{{.*}} control flow is irregular: a {{.*}}goto leaves it
-  for (int i = 0; i < n; i++)
-    for (int j = 0; j < n; j++) {
+  for (i = 0; i < n; i++)
+    for (j = 0; j < n; j++) {
       if (i + j == k) goto end;
       a[i][j] = 1;
     }
