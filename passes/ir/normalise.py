@@ -121,7 +121,7 @@ def _inline(module: Module) -> Module:
     parsed = llvm.reparse(str(module))
     manager = binding.create_new_module_pass_manager()
     manager.add_always_inliner_pass()
-    llvm.run_passes(manager, parsed, llvm.pass_builder(_any_machine(), 0))
+    llvm.run_passes(manager, parsed, llvm.pass_builder(_any_machine(module), 0))
     return Module(str(parsed))
 
 
@@ -129,7 +129,7 @@ def _clean_up(module: Module, symbols: Collection[str]) -> Module:
     parsed = llvm.reparse(str(module))
     wanted = set(symbols)
     definitions = (each for each in parsed.functions if not each.is_declaration)
-    machine = _any_machine()
+    machine = _any_machine(module)
     for symbol, function in zip(module.functions, definitions, strict=True):
         if symbol in wanted:
             manager = binding.create_new_function_pass_manager()
@@ -155,6 +155,13 @@ def _drop_pointer_casts(function: Function) -> None:
         function.body = syntax.rename_locals(_POINTER_CAST.sub("", function.body), sources)
 
 
-def _any_machine() -> llvm.TargetMachine:
-    """These passes need a machine, but only to weigh costs."""
-    return binding.Target.from_default_triple().create_target_machine()
+def _any_machine(module: Module) -> llvm.TargetMachine:
+    """These passes need a machine, but only to weigh costs.
+
+    A processor of another architecture makes x86's end the process. NVPTX ignores processors.
+    """
+    triple = binding.get_default_triple()
+    architecture = (module.target.get("triple") or triple).split("-")[0]
+    if not module.layout.suits_gpu or architecture != triple.split("-")[0]:
+        triple = "nvptx64-nvidia-cuda"
+    return binding.Target.from_triple(triple).create_target_machine()

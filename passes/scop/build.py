@@ -26,6 +26,8 @@ _BUDGET = 3_000_000
 _DEEPEST_NEST = 12
 _MOST_STATEMENTS = 128
 _MOST_PARAMETERS = 256
+_MOST_BOUNDS = 12
+"""In a region of several nests, where isl has a case for each choice of empty ones."""
 _MOST_INSTRUCTIONS = 10_000
 
 
@@ -34,8 +36,10 @@ def build(region: Region, options: Options) -> Scop:
     analysis = _analysis(region, options)
     _screen(analysis)
     with analysis.sets.budget(_BUDGET):
-        for block in region.blocks:
-            analysis.control.domain(block)
+        names = {n for b in region.blocks for n in analysis.sets.names(analysis.control.domain(b))}
+        if len(region.loops) > 1:
+            bounds = [name for name in names if analysis.sets.meaning(name).is_invariant]
+            _limit(len(bounds), _MOST_BOUNDS, "different bounds")
         lifted = Statements(analysis)
         statements = simplified(lifted.finished(), list(lifted.variables.labels))
         if not statements:

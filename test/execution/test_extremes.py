@@ -122,6 +122,17 @@ def test_dozens_of_arrays(device):
     check(device, ir, "f", 50, *(random_array(50, seed=seed) for seed in range(36)))
 
 
+def test_many_nests_with_bounds_of_their_own(device):
+    bounds = ", ".join(f"int n{k}, int m{k}, int p{k}" for k in range(5))
+    nests = " ".join(
+        f"""for (int i = 0; i < n{k}; i++) for (int j = 0; j < m{k}; j++)
+              for (int l = 0; l < p{k}; l++) a[{k} * 125 + (i * 5 + j) * 5 + l] += i + j + l;"""
+        for k in range(5)
+    )
+    ir = compile_c(f"void f(double *a, {bounds}) {{ {nests} }}")
+    check(device, ir, "f", random_array(5 * 125), *[3, 4, 5] * 5)
+
+
 def test_dozens_of_parameters_in_reads(device):
     parameters = ", ".join(f"int p{k}" for k in range(36))
     total = " + ".join(f"x[i + p{k}]" for k in range(36))

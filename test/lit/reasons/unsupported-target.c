@@ -1,7 +1,7 @@
 // Kernels share the host's layout of data, so that must be one the GPU has.
 
 // REQUIRES: clang
-// RUN: %cc_ir -g --target=i686-linux-gnu -march=x86-64 %s | opt-py -disable-output -pass-remarks-missed=polly -pass-remarks-output=%t.yaml 2> %t.txt
+// RUN: %cc_ir -g --target=i686-linux-gnu %s | opt-py -disable-output -pass-remarks-missed=polly -pass-remarks-output=%t.yaml 2> %t.txt
 // RUN: FileCheck %s < %t.txt
 // RUN: grep -q "Name: *UnsupportedTarget$" %t.yaml
 
