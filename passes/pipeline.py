@@ -28,7 +28,7 @@ def run(
     ir: object, options: Options, dumps: Collection[str] = (), tolerant: bool = False
 ) -> Result:
     """With `tolerant`, an internal error in a region leaves it on the CPU, with a remark."""
-    nvptx.requested_architecture(options)
+    architecture = nvptx.requested_architecture(options)
     text = str(llvm.parse(ir))
     symbols = functions_with_loops(Module(text))
     module = normalise(text, symbols)
@@ -41,7 +41,12 @@ def run(
         scheduled = schedule(scop)
         if options.verify:
             verify(scheduled)
-        generated = generator.generate(plan(scheduled, options))
+        planned = plan(scheduled, options)
+        if options.verify:
+            from passes.check.compare import check  # NumPy is slow to import
+
+            check(scop, scheduled, planned, architecture)
+        generated = generator.generate(planned)
         stages.add("schedule", f"schedule of {title}", scheduled)
         stages.add_generated(title, generated)
         return generated

@@ -32,6 +32,8 @@ class Sets:
 
     def __init__(self) -> None:
         self.context = isl.Context()
+        # When isl looks for a remainder to print, it can take one of the wrong variable.
+        self.context.set_ast_build_prefer_pdiv(0)
         self.universe = isl.Set.universe(isl.Space.params_alloc(self.context, 0))
         self.empty = isl.Set.empty(self.universe.get_space())
         self.products: dict[str, Poly] = {}

@@ -39,3 +39,16 @@ def test_a_recurrence_that_its_own_loop_starts(device, first):
         }}
     }}"""
     check(device, compile_c(source), "f", 9, *(random_array((9, 9), seed=s) for s in range(3)))
+
+
+def test_a_remainder_of_a_counter_beside_an_inner_loop(device):
+    source = """
+    void f(int n, int m, int shift, double *w, double *c, double *x) {
+      for (int i = 0; i < n; i++) {
+        for (int j = 0; j < n; j++)
+          if (j >= shift && j < shift + m) w[i] += c[i * n + j];
+        if (i % 4 != 1) x[i] = 1;
+      }
+    }"""
+    arrays = [random_array(size, seed=size) for size in (7, 49, 8)]
+    check(device, compile_c(source), "f", 7, 4, 2, *arrays)

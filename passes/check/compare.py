@@ -1,0 +1,105 @@
+"""Asserts that a plan leaves in memory what its source does, for a few values of the parameters.
+
+Values are fingerprints of their whole history, so this holds only if each read sees its original
+writer, or a faithful copy or recomputation, and each cell ends with its last writer's value.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from passes.check.lanes import Scope
+from passes.check.machine import Machine, TooLongError
+from passes.check.memory import Storage
+from passes.check.samples import Samples
+from passes.check.source import Source
+from passes.mapping.footprints import Range
+from passes.mapping.plan import Plan
+from passes.schedule.combiners import combiner
+from passes.schedule.tree import Schedule
+from passes.scop.model import Array, Scop
+
+_BUDGET = 10_000_000
+_MOST_INSTANCES = (20_000, 2000)
+"""The second is for long sequential chains, which take too many steps at the first."""
+
+
+def check(scop: Scop, schedule: Schedule, plan: Plan, architecture: int | None = None) -> int:
+    """Checks the kernels for one architecture or for all, and gives the number of samples run.
+
+    `scop` is the model from before scheduling. It is the reference, unless a reduction may have
+    been regrouped: fingerprints tell (a + b) + c from a + (b + c).
+    """
+    has_grown = len(schedule.scop.statements) > len(scop.statements)
+    if has_grown and any(combiner(each.target, each.value, each.guard) for each in scop.statements):
+        scop = schedule.scop
+    with scop.sets.budget(_BUDGET):
+        source = Source(scop)
+    variants = (each for launch in plan.launches for each in launch.variants)
+    architectures = [architecture] if architecture else sorted({v.architecture for v in variants})
+    samples = Samples(source, schedule, plan)
+
+    def passes(parameters: Scope | None) -> bool:
+        if parameters is None:
+            return False
+        try:
+            with np.errstate(all="ignore"):
+                _compare(source, plan, parameters, architectures)
+        except TooLongError:
+            return False
+        except AssertionError as error:
+            integers = (name for name, each in scop.parameters.items() if each.type[0] == "i")
+            values = "".join(f", {name} = {parameters[name]}" for name in integers)
+            raise AssertionError(f"the plan is wrong: {error}{values}") from None
+        return True
+
+    return sum(
+        any(passes(samples.find(direction, most)) for most in _MOST_INSTANCES)
+        for direction in (0, 1, -1)
+    )
+
+
+def _compare(source: Source, plan: Plan, parameters: Scope, architectures: list[int]) -> None:
+    def span(each: Range) -> tuple[int, int]:
+        return parameters.number(each.first), parameters.number(each.size)
+
+    def storage(array: Array, first: int, size: int) -> Storage:
+        granule = math.gcd(array.cell, *map(parameters.number, array.strides))
+        return Storage(array.name, array.offset, first, size, granule)
+
+    def arrays() -> Iterator[Storage]:
+        return (storage(each.array, *span(each.touched)) for each in plan.footprints)
+
+    def host() -> dict[str, Storage]:
+        result, random = {each.name: each for each in arrays()}, np.random.PCG64(0)
+        for each in result.values():
+            each.bytes[:] = random.random_raw(len(each.bytes) // 8 + 1).view(np.uint8)[
+                : len(each.bytes)
+            ]
+        return result
+
+    expected = source.run(parameters, host())
+    for architecture in architectures:
+        actual, device = host(), {each.name: each for each in arrays()}
+        for scratch in plan.scratch:
+            device[scratch.array.name] = storage(scratch.array, 0, parameters.number(scratch.size))
+        for each in plan.footprints:
+            name, copied = each.array.name, span(each.copied_in)
+            device[name].part(*copied)[:] = actual[name].part(*copied)
+        Machine(device, architecture).run(plan.host, Scope(parameters))
+        for each in plan.footprints:
+            name, copied = each.array.name, span(each.written)
+            actual[name].part(*copied)[:] = device[name].part(*copied)
+        for name, array in source.scop.arrays.items():
+            if name in source.scop.written and (
+                array.is_result or (array.base and not array.is_local)
+            ):
+                got = device[name] if array.is_result else actual[name]
+                wrong = np.flatnonzero(got.bytes[: got.size] != expected[name].bytes[: got.size])
+                assert not len(wrong), (
+                    f"byte {got.first + wrong[0]} of {name} differs from the source's, "
+                    f"for architecture {architecture}"
+                )

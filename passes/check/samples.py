@@ -1,0 +1,114 @@
+"""Finds values of the parameters for which a region is offloaded, and is small enough to run."""
+
+from __future__ import annotations
+
+from random import Random
+
+import numpy as np
+
+from passes.check.lanes import LANE, Scope
+from passes.check.source import Source
+from passes.ir import syntax
+from passes.mapping.looptree import address
+from passes.mapping.plan import Plan
+from passes.schedule import tree
+from passes.schedule.tree import Schedule
+
+_FEW_INSTANCES = 1000
+_MOST_BYTES = 1 << 23
+_SMALL = 7
+_LONGEST_LOOP = 41
+"""For a parameter that bounds a sequential loop. The others may reach past a kernel's tile."""
+_WIDEST = {1: 1300, 2: 150}
+_TRIES = 300
+
+_Values = dict[str, int]
+
+
+class Samples:
+    def __init__(self, source: Source, schedule: Schedule, plan: Plan) -> None:
+        self._source, self._plan, scop = source, plan, plan.scop
+        self._random = Random(str(scop.statements))
+        conditions = [plan.has_work, *(each.condition for each in scop.assumptions)]
+        self._conditions = [part for each in conditions for part in each.conjuncts()]
+        self._fixed = {name: self._random.getrandbits(62) for name in scop.parameters}
+        for name in (*scop.parameters, *plan.arrays):
+            self._fixed[str(address(name))] = 4096 + 8 * (self._random.random() < 0.3)
+        bits = {name: syntax.bits(each.type) for name, each in scop.parameters.items()}
+        self._ranges = {name: 1 << count - 1 for name, count in bits.items() if count}
+        self._ranges |= {
+            n: 1 << 62 for each in conditions for n in sorted(each.names) if n not in bits
+        }
+        self._bounds = self._loop_bounds(schedule)
+        self._limits = {name: self._bounds.get(name, _WIDEST[1] + 100) for name in self._ranges}
+        self._names = self._random.sample(list(self._ranges), len(self._ranges))
+        start = self._start()
+        # Twice, because a row must grow before the loop along it can.
+        self._small = start and self._grown(start, self._names * 2, _FEW_INSTANCES, _SMALL)
+
+    def find(self, direction: int, instances: int) -> Scope | None:
+        """With direction 0 all extents are small. 1 and -1 each stretch different ones."""
+        values = self._small
+        if values and direction:
+            rows = [name for name in self._names if name not in self._bounds]
+            values = self._grown(values, rows + self._names[::direction] * 2, instances)
+        if values is None or not self._fits(values, instances):
+            return None
+        return None if direction and values == self._small else self._scope(values)
+
+    def _loop_bounds(self, schedule: Schedule) -> _Values:
+        """The parameters of the loops' bounds, each with the most that it may be."""
+        parts, result = {part.name: part for part in tree.parts(schedule.nodes)}, _Values()
+        for domain in self._source.domains:
+            point = parts[domain.statement.name].point if domain.statement.name in parts else ()
+            for name, (low, high) in domain.box.items():
+                is_parallel = any(each.names == {name} for each in point)
+                most = _WIDEST[min(len(point), 2)] if is_parallel else _LONGEST_LOOP
+                result |= {each: min(most, result.get(each, most)) for each in (high - low).names}
+        return result
+
+    def _scope(self, values: _Values) -> Scope:
+        return Scope(self._fixed | values | {LANE: np.zeros(1, np.int64)})
+
+    def _violations(self, values: _Values) -> int:
+        scope = self._scope(values)
+        count = sum(not -most <= values[name] < most for name, most in self._ranges.items())
+        return count + sum(not scope.holds(each) for each in self._conditions)
+
+    def _fits(self, values: _Values, instances: int) -> bool:
+        scope = self._scope(values)
+        sizes = [each.touched.size for each in self._plan.footprints]
+        sizes += [each.size for each in self._plan.scratch]
+        is_small = sum(map(scope.number, sizes)) <= _MOST_BYTES
+        return is_small and self._source.volume(scope) <= instances
+
+    def _start(self) -> _Values | None:
+        """Changes one parameter at a time, for as long as that violates no more conditions."""
+        values = {name: 3 if most > 3 else -1 for name, most in self._ranges.items()}
+        least = self._violations(values)
+        for _ in range(_TRIES if values else 0):
+            if not least:
+                break
+            value = self._random.choice(
+                [0, 1, self._random.randint(-3, 12), self._random.randint(4, 40)]
+            )
+            changed = values | {self._random.choice(list(values)): value}
+            if (count := self._violations(changed)) <= least:
+                values, least = changed, count
+        return None if least else values
+
+    def _grown(
+        self, values: _Values, names: list[str], instances: int, most: int | None = None
+    ) -> _Values:
+        """Raises each parameter in turn, as far as it goes without taking work away."""
+        for name in names:
+            volume, value = self._source.volume(self._scope(values)), most or self._limits[name]
+            if name in self._bounds or most:
+                value -= self._random.randrange(value // 8 + 2)
+            while value > max(values[name], 0):
+                changed = values | {name: value}
+                has_grown = self._source.volume(self._scope(changed)) >= volume
+                if has_grown and self._fits(changed, instances) and not self._violations(changed):
+                    values = changed
+                value = value * 3 // 4
+        return values
