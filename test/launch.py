@@ -9,5 +9,5 @@ if __name__ == "__main__":
     # By its path, because the rest of the support package takes long to import.
     ptx = runpy.run_path(str(Path(__file__).parent / "support" / "ptx.py"))
     ptx["assemble_every_compilation"]()
-    name = sys.argv.pop(1).removesuffix("-py")
+    name = sys.argv.pop(1).removesuffix("-py").replace("++", "xx")
     sys.exit(importlib.import_module(f"tools.{name}").main())

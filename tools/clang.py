@@ -6,7 +6,7 @@ import sys
 
 from .driver.main import Driver
 
-main = Driver(name="clang-py", compiler="clang", languages=("c", "cpp-output")).main
+main = Driver(name="clang-py", compiler="clang").main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -21,14 +21,18 @@ class Job:
     @property
     def action(self) -> str | None:
         """The flag that makes the front end generate code, if it does."""
-        if self.words[1:2] != ("-cc1",):
+        if self.words[1:2] not in (("-cc1",), ("-fc1",)):
             return None
         return next((word for word in reversed(self.words) if word in _CODE_ACTIONS), None)
 
     @property
+    def is_flang(self) -> bool:
+        return self.words[1:2] == ("-fc1",)
+
+    @property
     def links(self) -> bool:
         """Every linker for Linux is told its emulation, and nothing else has that flag."""
-        return not self.words[1].startswith("-cc1") and "-m" in self.words
+        return not self.words[1].startswith(("-cc1", "-fc1")) and "-m" in self.words
 
     @property
     def output(self) -> str:

@@ -13,25 +13,27 @@ from ..command import guarded
 from ..diagnostics import CommandError, report
 from . import jobs, linking, processes, request, unit
 from .jobs import Job, Plan
-from .obstacles import OLDEST, OURS, obstacle
+from .obstacles import obstacle, usable
 from .unit import Unit
 
 _SEARCHING = "_POLLY_SEARCHING"
 """Set while we ask compilers about themselves, in case one of them is a link to us."""
+_LANGUAGES = ("c", "cpp-output", "c++", "c++-cpp-output", "f95", "f95-cpp-input")
+"""The values of `-x` whose loops are offloaded."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Driver:
     name: str
     compiler: str
-    languages: tuple[str, ...]
-    """The values of `-x` whose loops are offloaded."""
+    first: tuple[str, ...] = ()
+    """Arguments that go before the user's."""
 
     def main(self) -> int:
         return guarded(self.name, self._run)
 
     def _run(self) -> int:
-        asked = request.read(sys.argv[1:])
+        asked = request.read([*self.first, *sys.argv[1:]])
         if _SEARCHING in os.environ:
             raise CommandError(f"the real {self.compiler} must not be {self.name} itself")
         os.environ[_SEARCHING] = "1"
@@ -58,7 +60,7 @@ class Driver:
         variable = f"POLLY_{self.compiler.upper()}"
         if chosen := os.environ.get(variable):
             raise CommandError(f"{variable} is '{chosen}', which is not a program")
-        raise CommandError(f"needs {self.compiler} {OLDEST} to {OURS} on PATH, or in {variable}")
+        raise CommandError(f"needs {usable(self.compiler)} on PATH, or in {variable}")
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,7 @@ class _Call:
         settings = self.asked.settings
         if not settings.enabled or settings.target == "cpu":
             return {}
-        languages = self.driver.languages
-        ours = [job for job in self.plan.jobs if job.action and job.language in languages]
+        ours = [job for job in self.plan.jobs if job.action and job.language in _LANGUAGES]
         obstacles = {job: obstacle(job, self.plan.version) for job in ours}
         for words in dict.fromkeys(filter(None, obstacles.values())):
             self._warn(f"all loops stay on the CPU: offloading does not work {words}")

@@ -13,9 +13,10 @@ OLDEST, OURS = 14, 22
 # Instrumentation cannot see into kernels, and the linker's LLVM may not read our IR.
 _ALWAYS = {
     r"-fsanitize(-coverage.*|=.*)": "sanitizers",
-    r"-fprofile-instrument=.*|-fprofile-arcs|-ftest-coverage|-coverage-(notes|data)-file=.*": (
+    r"-fprofile-(instrument=.*|generate.*|arcs)|-ftest-coverage|-coverage-(notes|data)-file=.*": (
         "coverage or profile instrumentation"
     ),
+    r"-fcuda-is-device|-fsycl-is-.*|-fopenacc": "another GPU programming model",
     r"-flto(=.*)?|-fembed-bitcode=(all|bitcode)": "link-time optimisation",
     r"-fopenmp-targets=.*|--offload-targets=.*|-fopenmp-is-(target-)?device": "OpenMP offloading",
 }
@@ -33,8 +34,14 @@ _WITH_OUR_BACK_END = {
 }
 
 
+def usable(compiler: str) -> str:
+    return f"flang {OURS}" if compiler == "flang" else f"{compiler} {OLDEST} to {OURS}"
+
+
 def obstacle(job: Job, version: int) -> str | None:
     """What keeps a job from being offloaded, in words that follow "offloading does not work"."""
+    if job.is_flang and version != OURS:
+        return f"with this compiler; set POLLY_FLANG to a {usable('flang')}"
     if not OLDEST <= version <= OURS:
         return f"with this compiler; set POLLY_CLANG to a clang from {OLDEST} to {OURS}"
     triple = job.value("-triple")

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _LABEL_OR_TARGET = re.compile(
     rb'^(?:([-\w.$]+|"[^"\n]*"):|\})|label %([-\w.$]+|"[^"\n]*")', re.MULTILINE
 )
+_NO_FLANG_PASSES = ("-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false")
+"""flang has no flag that leaves out LLVM's passes but keeps its own."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,9 @@ class Unit:
 def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     path = scratch / "front-end.ll"
     # Asking for remarks makes the front end track locations, without emitting debug information.
-    wanted = ["-emit-llvm", "-disable-llvm-passes", "-Rpass=^$", "-o", str(path)]
-    if not job.last("-debug-info-kind=.*"):
+    wanted = ["-emit-llvm", "-Rpass=^$", "-o", str(path)]
+    wanted += _NO_FLANG_PASSES if job.is_flang else ["-disable-llvm-passes"]
+    if not job.is_flang and not job.last("-debug-info-kind=.*"):
         wanted.append("-fdebug-compilation-dir=.")
     words = job.edited(add=wanted, drop=[job.action or "", "-discard-value-names"]).words
     front_end = run_quietly(words)

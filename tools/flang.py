@@ -1,0 +1,12 @@
+"""`flang-py`: flang, with the program's loops offloaded."""
+
+from __future__ import annotations
+
+import sys
+
+from .driver.main import Driver
+
+main = Driver(name="flang-py", compiler="flang").main
+
+if __name__ == "__main__":
+    sys.exit(main())
