@@ -13,7 +13,7 @@ from passes.scop.regions import Search
 
 
 def _start(module: Module, loop: Loop) -> Location | None:
-    return debug.loop_location(module, loop.latches[0].terminator)
+    return debug.loop_location(module, loop)
 
 
 def remarks(search: Search[Generated]) -> list[Remark]:

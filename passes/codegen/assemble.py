@@ -34,7 +34,7 @@ class Generated:
     @property
     def location(self) -> Location | None:
         region = self.plan.scop.region
-        return debug.loop_location(region.module, region.loops[0].latches[0].terminator)
+        return debug.loop_location(region.module, region.loops[0])
 
 
 class Generator:

@@ -146,6 +146,17 @@ class ControlFlow:
             (loop.parent.children if loop.parent else self.loops).append(loop)
             self.loop_of.update(dict.fromkeys(loop.blocks, loop))
 
+    def _reports_error(self, loop: Loop, edge: Edge) -> bool:
+        """A language without unwinding returns its errors, by an unlikely way of their own."""
+        source, target = edge
+        is_own = all(
+            self.function.is_unlikely(other.terminator, target)
+            for other, same in loop.exits
+            if same is target
+        )
+        is_test = edge == loop.exits[0] or source in loop.latches
+        return is_own and not is_test and self.loop_of[source] is loop
+
     def _classify_exits(self) -> None:
         doomed: set[Block] = set()
         for block in reversed(self.order):
@@ -162,6 +173,7 @@ class ControlFlow:
             if not loop.exits:
                 # The function ends in a call such as exit(), so the loop's own test is doomed too.
                 loop.exits = ([edge for edge in edges if edge[0] in loop.latches] or edges)[:1]
+            loop.exits = [edge for edge in loop.exits if not self._reports_error(loop, edge)]
             self.traps.update(
                 edge for edge in edges if edge not in loop.exits and self.loop_of[edge[0]] is loop
             )

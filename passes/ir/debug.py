@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 
 from passes.ir import syntax
+from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
 from passes.result import Location
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,()]+)')
 _RECORD = re.compile(rf"#dbg_(?:value|declare)\(\w+ (%{syntax.NAME}), (!\d+), !DIExpression\(\)")
+_DEEPEST_INLINING = 100
 
 
 def _node(module: Module, reference: str | None) -> dict[str, str]:
@@ -18,7 +20,15 @@ def _node(module: Module, reference: str | None) -> dict[str, str]:
 
 
 def _location(module: Module, reference: str | None) -> Location | None:
-    node = _node(module, reference)
+    """Code that was inlined from another file, such as a library's, stands where it is called."""
+    nodes = [_node(module, reference)]
+    while "inlinedAt" in nodes[-1] and len(nodes) < _DEEPEST_INLINING:
+        nodes.append(_node(module, nodes[-1]["inlinedAt"]))
+    places = [place for each in nodes if (place := _place(module, each))]
+    return next((each for each in places if each.file == places[-1].file), None)
+
+
+def _place(module: Module, node: dict[str, str]) -> Location | None:
     if not int(node.get("line", 0)):
         return None
     file = _node(module, _node(module, node.get("scope")).get("file"))
@@ -30,13 +40,16 @@ def location(module: Module, instruction: Instruction) -> Location | None:
     return _location(module, instruction.parts.options.get("!dbg"))
 
 
-def loop_location(module: Module, back_edge: Instruction) -> Location | None:
-    """Where a loop's statement starts, which front ends note on its back edge."""
+def loop_location(module: Module, loop: Loop) -> Location | None:
+    """Where a loop's statement starts: as noted on its back edge, or else at its test."""
+    back_edge = loop.latches[0].terminator
     listed = module.metadata.get(back_edge.parts.options.get("!llvm.loop", ""), "")
     for reference in re.findall(r"!\d+", listed):
         if "!DILocation(" in module.metadata[reference]:
             return _location(module, reference)
-    return location(module, back_edge)
+    branches = [*(source.terminator for source, _ in loop.exits[:1]), back_edge]
+    places = filter(None, (location(module, each) for each in branches))
+    return min(places, key=lambda each: each.line, default=None)
 
 
 def variable_names(module: Module, function: Function) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,6 +16,7 @@ _FUNCTION = re.compile(r"^(define [^\n]*\{)\n(.*?)^\}$", re.MULTILINE | re.DOTAL
 _SYMBOL = re.compile(rf"@{NAME}(?=\()")
 _BLOCK = re.compile(rf"({NAME}):")
 _GROUP = re.compile(r'"[^"]*"| #(\d+)')
+_ADDRESS = re.compile(r"( (local_)?unnamed_addr)?( addrspace\(\d+\))?")
 
 
 @dataclass(eq=False)
@@ -59,9 +60,10 @@ def read_blocks(body: str, first_label: str = "%0") -> list[Block]:
 class Function:
     """A definition. Its body is read when `blocks` is first used."""
 
-    def __init__(self, header: str, body: str) -> None:
+    def __init__(self, header: str, body: str, module: Module | None = None) -> None:
         self.header = header
         self.body = body
+        self._module = module
         symbol = _SYMBOL.search(header)
         assert symbol, header
         self.symbol: str = symbol[0]
@@ -86,9 +88,26 @@ class Function:
         for block in self.blocks:
             yield from block.instructions
 
+    def edit(self, change: Callable[[str], str]) -> None:
+        """Changes the text of the body. Its blocks are then read anew."""
+        self.body = change(self._text())
+        vars(self).pop("blocks", None)
+
+    def is_unlikely(self, branch: Instruction, target: Block) -> bool:
+        """Whether the front end expects an edge to be taken once in a hundred times at most."""
+        if self._module is None or branch.opcode != "br" or "!prof" not in branch.text:
+            return False
+        listed = self._module.metadata.get(branch.parts.options.get("!prof", ""), "")
+        weights = [int(each) for each in re.findall(r"i32 (\d+)", listed)]
+        if len(weights) != len(branch.targets):
+            return False
+        return 100 * weights[branch.targets.index(target.label)] <= sum(weights)
+
+    def _text(self) -> str:
+        return "\n".join(map(str, self.blocks)) if "blocks" in vars(self) else self.body
+
     def __str__(self) -> str:
-        body = "\n".join(map(str, self.blocks)) if "blocks" in vars(self) else self.body
-        return f"{self.header}\n{body}}}"
+        return f"{self.header}\n{self._text()}}}"
 
 
 class Module:
@@ -97,7 +116,7 @@ class Module:
         self.functions: dict[str, Function] = {}
         end = 0
         for match in _FUNCTION.finditer(text):
-            function = Function(match[1], match[2])
+            function = Function(match[1], match[2], self)
             self.functions[function.symbol] = function
             self._pieces += [text[end : match.start()], function]
             end = match.end()
@@ -148,10 +167,18 @@ class Module:
         return " ".join(self._groups[number] for number in _GROUP.findall(line) if number)
 
     def set_attributes(self, function: Function, attributes: str) -> None:
-        """Replaces a function's attribute group. A function that has none keeps none."""
+        """Replaces a function's attribute group."""
         group = ""
         if attributes.strip():
             number = str(max(map(int, self._groups), default=-1) + 1)
             self._groups[number], group = attributes, f" #{number}"
             self.append(f"attributes #{number} = {{ {attributes} }}")
-        function.header = _GROUP.sub(lambda match: group if match[1] else match[0], function.header)
+        header = function.header
+        if any(_GROUP.findall(header)):
+            function.header = _GROUP.sub(lambda match: group if match[1] else match[0], header)
+        else:
+            start = header.index(function.symbol + "(") + len(function.symbol)
+            end = start + len(syntax.fields(header[start:].removesuffix("{"))[0][0])
+            address = _ADDRESS.match(header, end)
+            end = address.end() if address else end
+            function.header = header[:end] + group + header[end:]

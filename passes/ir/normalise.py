@@ -7,19 +7,28 @@ loop has a preheader and one latch, and every value and block has a name.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import llvmlite.binding as binding
 
-from passes.ir import llvm, syntax
+from passes.ir import abstractions, llvm, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
 
+SKIP = '"polly.skip.fn"'
+"""The attribute of a function whose own loops are to be left alone."""
 _INLINE_ROUNDS = 8
 _LARGEST_HELPER = 400
 """In lines of IR before any clean-up."""
+_LARGEST_ACCESSOR = 40
 _GROWTH_PER_FUNCTION = 10_000
+_CLEAN_UP = ("sroa", "simplify_cfg", "sroa", "loop_simplify", "instruction_namer")
+_COMBINE = (
+    *("instruction_combine", "sroa", "jump_threading", "simplify_cfg") * 2,
+    *("instruction_combine", "aggressive_dce"),
+)
 _REPLACEABLE = re.compile(r"define (weak|linkonce|extern_weak|common) ")
 _POINTER_CAST = re.compile(
     rf"^  (%{syntax.NAME}) = bitcast ptr ([%@]{syntax.NAME}) to ptr(?:, !.*)?\n", re.MULTILINE
@@ -30,9 +39,9 @@ def functions_with_loops(module: Module) -> list[str]:
     return [
         symbol
         for symbol, function in module.functions.items()
-        if "label" in function.body
-        and not function.header.startswith("define available_externally")
-        and ControlFlow(Function(function.header, function.body)).loops
+        if not function.header.startswith("define available_externally")
+        and SKIP not in module.attributes(function.header)
+        and _has_loop(function)
     ]
 
 
@@ -50,8 +59,8 @@ def normalise(text: str, symbols: Collection[str]) -> Module:
         marked = [symbol for symbol in symbols if _mark_calls(module, symbol, budgets)]
         if not marked:
             break
-        module = _inline(module)
-    module = _clean_up(module, symbols)
+        module = inline(module)
+    module = _dissolve(run_on(module, symbols, _CLEAN_UP), symbols, budgets)
     for symbol in filter(module.functions.__contains__, symbols):
         _drop_pointer_casts(module.functions[symbol])
     for symbol, attributes in unoptimised.items():
@@ -60,8 +69,34 @@ def normalise(text: str, symbols: Collection[str]) -> Module:
     return module
 
 
-def _mark_calls(module: Module, symbol: str, budgets: dict[str, int]) -> bool:
-    """Marks the calls to small helpers in a function's loops as `alwaysinline`."""
+def _dissolve(module: Module, symbols: Collection[str], budgets: dict[str, int]) -> Module:
+    """Takes apart the iterators, closures, tuples and descriptors that loops depend on."""
+    combined: set[str] = set()
+    for _ in range(2 * _INLINE_ROUNDS):
+        inlining, combining = [], []
+        for symbol in filter(module.functions.__contains__, symbols):
+            flow = ControlFlow(module.functions[symbol])
+            feeding = abstractions.feeding_loops(flow)
+            if abstractions.localise_arguments(flow) or _mark_calls(
+                module, symbol, budgets, feeding
+            ):
+                inlining.append(symbol)
+            elif symbol not in combined and abstractions.has_residue(flow, feeding):
+                combining.append(symbol)
+        if not (symbols := inlining + combining):
+            break
+        module = run_on(inline(module), inlining, _CLEAN_UP) if inlining else module
+        module = run_on(module, combining, _COMBINE + _CLEAN_UP) if combining else module
+        combined = combined.difference(inlining).union(combining)
+        for symbol in filter(module.functions.__contains__, combining):
+            abstractions.unclamp_counters(ControlFlow(module.functions[symbol]))
+    return module
+
+
+def _mark_calls(
+    module: Module, symbol: str, budgets: dict[str, int], feeding: Collection[Instruction] = ()
+) -> bool:
+    """Marks as `alwaysinline` the calls to small helpers in loops, and to those that feed them."""
     function = module.functions.get(symbol)
     if function is None or not any(
         callee in module.functions for callee in re.findall(rf"@{syntax.NAME}(?=\()", function.body)
@@ -70,17 +105,32 @@ def _mark_calls(module: Module, symbol: str, budgets: dict[str, int]) -> bool:
     flow = ControlFlow(function)
     marked = False
     for block in flow.order:
-        for position, call in enumerate(block.instructions if block in flow.loop_of else ()):
-            if call.opcode not in ("call", "invoke") or call.parts.detail == symbol:
+        for position, call in enumerate(block.instructions):
+            is_in_loop = block in flow.loop_of
+            if call.opcode not in ("call", "invoke") or not (is_in_loop or call in feeding):
                 continue
             callee = module.functions.get(call.parts.detail)
             if callee is None or inlining_obstacle(module, function, callee, call):
                 continue
+            if not is_in_loop and not _is_adapter(module, callee):
+                continue
             if _size(callee) <= budgets[symbol]:
                 budgets[symbol] -= _size(callee)
-                block.instructions[position] = _with_always_inline(call)
+                block.instructions[position] = with_always_inline(call)
                 marked = True
     return marked
+
+
+def _is_adapter(module: Module, callee: Function) -> bool:
+    """Whether a function has no loop, and is meant to be inlined."""
+    is_meant = bool({"inlinehint", "alwaysinline"} & {*module.attributes(callee.header).split()})
+    return (is_meant or _size(callee) <= _LARGEST_ACCESSOR) and not _has_loop(callee)
+
+
+def _has_loop(function: Function) -> bool:
+    return "label" in function.body and bool(
+        ControlFlow(Function(function.header, function.body)).loops
+    )
 
 
 def inlining_obstacle(
@@ -111,13 +161,13 @@ def _size(function: Function) -> int:
     return function.body.count("\n") - function.body.count("#dbg_")
 
 
-def _with_always_inline(call: Instruction) -> Instruction:
+def with_always_inline(call: Instruction) -> Instruction:
     start = call.text.index(call.parts.detail + "(") + len(call.parts.detail)
     end = start + len(syntax.fields(call.text[start:])[0][0])
     return Instruction(f"{call.text[:end]} alwaysinline{call.text[end:]}")
 
 
-def _inline(module: Module) -> Module:
+def inline(module: Module) -> Module:
     parsed = llvm.reparse(str(module))
     manager = binding.create_new_module_pass_manager()
     manager.add_always_inliner_pass()
@@ -125,21 +175,22 @@ def _inline(module: Module) -> Module:
     return Module(str(parsed))
 
 
-def _clean_up(module: Module, symbols: Collection[str]) -> Module:
+def run_on(module: Module, symbols: Collection[str], passes: Sequence[str]) -> Module:
     parsed = llvm.reparse(str(module))
     wanted = set(symbols)
     definitions = (each for each in parsed.functions if not each.is_declaration)
     machine = _any_machine(module)
     for symbol, function in zip(module.functions, definitions, strict=True):
         if symbol in wanted:
-            manager = binding.create_new_function_pass_manager()
-            manager.add_sroa_pass()
-            manager.add_simplify_cfg_pass()
-            manager.add_sroa_pass()
-            manager.add_loop_simplify_pass()
-            manager.add_instruction_namer_pass()
-            llvm.run_passes(manager, function, llvm.pass_builder(machine, 0))
+            run_on_function(function, passes, machine)
     return Module(str(parsed))
+
+
+def run_on_function(function: Any, passes: Sequence[str], machine: llvm.TargetMachine) -> None:
+    manager = binding.create_new_function_pass_manager()
+    for name in passes:
+        getattr(manager, f"add_{name}_pass")()
+    llvm.run_passes(manager, function, llvm.pass_builder(machine, 0))
 
 
 def _drop_pointer_casts(function: Function) -> None:
@@ -152,7 +203,7 @@ def _drop_pointer_casts(function: Function) -> None:
             source = sources[source]
         sources[name] = source
     if sources:
-        function.body = syntax.rename_locals(_POINTER_CAST.sub("", function.body), sources)
+        function.edit(lambda body: syntax.rename_locals(_POINTER_CAST.sub("", body), sources))
 
 
 def _any_machine(module: Module) -> llvm.TargetMachine:

@@ -31,6 +31,7 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
             continue
         label, size = analysis.uniforms.parameters[base].label, analysis.uniforms.object_size(base)
         array = Array(name, label, base, 1, (poly(1),), size, _is_local(analysis, base))
+        array = replace(array, is_on_device=analysis.uniforms.is_on_device(base))
         scop = _shaped(scop, replace(array, windows=tuple(lifted.values.windows.get(base, ()))))
         _limit_offsets(scop, name)
     return scop

@@ -101,7 +101,10 @@ class Hoisting(Part):
         assert isinstance(load, HostLoad)
         if not dependencies(parameter) <= self.parameters.keys():
             raise self._rejection(parameter)
-        if not self.analysis.uniforms.is_always_readable(load, parameter.type):
+        if (when := self.analysis.uniforms.readable_when.get(name)) is not None:
+            load = replace(load, when=when)
+            self.assumptions.append(Assumption(_unread(parameter), when))
+        elif not self.analysis.uniforms.is_always_readable(load, parameter.type):
             load = replace(load, when=self._condition(parameter, waiting))
         self.parameters[name] = replace(waiting.pop(name), definition=load)
         self._add_computable(waiting)

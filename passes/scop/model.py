@@ -65,6 +65,8 @@ class Array:
     """Whether nothing outside the region can see it."""
     is_result: bool = False
     """Whether it holds a scalar that the host reads after the region."""
+    is_on_device: bool = False
+    """Whether it is in device memory already. Kernels use it in place, and the host cannot."""
 
     expanded: int = 0
     """How many leading subscripts were added to give each iteration its own copy."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from passes.algebra.poly import FALSE, TRUE, var
+from passes.algebra import poly as algebra
+from passes.algebra.poly import FALSE, TRUE, Atom, Poly, Select, var
 from passes.scop import expr
 from passes.scop.expr import Access, Choice, Constant, Expr, Read, Test
 from passes.scop.model import Statement
@@ -40,7 +41,30 @@ def _decided(statement: Statement) -> Statement:
     guard = statement.guard and expr.rewrite(statement.guard, change)
     is_always = isinstance(guard, Test) and guard.condition == TRUE
     value = expr.rewrite(statement.value, change)
-    return replace(statement, value=value, guard=None if is_always else guard)
+    decided = replace(statement, value=value, guard=None if is_always else guard)
+    return decided.moved(
+        lambda access: replace(
+            access, subscripts=tuple(_chosen(statement, each) for each in access.subscripts)
+        )
+    )
+
+
+def _chosen(statement: Statement, value: Poly) -> Poly:
+    """Resolves such choices in a subscript, as in `i < 0 ? i + n : i` for a counter from 0."""
+
+    def resolved(atom: Atom) -> Poly:
+        if isinstance(atom, Select) and not atom.is_invariant and atom.condition.is_affine:
+            for side, when in ((atom.right, ~atom.condition), (atom.left, atom.condition)):
+                if statement.sets.implies(statement.domain, when):
+                    return _chosen(statement, side)
+        return algebra.atom(atom)
+
+    if not any(isinstance(atom, Select) for monomial in value.terms for atom in monomial):
+        return value
+    return algebra.total(
+        algebra.product([factor, *map(resolved, monomial)])
+        for monomial, factor in value.terms.items()
+    )
 
 
 def _is_read_of(value: Expr, access: Access) -> bool:

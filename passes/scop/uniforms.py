@@ -6,8 +6,8 @@ import itertools
 import re
 from collections.abc import Hashable
 
-from passes.algebra.poly import Condition, Poly, poly
-from passes.ir import debug, syntax
+from passes.algebra.poly import Condition, Poly, param, poly
+from passes.ir import debug, pointers, syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
@@ -35,7 +35,10 @@ class Uniforms(Part):
         self.parameters: dict[str, Parameter] = {}
         self.loads: dict[str, dict[Instruction, None]] = {}
         """For each parameter that is read from memory, the loads that it replaces."""
+        self.readable_when: dict[str, Condition] = {}
+        """For those that the program may never read, when the host can all the same."""
         self.slots = Slots(analysis)
+        self._on_device = pointers.on_device(self.flow)
         self._just_read: set[Hashable] = set()
         """The slots that the program read right before the region."""
         self._by_key: dict[Hashable, Uniform] = {}
@@ -52,7 +55,7 @@ class Uniforms(Part):
         # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
         words = syntax.unquote(symbol[0] if symbol else "").split(".")
         parts = [each for each in words if each and not each.isdigit()] or ["value"]
-        return parts[-1 if value.text[0] == "@" else 0]
+        return parts[-1 if value.text[0] == "@" or parts[0] == "arg" else 0]
 
     def _loaded_label(self, address: Value) -> str:
         step, origin = self.flow.definitions.get(address.text), self.slots.origin(address)
@@ -160,17 +163,49 @@ class Uniforms(Part):
         address = self.analysis.integers.at(load.operands[0], block)
         if address is None or address.base is None or not address.poly.is_invariant:
             return None
+        if self.is_on_device(address.base):
+            return None
         key = ("load", address.base, address.poly, type_)
         definition = HostLoad(address.base, address.poly, alignment(load, type_))
         if block not in self.region.blocks:
             self._just_read.add(key)
         is_known = key in self._by_key or self.is_always_readable(definition, type_)
+        is_present = None
         if not is_known and self.analysis.control.predicate(block):
-            return None
+            is_present = self._is_present(load, definition)
+            if is_present is None:
+                return None
         self.analysis.assume(block, address.needs)
         result = self.parameter(key, type_, definition, self.label(load.result))
+        if is_present is not None:
+            self.readable_when[result.text] = is_present
         self.loads.setdefault(result.text, {})[load] = None
         return result
+
+    def _is_present(self, load: Instruction, slot: HostLoad) -> Condition | None:
+        """An argument that is an array descriptor is all there, unless it is null."""
+        metadata, base = self.region.module.metadata, self.parameters[slot.base]
+        tag = re.search(r"!\d+", metadata.get(load.parts.options.get("!tbaa", ""), ""))
+        if not (tag and '"descriptor member"' in metadata[tag[0]]) or slot.offset.constant is None:
+            return None
+        if not isinstance(base.definition, Outside):
+            return None
+        if base.definition.text not in self.flow.function.arguments:
+            return None
+        ends = (Uniform("ptr", (), slot.base), Constant("ptr", (), "null"))
+        return param(self.computed(Op("i1", ends, "icmp", "ne"), "present").text) < 0
+
+    def is_on_device(self, base: str) -> bool:
+        """Whether a base pointer may lead into device memory."""
+        definition = self.parameters[base].definition
+        if isinstance(definition, HostLoad) or not self._on_device:
+            return False
+        return any(
+            node.text in self._on_device
+            if isinstance(node, Outside)
+            else isinstance(node, Uniform) and node.type == "ptr" and self.is_on_device(node.text)
+            for node in expr.walk(definition)
+        )
 
     def object_size(self, base: str) -> int | None:
         """The size of the variable that a base pointer names."""

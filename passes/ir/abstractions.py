@@ -1,0 +1,168 @@
+"""What iterators, closures, tuples and descriptors leave of themselves in and before loops.
+
+Plain C has little of this, and is easier to analyse without the clean-up that removes it.
+"""
+
+from __future__ import annotations
+
+from passes.ir import syntax
+from passes.ir.cfg import ControlFlow, Loop
+from passes.ir.instruction import Instruction
+from passes.ir.syntax import Value
+
+_LARGEST_CLOSURE = 256
+
+
+def feeding_loops(flow: ControlFlow) -> set[Instruction]:
+    """The instructions of a function's loops, and those that compute what they use."""
+    pending = [each for block in flow.loop_of for each in block.instructions]
+    found = set(pending)
+    while pending:
+        instruction = pending.pop()
+        if instruction.opcode.startswith("#"):
+            continue
+        sources = [flow.definitions.get(name) for name in syntax.locals_in(instruction.text)]
+        if instruction.opcode in ("alloca", "getelementptr"):
+            owner = flow.definitions.get(_owner(flow, instruction.result))
+            sources += flow.users.get(instruction.name, ()) if _is(owner, "alloca") else ()
+        for source in sources:
+            if source and source not in found:
+                found.add(source)
+                pending.append(source)
+    return found
+
+
+def has_residue(flow: ControlFlow, feeding: set[Instruction]) -> bool:
+    """Whether loops depend on values that are packed into aggregates, or copied in one piece."""
+    if any(each.opcode == "insertvalue" for each in feeding):
+        return True
+    for each in (each for block in flow.loop_of for each in block.instructions):
+        if each.opcode == "load" and each.parts.type[0] in "{[%":
+            return True
+        if each.opcode == "call" and each.parts.detail.startswith("@llvm.memcpy."):
+            target = flow.definitions.get(each.operands[0].text)
+            if target and target.opcode == "alloca" and ".sroa." in target.name:
+                return True
+    return any(map(_is_optional, (phi for block in flow.loop_of for phi in block.phis)))
+
+
+def _is_optional(phi: Instruction) -> bool:
+    """An iterator's answer, which is null after the last element."""
+    return phi.parts.type == "ptr" and any(each.text == "null" for each in phi.operands)
+
+
+def _owner(flow: ControlFlow, pointer: Value) -> str:
+    """The pointer that another is at a fixed offset from."""
+    while (step := flow.definitions.get(pointer.text)) and step.opcode == "getelementptr":
+        if any(index.integer is None for index in step.operands[1:]):
+            break
+        pointer = step.operands[0]
+    return pointer.text
+
+
+def _is(instruction: Instruction | None, opcode: str) -> bool:
+    return instruction is not None and instruction.opcode == opcode
+
+
+def localise_arguments(flow: ControlFlow) -> bool:
+    """Copies to a local variable each value that is passed in memory and that a loop changes.
+
+    A closure's counters can then become SSA values.
+    """
+    function, added = flow.function, list[Instruction]()
+    stores = (each for block in flow.loop_of for each in block.instructions if _is(each, "store"))
+    changed = {_owner(flow, each.operands[1]) for each in stores}
+    copies = {}
+    for name, words in function.arguments.items():
+        if name not in changed or not {"noalias", "dead_on_return", "dereferenceable"} <= {*words}:
+            continue
+        size = int(words[words.index("dereferenceable") + 1][1:-1])
+        align = words[words.index("align") + 1] if "align" in words else 1
+        if size <= _LARGEST_CLOSURE:
+            copy = copies[name] = '%"' + name[1:].strip('"') + '.local"'
+            added += [
+                Instruction(f"  {copy} = alloca [{size} x i8], align {align}"),
+                Instruction(
+                    f"  call void @llvm.memcpy.p0.p0.i64(ptr align {align} {copy}, "
+                    f"ptr align {align} {name}, i64 {size}, i1 false)"
+                ),
+            ]
+    for block in function.blocks if copies else ():
+        renamed = (syntax.rename_locals(each.text, copies) for each in block.instructions)
+        block.instructions = list(map(Instruction, renamed))
+    function.blocks[0].instructions[:0] = added
+    return bool(copies)
+
+
+def unclamp_counters(flow: ControlFlow) -> None:
+    """Lets the counter of an inclusive range step past its end, where nothing can see that.
+
+        while (!done && i <= last) { more = i < last; i += more; done = more ? done : 1; ... }
+
+    becomes `i += 1; done = more ? 0 : 1`.
+    """
+    for loop in flow.all_loops():
+        if len(loop.latches) > 1:
+            continue
+        steps = {
+            phi: step
+            for phi in loop.header.phis
+            if (step := flow.definitions.get(phi.incoming[loop.latches[0].label].text))
+        }
+        for done, update in steps.items():
+            if not _is(update, "select") or update.operands[1] != done.result:
+                continue
+            if update.operands[2].integer != 1 or not _ends_loop(flow, loop, done, update):
+                continue
+            more, type_ = update.operands[0], done.parts.type
+            for counter, step in steps.items():
+                if _adds(flow, step, counter, more) and _is_hidden(flow, loop, counter, step):
+                    _replace(flow, step, f"add {counter.result}, 1")
+            _replace(flow, update, f"select {more}, {type_} 0, {type_} 1")
+
+
+def _ends_loop(flow: ControlFlow, loop: Loop, flag: Instruction, update: Instruction) -> bool:
+    """Whether the header leaves the loop unless a flag is 0, and does so before its update."""
+    branch = loop.header.terminator
+    if not _is(branch, "br") or not branch.operands or flow.block_of[update] is loop.header:
+        return False
+    test = flow.definitions.get(branch.operands[0].text)
+    if test and test.opcode == "select" and test.operands[1].integer == -1:
+        test = flow.definitions.get(test.operands[0].text)
+    is_flag = test and test.opcode == "trunc" and "nuw" in test.parts.flags
+    leaves = flow.by_label[branch.targets[0]] not in loop.blocks
+    return bool(test and is_flag and test.operands[0] == flag.result and leaves)
+
+
+def _adds(flow: ControlFlow, step: Instruction, counter: Instruction, bit: Value) -> bool:
+    if step.opcode != "add" or step.operands[0] != counter.result:
+        return False
+    widened = flow.definitions.get(step.operands[1].text)
+    return widened is not None and widened.opcode == "zext" and widened.operands[0] == bit
+
+
+def _is_hidden(flow: ControlFlow, loop: Loop, counter: Instruction, step: Instruction) -> bool:
+    """Whether the values of the header have no effect in an iteration that it does not start."""
+    header = loop.header
+    body = flow.by_label[header.terminator.targets[1]]
+    own = [each for each in header.instructions[:-1] if each.opcode[0] != "#"]
+    if any(each.opcode not in ("phi", "icmp", "trunc", "select") for each in own):
+        return False
+    derived = [counter, *(each for each in own if each.opcode != "phi")]
+    sites = (
+        site
+        for each in derived
+        for user in _users(flow, each)
+        for site in flow.use_sites(user, each.name)
+        if flow.block_of[user] is not header or user.opcode == "phi"
+    )
+    return _users(flow, step) == [counter] and all(flow.dominates(body, site) for site in sites)
+
+
+def _users(flow: ControlFlow, instruction: Instruction) -> list[Instruction]:
+    return [each for each in flow.users.get(instruction.name, ()) if each.opcode[0] != "#"]
+
+
+def _replace(flow: ControlFlow, instruction: Instruction, text: str) -> None:
+    listed = flow.block_of[instruction].instructions
+    listed[listed.index(instruction)] = Instruction(f"  {instruction.name} = {text}")

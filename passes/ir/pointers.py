@@ -1,0 +1,45 @@
+"""Where a function's pointer arguments lead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from passes.ir.cfg import ControlFlow
+from passes.ir.instruction import Instruction
+
+ON_DEVICE = '"polly.device"'
+"""The attribute of an argument that points into device memory."""
+
+_ENDS = ("load", "icmp", "invoke", "atomicrmw", "cmpxchg", "sitofp", "uitofp")
+
+
+def on_device(flow: ControlFlow) -> set[str]:
+    """The values that may hold an address in device memory."""
+    if ON_DEVICE not in flow.function.header:
+        return set()
+    arguments = flow.function.arguments
+    return derived(flow, (name for name, words in arguments.items() if ON_DEVICE in words))
+
+
+def derived(flow: ControlFlow, roots: Iterable[str]) -> set[str]:
+    """Some pointers, and all that is computed from them and may still be an address."""
+    pending = list(roots)
+    found = set(pending)
+    while pending:
+        name = pending.pop()
+        for user in flow.users.get(name, ()):
+            if user.name and user.name not in found and _carries(flow, user, name):
+                found.add(user.name)
+                pending.append(user.name)
+    return found
+
+
+def _carries(flow: ControlFlow, user: Instruction, name: str) -> bool:
+    if user.opcode in _ENDS or user.parts.type == "i1":
+        return False
+    if user.opcode == "getelementptr":
+        return user.operands[0].text in (name, "null")
+    if user.opcode == "sub":
+        sources = (flow.definitions.get(each.text) for each in user.operands)
+        return not all(each and each.opcode == "ptrtoint" for each in sources)
+    return user.opcode != "call" or user.parts.detail.startswith("@llvm.")
