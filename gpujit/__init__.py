@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         register,
         trim_pools,
     )
+    from ._offload import offload
     from ._runtime import stats
     from ._streams import Event, Gate, Stream
 
@@ -35,6 +36,7 @@ __all__ = [
     "device_empty",
     "load",
     "managed_empty",
+    "offload",
     "pinned_empty",
     "pool_status",
     "register",
@@ -42,7 +44,7 @@ __all__ = [
     "trim_pools",
 ]
 
-_MODULES = ("_runtime", "_arrays", "_library", "_memory", "_streams")
+_MODULES = ("_runtime", "_arrays", "_library", "_offload", "_memory", "_streams")
 
 if not TYPE_CHECKING:
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import json
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,7 +14,7 @@ from llvmlite import binding
 
 from passes.ir import llvm
 
-from . import _prelude, _runtime, _symbols
+from . import _cache, _prelude, _runtime, _symbols
 from ._errors import LoadError
 
 _CONSTRUCTORS, _DESTRUCTORS = "gpujit.constructors", "gpujit.destructors"
@@ -37,16 +39,25 @@ class _Structor(ctypes.Structure):
 class Image:
     """A module's machine code. Dropping the last reference runs its destructors and unloads it."""
 
-    def __init__(self, ir: str | bytes, *, speed_level: int = 2) -> None:
-        self.module = llvm.parse(ir)
-        machine = _machine_for(self.module, speed_level)
-        _add_prelude(self.module)
-        self._table_sizes = _expose_structors(self.module)
-        llvm.optimise(self.module, machine, speed_level)
-        jit, tracker, self.addresses = _link(llvm.emit_object(self.module, machine))
+    def __init__(self, ir: str | bytes, *, speed_level: int = 2, is_cached: bool = False) -> None:
+        self._ir = ir
+        entry = _cache.Entry("object", ir, str(speed_level)) if is_cached else None
+        if not (stored := entry and entry.read()):
+            stored = _compile(ir, speed_level)
+            if entry:
+                entry.write(stored)
+        llvm.initialise()
+        sizes, _, object_code = stored.partition(b"\n")
+        self._table_sizes: dict[str, int] = json.loads(sizes)
+        jit, tracker, self.addresses = _link(object_code)
         self._owner = ctypes.c_void_p.from_address(self.addresses[_prelude.OWNER]).value
         # At exit the C library runs the destructors, so the code has to stay.
         weakref.finalize(self, _unload, jit, tracker, self._owner).atexit = False
+
+    @functools.cached_property
+    def module(self) -> binding.ModuleRef:
+        """The IR as it came, which has been found to be valid."""
+        return llvm.parse(self._ir if isinstance(self._ir, bytes) else _known_valid(self._ir))
 
     def construct(self) -> None:
         """Runs the static constructors, and registers the destructors with the C library."""
@@ -65,6 +76,20 @@ class Image:
         entries = (_Structor * self._table_sizes[table]).from_address(self.addresses[table])
         ordered = sorted(entries, key=lambda entry: entry.priority)
         return [entry.function for entry in ordered if entry.function]
+
+
+def _known_valid(text: str) -> llvm.FromCompiler:
+    return llvm.FromCompiler(text.removeprefix("\ufeff").encode())
+
+
+def _compile(ir: str | bytes, speed_level: int) -> bytes:
+    """A line with the lengths of the constructor and destructor lists, then the object code."""
+    module = llvm.parse(ir)
+    machine = _machine_for(module, speed_level)
+    _add_prelude(module)
+    sizes = _expose_structors(module)
+    llvm.optimise(module, machine, speed_level)
+    return json.dumps(sizes).encode() + b"\n" + llvm.emit_object(module, machine)
 
 
 def _machine_for(module: binding.ModuleRef, speed_level: int) -> binding.TargetMachine:

@@ -12,7 +12,7 @@ from ._errors import Error
 if TYPE_CHECKING:
     from passes import Result
 
-    from ._jit import Image
+    from ._loaded import Loaded
 
 
 def load(module: Result | str | bytes) -> Library:
@@ -22,25 +22,23 @@ def load(module: Result | str | bytes) -> Library:
     """
     from passes import Result
 
-    from ._jit import Image
+    from ._loaded import Loaded
 
     if not isinstance(module, Result | str | bytes):
         raise TypeError(f"expected a passes.Result or LLVM IR, not {type(module).__name__}")
-    image = Image(module.ir if isinstance(module, Result) else module)
-    _runtime.checked(image.construct)
-    return Library(_Handle(image))
+    return Library(_Handle(Loaded(module)))
 
 
 @dataclass
 class _Handle:
     """Shared by a library and its functions, so that either keeps the code until it is closed."""
 
-    image: Image | None
+    loaded: Loaded | None
 
-    def get(self) -> Image:
-        if self.image is None:
+    def get(self) -> Loaded:
+        if self.loaded is None:
             raise Error("the library is closed")
-        return self.image
+        return self.loaded
 
 
 class Library:
@@ -52,7 +50,7 @@ class Library:
 
     def close(self) -> None:
         """Runs the destructors and unloads code and kernels, once no call is in progress."""
-        self.__handle.image = None
+        self.__handle.loaded = None
 
     def __enter__(self) -> Self:
         return self
@@ -77,18 +75,23 @@ class Library:
 def _bind(handle: _Handle, name: str) -> Callable[..., Any]:
     from ._signature import Signature
 
-    if name not in handle.get().addresses:
+    image = handle.get().image
+    if name not in image.addresses:
         raise KeyError(name)
     try:
-        signature = Signature(handle.get().module.get_function(name))
+        signature = Signature(image.module.get_function(name), lambda: handle.get().uses.of(name))
     except NameError:
         raise KeyError(name) from None
-    native = handle.get().function(name, signature.result_type, *signature.argument_types)
+    native = image.function(name, signature.result_type, *signature.argument_types)
 
     def call(*values: object) -> Any:
-        arguments = signature.arguments(values)
         in_use = handle.get()  # so that another thread's close() cannot pull the code away
         try:
+            arguments, on_device = signature.arguments(values)
+            if on_device:
+                return signature.result(
+                    in_use.call_on_device(name, signature, arguments, on_device)
+                )
             return signature.result(_runtime.checked(native, *arguments))
         finally:
             del in_use  # nor may a traceback keep it loaded

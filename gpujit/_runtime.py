@@ -26,6 +26,7 @@ _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "polly_privateDeviceName": (ctypes.c_char_p, []),
     "polly_privateKeepErrors": (None, [ctypes.c_int]),
     "polly_privateTakeError": (ctypes.c_char_p, []),
+    "polly_privateBorrowArrays": (ctypes.c_int, [ctypes.c_char_p, ctypes.c_size_t]),
     "polly_privateUnloadOwner": (None, [ctypes.c_void_p]),
 }
 
@@ -54,20 +55,19 @@ def library() -> ctypes.CDLL:
     return runtime
 
 
-def checked(function: Callable[..., Any], *arguments: object) -> Any:
+def checked(function: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
     """Calls native code. A runtime error that would end the process is raised instead."""
     runtime = library()
     runtime.polly_privateKeepErrors(1)
     _nesting.depth += 1
     try:
-        result = function(*arguments)
+        return function(*arguments, **keywords)
     finally:
         _nesting.depth -= 1
         message = runtime.polly_privateTakeError()
         runtime.polly_privateKeepErrors(_nesting.depth > 0)
-    if message:
-        raise DeviceError(message.decode(errors="replace"))
-    return result
+        if message:
+            raise DeviceError(message.decode(errors="replace")) from None
 
 
 def select_device(name: str | None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import numbers
 import operator
 import re
@@ -13,9 +14,18 @@ from typing import Any
 import numpy as np
 from llvmlite import binding
 
+from passes.ir.arguments import ArrayUse
+
+from ._foreign import DeviceArray, imported
+
 _FLOATS = {"float": ctypes.c_float, "double": ctypes.c_double, "x86_fp80": ctypes.c_longdouble}
 _SIGNED = {8: ctypes.c_int8, 16: ctypes.c_int16, 32: ctypes.c_int32, 64: ctypes.c_int64}
 _UNSIGNED = {8: ctypes.c_uint8, 16: ctypes.c_uint16, 32: ctypes.c_uint32, 64: ctypes.c_uint64}
+_ELEMENTS = {
+    "float": ("f4", "c8"),
+    "double": ("f8", "c16"),
+    **{f"i{8 * size}": (f"i{size}", f"u{size}") for size in (2, 4, 8)},
+}
 
 _CTYPES_OBJECT = ctypes.c_int.__mro__[-2]  # the base of all ctypes data, which has no public name
 _CTYPES_POINTERS = (
@@ -41,7 +51,9 @@ class _Parameter:
 class Signature:
     """The types of one function. Raises `TypeError` if ctypes cannot call it."""
 
-    def __init__(self, function: binding.ValueRef) -> None:
+    def __init__(self, function: binding.ValueRef, uses: Callable[[], list[ArrayUse]]) -> None:
+        self._uses = functools.cache(uses)
+        self._accepted: set[tuple[int, np.dtype[Any]]] = set()
         self._name: str = function.name
         # llvmlite has no accessor for the calling convention or the result's attributes.
         header = next(line for line in str(function).split("\n") if line.startswith("define "))
@@ -62,18 +74,46 @@ class Signature:
         self._returns_bit = str(result) == "i1"
         self.argument_types = [parameter.ctype for parameter in self._parameters]
 
-    def arguments(self, values: Sequence[object]) -> list[object]:
-        """What to hand to ctypes. The caller keeps `values` alive during the call."""
+    def arguments(self, values: Sequence[object]) -> tuple[list[object], dict[int, DeviceArray]]:
+        """What to hand to ctypes, and the device arrays. The caller keeps `values` alive."""
         if len(values) != len(self._parameters):
             expected = len(self._parameters)
             raise TypeError(f"{self._name}() takes {expected} arguments, not {len(values)}")
         converted: list[object] = []
+        on_device: dict[int, DeviceArray] = {}
         try:
             for parameter, value in zip(self._parameters, values, strict=True):
-                converted.append(parameter.convert(value))
+                if parameter.convert is not _pointer:
+                    converted.append(parameter.convert(value))
+                elif type(array := imported(value)) is DeviceArray:
+                    flags = array.is_contiguous(), array.is_writable
+                    self._check(len(converted), array.address, array.dtype, *flags)
+                    on_device[len(converted)] = array
+                    converted.append(array.address)
+                elif isinstance(array, np.ndarray):
+                    flags = array.flags.forc, array.flags.writeable
+                    self._check(len(converted), address := array.ctypes.data, array.dtype, *flags)
+                    converted.append(address)
+                else:
+                    converted.append(_pointer(value))
         except (TypeError, ValueError, OverflowError) as error:
-            raise type(error)(f"argument {len(converted) + 1} of {self._name}(): {error}") from None
-        return converted
+            kind = next(k for k in (TypeError, ValueError, OverflowError) if isinstance(error, k))
+            raise kind(f"argument {len(converted) + 1} of {self._name}(): {error}") from None
+        return converted, on_device
+
+    def _check(
+        self, position: int, address: int, dtype: np.dtype[Any], is_dense: bool, is_writable: bool
+    ) -> None:
+        use = self._uses()[position]
+        if (position, dtype) not in self._accepted:
+            _check_type(use.types, dtype)
+            self._accepted.add((position, dtype))
+        if not is_dense:
+            raise ValueError("the array is not contiguous; pass its address if that is meant")
+        if use.is_written and not is_writable:
+            raise ValueError("the array is read-only, and the function writes it")
+        if address % dtype.alignment:
+            raise ValueError("the array's elements are not aligned")
 
     def result(self, value: Any) -> Any:
         return bool(value & 1) if self._returns_bit else value
@@ -118,13 +158,20 @@ def _real(value: object) -> float:
     return float(value)
 
 
+def _check_type(accessed: Collection[str], dtype: np.dtype[Any]) -> None:
+    """Only code that uses one type throughout shows what an array should hold."""
+    if dtype.hasobject:
+        raise TypeError("the array holds Python objects")
+    if len(accessed) != 1 or dtype.kind not in "biufc":
+        return
+    (type_,) = accessed
+    codes = _ELEMENTS.get(type_, ())
+    if codes and not (dtype.isnative and dtype.str[1:] in codes):
+        wanted = " or ".join(np.dtype(code).name for code in codes)
+        raise TypeError(f"expected an array of {wanted}, not of {dtype}")
+
+
 def _pointer(value: Any) -> object:
-    if isinstance(value, np.ndarray):
-        if value.dtype.hasobject:
-            raise TypeError("the array holds Python objects")
-        if not value.flags.forc:
-            raise ValueError("the array is not contiguous; pass its .ctypes.data if that is meant")
-        return value.ctypes.data
     if value is None or isinstance(value, _CTYPES_POINTERS):
         return value
     if isinstance(value, _CTYPES_OBJECT):

@@ -20,5 +20,9 @@ class InputError(Error):
         return f"{self.line}:{self.column}: {self.message}" if self.line else self.message
 
 
+class InternalError(Error):
+    """A fault in opt-py itself. The exception behind it is its `__cause__`."""
+
+
 class OptionError(Error, ValueError):
     """An option has a value that cannot be honoured."""

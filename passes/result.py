@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from passes.options import Options
+
 
 @dataclass(frozen=True)
 class Location:
@@ -56,3 +58,5 @@ class Result:
     remarks: tuple[Remark, ...]
     _stages: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """The text of the stages that the dump flags asked for."""
+    _origin: tuple[str | bytes, Options] | None = field(default=None, repr=False, compare=False)
+    """What was compiled, and how, so that a function can be compiled again for device arrays."""

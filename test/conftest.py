@@ -27,6 +27,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for variable in ("POLLY_DEVICE", "POLLY_STATS"):
         os.environ.pop(variable, None)
+    os.environ["POLLY_CACHE_DIR"] = ""
     if has_gpu():
         os.environ.setdefault("POLLY_MANAGED_BACKING", "pinned")
     if not hasattr(config, "workerinput"):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import gpujit
 import passes
-from passes import pipeline
 from passes.ir import llvm
 
 from . import files, remarks
@@ -30,8 +30,8 @@ def diagnosing(name: str) -> Iterator[None]:
         raise CommandError(str(error)) from None
 
 
-def offload(source: bytes, settings: Settings) -> passes.Result:
-    result = run(source, settings)
+def offload(source: bytes, settings: Settings, *, is_cached: bool = False) -> passes.Result:
+    result = run(source, settings, is_cached=is_cached)
     for remark in result.remarks:
         remarks.say(remark, settings)
     if settings.remarks_file:
@@ -39,13 +39,17 @@ def offload(source: bytes, settings: Settings) -> passes.Result:
     return result
 
 
-def run(source: bytes, settings: Settings) -> passes.Result:
+def run(source: bytes, settings: Settings, *, is_cached: bool = False) -> passes.Result:
     """Prints the stages that were asked for, but no remarks."""
     if not settings.enabled or settings.target == "cpu":
         result = passes.Result(ir=str(llvm.parse(source)), kernels=(), remarks=())
     else:
         options = passes.Options(**settings.options)
         stages = [stage for stage in _STAGES if _wanted(stage, settings)]
+        if is_cached and not stages:
+            return gpujit.offload(source, options)
+        from passes import pipeline
+
         result = pipeline.run(source, options, dumps=frozenset(stages), tolerant=not options.verify)
         for stage in stages:
             if text := result._stages.get(stage):

@@ -22,7 +22,7 @@ def choose_device() -> str:
 
 def run_main(ir: str, argv: Sequence[str], speed_level: int, *, emulated: bool) -> None:
     """Runs constructors and `main`, then leaves through C's `exit`, as a native program does."""
-    image = _jit.Image(ir, speed_level=speed_level)
+    image = _jit.Image(ir, speed_level=speed_level, is_cached=True)
     try:
         result = image.module.get_function("main").global_value_type.get_function_return()
         main = image.function("main", ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)

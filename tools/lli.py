@@ -22,7 +22,7 @@ def _run(settings: flags.Settings, operands: list[str]) -> None:
             emulated = execution.choose_device() == "emulator"
             if emulated:
                 settings.options["emulate"] = True
-            result = compilation.offload(source, settings)
+            result = compilation.offload(source, settings, is_cached=True)
             execution.run_main(result.ir, argv, settings.speed_level, emulated=emulated)
     except gpujit.LoadError as error:
         raise CommandError(str(error), files.display_name(argv[0])) from None

@@ -30,6 +30,17 @@ void *polly_privateMallocManaged(size_t bytes);
 /* Waits for, then unloads, the modules with this owner. Their descriptors may then be freed. */
 void polly_privateUnloadOwner(void *owner);
 
+/* Memory that kernels are to use in place, and the stream, if any, that may still be writing it. */
+typedef struct {
+  void *start;
+  long bytes;
+  void *stream;
+} PollyBorrowed;
+/* Waits for their streams. Answers 0, after an error, unless the selected device reaches them. */
+int polly_privateBorrowArrays(const PollyBorrowed *arrays, size_t count);
+/* The error of host code that has come to an access of such memory. */
+void polly_privateRefuseAccess(const char *message);
+
 /* One of the emulator's counters, or -1 if there is none of that name. */
 long polly_privateEmulatorCount(const char *name);
 /* Takes the place of POLLY_EMULATOR_FAIL, counting calls from now; null clears the faults.

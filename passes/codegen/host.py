@@ -87,6 +87,7 @@ class _HostEmitter(GuardEmitter):
         function.append_basic_block("allocas")
         super().__init__(ir.IRBuilder(function.append_basic_block("guard")), plan, descriptor)
         self._kernels, self._options = kernels, options
+        self._on_host = [each for each in plan.footprints if not each.array.is_on_device]
 
     def emit(self) -> HostCode:
         builder, plan = self.builder, self.plan
@@ -94,19 +95,20 @@ class _HostEmitter(GuardEmitter):
         self.guard(original)
         self._begin(original)
         context = self.runtime("initContext", result=PTR)
-        if self._options.managed_memory:
-            self.pointers |= {each.array.name: self._base(each) for each in plan.footprints}
+        self.pointers |= {each.array.name: self._base(each) for each in plan.footprints}
+        if self._options.managed_memory or (plan.footprints and not self._on_host):
             self.nodes(plan.host)
             self.runtime("synchronizeDevice")
         else:
-            sizes = [each.allocated[1] for each in plan.footprints]
+            sizes = [each.allocated[1] for each in self._on_host]
             handles = [self.runtime("allocateMemoryForDevice", n, result=PTR) for n in sizes]
-            for each, handle in zip(plan.footprints, handles, strict=True):
+            for each, handle in zip(self._on_host, handles, strict=True):
                 self._copy_in(each, handle)
             self.nodes(plan.host)
-            if any(each.array.is_result for each in plan.scratch):
+            is_mixed = len(self._on_host) < len(plan.footprints)
+            if is_mixed or any(each.array.is_result for each in plan.scratch):
                 self.runtime("synchronizeDevice")
-            for each, handle in zip(plan.footprints, handles, strict=True):
+            for each, handle in zip(self._on_host, handles, strict=True):
                 self._copy_out(each, handle)
             for handle in handles:
                 self.runtime("freeDeviceMemory", handle)
@@ -143,7 +145,7 @@ class _HostEmitter(GuardEmitter):
     def _begin(self, original: ir.Block) -> None:
         builder, plan = self.builder, self.plan
         listed = [
-            (self._host_start(each), each.allocated[1], _flags(each)) for each in plan.footprints
+            (self._host_start(each), each.allocated[1], _flags(each)) for each in self._on_host
         ]
         listed += [
             (ir.Constant(PTR, None), each.size, poly(_RESULT if each.array.is_result else _SCRATCH))
@@ -159,7 +161,7 @@ class _HostEmitter(GuardEmitter):
         begun = self.runtime("beginRegion", self.descriptor, table, I32(len(listed)), result=I32)
         types.add_attribute(begun, "cold")
         self.leave_unless(builder.icmp_signed("!=", begun, I32(0)), original)
-        for number, each in enumerate(plan.scratch, start=len(plan.footprints)):
+        for number, each in enumerate(plan.scratch, start=len(self._on_host)):
             self.pointers[each.array.name] = builder.load(
                 types.offset(builder, table, _ARRAY_BYTES * number), typ=PTR
             )

@@ -1,0 +1,63 @@
+"""Writes into Numba's IR what Numba knows about it, and puts remarks into Python's terms."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from pathlib import Path
+
+from passes import Remark
+from passes.ir import syntax
+from passes.ir.cfg import ControlFlow
+from passes.ir.instruction import Instruction
+from passes.ir.module import Function
+
+_COUNTING = ("@NRT_incref", "@NRT_decref")
+_NO_ARRAYS = "it makes, or lets go of, an array; allocate arrays before the loop"
+_REWORDING = {
+    r"it calls '(NRT_|_ZN5numba2np8arrayobj).*": _NO_ARRAYS,
+    r"-polly-acc-fastmath or -ffast-math": "fastmath=True",
+    r"-polly-process-unprofitable": "process_unprofitable=True",
+    r"compile it with -fno-vectorize.*": "decorate the functions that it calls with this njit too",
+    r"__attribute__\(\(always_inline\)\)": 'inline="always"',
+    r"'if \(k >= 0 && k < n\)'": "'if 0 <= k < n'",
+    r"'value', which does not change by a fixed step;.*": (
+        "an iterator that does not advance by a fixed step; use nested range loops"
+    ),
+}
+_DIVISION = '; if that is the test for ZeroDivisionError, error_model="numpy" does without it'
+
+
+def drop_borrowed_counts(function: Function) -> None:
+    """The caller holds each argument, so a function that does not keep one need not count it."""
+    flow = ControlFlow(function)
+    unneeded: set[Instruction] = set()
+    for name in function.arguments:
+        users = [each for each in flow.users.get(name, ()) if each.opcode[0] != "#"]
+        if all(each.opcode == "call" and "@NRT_Mem" not in each.text for each in users):
+            unneeded.update(each for each in users if each.parts.detail in _COUNTING)
+    for block in function.blocks:
+        block.instructions = [each for each in block.instructions if each not in unneeded]
+
+
+def fix_strides(function: Function, strides: dict[str, int]) -> None:
+    """Iterators step by an array's stride, and subscripts by its item size, where both are one."""
+    flow = ControlFlow(function)
+    known = {n: strides[key] for n in function.arguments if (key := syntax.unquote(n)) in strides}
+    for block in function.blocks if known else ():
+        for position, each in enumerate(block.instructions):
+            users = flow.users.get(each.name, ()) if each.opcode == "mul" else ()
+            if users and all(user.opcode == "getelementptr" for user in users):
+                sizes = {name: str(size) for name, size in known.items()}
+                block.instructions[position] = Instruction(syntax.rename_locals(each.text, sizes))
+
+
+def reworded(remark: Remark, name: str, file: str, checks_division: bool) -> Remark:
+    place, message = remark.location, remark.message
+    if place and place.file == Path(file).name:
+        place = dataclasses.replace(place, file=file)
+    for pattern, words in _REWORDING.items():
+        message = re.sub(pattern, words, message)
+    if remark.name == "DataDependentExit" and checks_division:
+        message += _DIVISION
+    return dataclasses.replace(remark, function=name, location=place, message=message)

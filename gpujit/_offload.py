@@ -1,0 +1,66 @@
+"""`passes.offload`, remembered on disk."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import passes
+
+from . import _cache
+
+_PASSING = ("InternalError", "NoLibdevice")
+"""Remarks about this installation rather than about the program."""
+
+
+def offload(ir: object, options: passes.Options | None = None) -> passes.Result:
+    """`passes.offload`, whose result is kept on disk for later processes."""
+    source, chosen = passes._source_of(ir), options or passes.Options()
+    return remembered(source, chosen, lambda: passes.offload(source, chosen))
+
+
+def for_device(
+    source: str | bytes,
+    name: str,
+    positions: tuple[int, ...],
+    options: passes.Options,
+    failure: str = "",
+) -> passes.Result:
+    """The module for calls of one function with device arrays at these positions."""
+
+    def compile_() -> passes.Result:
+        from passes import device_arrays
+
+        return device_arrays.offload(source, name, positions, options, failure)
+
+    return remembered(source, options, compile_, repr((name, positions, failure)))
+
+
+def remembered(
+    source: str | bytes, options: passes.Options, compile_: Callable[[], passes.Result], *more: str
+) -> passes.Result:
+    """What `compile_` gives, which the source, the options and `more` determine."""
+    libdevice = options.libdevice and _cache.stamp(Path(options.libdevice))
+    entry = _cache.Entry("result", source, repr((options, libdevice)), *more)
+    if stored := entry.read():
+        return _result(json.loads(stored), source, options)
+    result = compile_()
+    if not any(remark.name in _PASSING for remark in result.remarks):
+        lists = [[asdict(each) for each in listed] for listed in (result.kernels, result.remarks)]
+        entry.write(json.dumps([result.ir, *lists]).encode())
+    return result
+
+
+def _result(stored: list[Any], source: str | bytes, options: passes.Options) -> passes.Result:
+    ir, kernels, remarks = stored
+    for each in remarks:
+        each["location"] = each["location"] and passes.Location(**each["location"])
+    return passes.Result(
+        ir=ir,
+        kernels=tuple(passes.Kernel(**each) for each in kernels),
+        remarks=tuple(passes.Remark(**each) for each in remarks),
+        _origin=(source, options),
+    )

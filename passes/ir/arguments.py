@@ -1,0 +1,99 @@
+"""What a function's code shows about the arrays that it is given."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+
+from passes.ir import llvm, normalise, pointers, syntax
+from passes.ir.cfg import ControlFlow
+from passes.ir.instruction import Instruction
+from passes.ir.module import Function, Module
+
+_VARIABLE = re.compile(r"(?!extern)(\w+(\(\w+\))? )*global ")
+_OURS = ("@polly", "@kernel_")
+_WRITERS = ("@llvm.memset.", "@llvm.memcpy.", "@llvm.memmove.")
+
+
+@dataclass(frozen=True)
+class ArrayUse:
+    types: frozenset[str] = frozenset()
+    """The types in which it is seen to be read or written."""
+    is_written: bool = False
+
+    def __or__(self, other: ArrayUse) -> ArrayUse:
+        return ArrayUse(self.types | other.types, self.is_written or other.is_written)
+
+
+class Arguments:
+    """Follows pointers through SSA values and direct calls, but not through memory."""
+
+    def __init__(self, module: llvm.ModuleRef) -> None:
+        text = Module(str(module))
+        for function in text.functions.values():
+            text.set_attributes(function, "")
+        self._module = normalise.run_on(text, text.functions, ("sroa", "instruction_namer"))
+        self._known: dict[tuple[str, int], ArrayUse] = {}
+        self._flow = functools.cache(lambda symbol: ControlFlow(self._module.functions[symbol]))
+
+    def of(self, name: str) -> list[ArrayUse]:
+        function = self._function(name)
+        return [self._use(function.symbol, number) for number in range(len(function.arguments))]
+
+    def variable_used_by(self, name: str) -> str | None:
+        """One of the module's own variables that a function, or what it calls, refers to."""
+        functions, variables = self._module.functions, self._module.globals
+        pending = [self._function(name).symbol]
+        for symbol in pending:  # which grows on the way
+            text = functions[symbol].body if symbol in functions else variables.get(symbol, "")
+            if symbol in variables and _VARIABLE.match(text) and not symbol.startswith(_OURS):
+                return syntax.unquote(symbol)
+            if not symbol.startswith(_OURS):
+                pending += set(re.findall(f"@{syntax.NAME}", text)).difference(pending)
+        return None
+
+    def _function(self, name: str) -> Function:
+        return next(each for each in self._module.functions.values() if each.name == name)
+
+    def _use(self, symbol: str, position: int) -> ArrayUse:
+        if (symbol, position) not in self._known:
+            result = self._known[symbol, position] = ArrayUse()
+            flow = self._flow(symbol)
+            for pointer in _offsets(flow, list(flow.function.arguments)[position : position + 1]):
+                for user in flow.users.get(pointer, ()):
+                    result |= self._by(user, pointer)
+            self._known[symbol, position] = result
+        return self._known[symbol, position]
+
+    def _by(self, user: Instruction, pointer: str) -> ArrayUse:
+        positions = [n for n, each in enumerate(user.operands) if each.text == pointer]
+        if user.opcode == "load":
+            return ArrayUse(frozenset([user.parts.type]))
+        if user.opcode == "store" and 1 in positions:
+            return ArrayUse(frozenset([user.operands[0].type]), is_written=True)
+        result, callee = ArrayUse(), user.parts.detail
+        for position in positions if user.opcode in ("call", "invoke") else ():
+            if callee in self._module.functions:
+                result |= self._use(callee, position)
+            elif position == 0 and callee.startswith(_WRITERS):
+                result |= ArrayUse(is_written=True)
+        return result
+
+
+def _offsets(flow: ControlFlow, roots: list[str]) -> set[str]:
+    """The pointers that lead into an array whichever way the program goes."""
+    found = pointers.derived(flow, roots)
+
+    def is_sure(name: str) -> bool:
+        source = flow.definitions.get(name)
+        if source is None:
+            return True
+        if source.opcode not in ("getelementptr", "bitcast", "phi"):
+            return False
+        inputs = source.operands if source.opcode == "phi" else source.operands[:1]
+        return all(each.text in found for each in inputs)
+
+    while unsure := {name for name in found if not is_sure(name)}:
+        found -= unsure
+    return found
