@@ -201,7 +201,9 @@ class Sets:
 
     def values(self, flat: isl.Set, value: Poly, given: Iterable[str] = ()) -> isl.Set:
         """The one-dimensional set of what `value` can be, for fixed `given` variables."""
-        return self.lift(self.keep(self.bind(flat, ["_0"], [value]), [*given, "_0"]), "", ["_0"])
+        kept = self.keep(self.bind(flat, ["_0"], [value]), [*given, "_0"])
+        # With hidden existentials, isl finds an extremum in as many steps as a modulus is large.
+        return self.lift(kept, "", ["_0"]).compute_divs()
 
     def extent(self, flat: isl.Set, value: Poly, given: Iterable[str] = ()) -> tuple[Poly, Poly]:
         """The least and greatest `value` in the set. Meaningless where the set is empty."""

@@ -52,3 +52,12 @@ def test_a_remainder_of_a_counter_beside_an_inner_loop(device):
     }"""
     arrays = [random_array(size, seed=size) for size in (7, 49, 8)]
     check(device, compile_c(source), "f", 7, 4, 2, *arrays)
+
+
+def test_a_subscript_that_wraps_at_sixteen_bits(device):
+    source = """
+    void f(int n, double *y, double *x) {
+      for (int i = 0; i < n; i++) y[(unsigned short)(i - 250)] = x[i % 3];
+    }"""
+    ir = compile_c(source, "-O2", "-fno-vectorize", "-fno-unroll-loops")
+    check(device, ir, "f", 40, random_array(65536), random_array(3))
