@@ -68,16 +68,20 @@ typedef struct {
   size_t cell;
 } Changes;
 
-static bool fetchBoth(const Transfer *transfer, char *buffer, size_t at, size_t bytes, char *why) {
+static bool fetchBoth(const Transfer *transfer, const Piece *piece, char *why) {
   const Changes *changes = (const Changes *)transfer;
   const Driver *driver = transfer->device->driver;
+  char *buffer = piece->buffer;
+  size_t at = piece->at, bytes = piece->bytes;
   return TRY(driver, why, cuMemcpyDtoHAsync, buffer, changes->now + at, bytes, NULL) &&
          TRY(driver, why, cuMemcpyDtoHAsync, buffer + bytes, changes->before + at, bytes, NULL);
 }
 
-static void compareAndStore(const Transfer *transfer, const char *buffer, size_t at, size_t bytes) {
+static void compareAndStore(const Transfer *transfer, const Piece *piece, size_t skip,
+                            size_t bytes) {
   const Changes *changes = (const Changes *)transfer;
-  storeChanges(changes->host + at, buffer, buffer + bytes, bytes, changes->cell);
+  const char *now = piece->buffer + skip;
+  storeChanges(changes->host + piece->at + skip, now, now + piece->bytes, bytes, changes->cell);
 }
 
 static bool copyUnstaged(const Changes *changes) {
@@ -92,7 +96,7 @@ static bool copyUnstaged(const Changes *changes) {
              CALL(device, cuMemcpyDtoH, buffer + length, changes->before + at, length);
     if (copied) {
       gpurt_thread.committed = true;
-      compareAndStore(&changes->transfer, buffer, at, length);
+      compareAndStore(&changes->transfer, &(Piece){buffer, at, length}, 0, length);
     }
   }
   free(buffer);
@@ -103,7 +107,7 @@ static void copyChanges(PollyGPUDevicePtr *memory, char *host, size_t cell) {
   size_t bytes = memory->snapshot->bytes, offset = memory->watch_offset;
   if (cell > bytes)
     cell = bytes;
-  Changes changes = {{memory->device, bytes, GROUP_CELLS * cell, 8, fetchBoth, compareAndStore},
+  Changes changes = {{memory->device, bytes, GROUP_CELLS * cell, 8, fetchBoth, compareAndStore, false},
                      host + offset,
                      gpurt_addressIn(memory->block, offset),
                      gpurt_addressIn(memory->snapshot, 0),

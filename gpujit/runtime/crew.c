@@ -1,74 +1,85 @@
 #include "crew.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "process.h"
 
 /* Arrays are copied one after another, and waking a thread takes as long as a small copy. */
-enum { SPIN_NANOSECONDS = 200000 };
+enum { SPIN_NANOSECONDS = 50000, AWAKE_NANOSECONDS = 1000000 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `duty` */
+static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
+static enum { IDLE, COPYING, COMPILING } duty;
 
 /* These belong to whoever has the crew. */
 static pthread_t threads[MAX_CREW];
 static unsigned crew_size = 1;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the rest */
-static pthread_cond_t posted = PTHREAD_COND_INITIALIZER, finished = PTHREAD_COND_INITIALIZER,
-                      released = PTHREAD_COND_INITIALIZER;
-static enum { IDLE, COPYING, COMPILING } duty;
-static atomic_uint round_number, working;
-static bool dismissed;
 static struct {
   void (*job)(void *, unsigned);
   void *argument;
-  unsigned members; /* 0 once it is too late to join */
 } task;
 
-static void spinWhile(const atomic_uint *value, unsigned compared, bool equal) {
-  uint64_t end = gpurt_nanoseconds() + SPIN_NANOSECONDS;
-  while ((*value == compared) == equal && gpurt_nanoseconds() < end) {
+/* The task on offer, in one word that the members sleep on. With a lock, each would wake only to
+ * wait for the one before. MEMBERS is 0 once it is too late to join. */
+enum { MEMBERS = 0x3f, NEEDS_LINKER = 0x40, DISMISSED = 0x80, ROUND = 0x100 };
+static atomic_uint posting, working;
+
+/* Answers false once the thread has been idle for long enough to sleep. */
+static bool spin(uint64_t *idle_since) {
+  uint64_t now = gpurt_nanoseconds();
+  if (!*idle_since)
+    *idle_since = now;
+  if (now - *idle_since > SPIN_NANOSECONDS)
+    sched_yield();
 #ifdef __x86_64__
-    __builtin_ia32_pause();
+  __builtin_ia32_pause();
 #endif
-  }
+  return now - *idle_since < AWAKE_NANOSECONDS;
+}
+
+void gpurt_idle(uint64_t *since) {
+  if (!spin(since))
+    nanosleep(&(struct timespec){.tv_nsec = SPIN_NANOSECONDS}, NULL);
+}
+
+static void post(unsigned offer) {
+  posting = ((posting & -ROUND) + ROUND) | (posting & DISMISSED) | offer;
+  syscall(SYS_futex, &posting, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 static void waitForLinker(void) {
-  pthread_mutex_unlock(&lock);
   void *program = dlopen(NULL, RTLD_LAZY);
   if (program)
     dlclose(program);
-  pthread_mutex_lock(&lock);
 }
 
 static void *serve(void *number) {
   unsigned member = (unsigned)(uintptr_t)number, seen = 0;
-  pthread_mutex_lock(&lock);
-  while (!dismissed) {
-    if (seen == round_number) {
-      pthread_cond_wait(&posted, &lock);
+  uint64_t idle_since = 0;
+  for (unsigned offer; !((offer = posting) & DISMISSED);) {
+    if (offer == seen || member >= (offer & MEMBERS)) {
+      if (!spin(&idle_since))
+        syscall(SYS_futex, &posting, FUTEX_WAIT_PRIVATE, offer, NULL, NULL, 0);
       continue;
     }
-    seen = round_number;
-    if (member < task.members && duty == COMPILING)
+    seen = offer;
+    if (offer & NEEDS_LINKER)
       waitForLinker();
-    if (member >= task.members || seen != round_number)
-      continue;
     working++;
-    pthread_mutex_unlock(&lock);
-    task.job(task.argument, member);
-    pthread_mutex_lock(&lock);
-    if (--working == 0)
-      pthread_cond_signal(&finished);
-    pthread_mutex_unlock(&lock);
-    spinWhile(&round_number, seen, true);
-    pthread_mutex_lock(&lock);
+    if (posting == offer)
+      task.job(task.argument, member);
+    working--;
+    idle_since = 0;
   }
-  pthread_mutex_unlock(&lock);
   return NULL;
 }
 
@@ -108,7 +119,7 @@ unsigned gpurt_takeCrew(unsigned wanted, bool to_compile) {
     return 0;
   if (wanted > largestCrew())
     wanted = largestCrew();
-  if (crew_size < wanted && !dismissed)
+  if (crew_size < wanted && !(posting & DISMISSED))
     grow(wanted);
   return crew_size < wanted ? crew_size : wanted;
 }
@@ -121,30 +132,20 @@ void gpurt_releaseCrew(void) {
 }
 
 void gpurt_runCrew(unsigned members, void (*job)(void *, unsigned), void *argument) {
-  pthread_mutex_lock(&lock);
   task.job = job;
   task.argument = argument;
-  task.members = members;
-  round_number++;
-  pthread_mutex_unlock(&lock);
   if (members > 1)
-    pthread_cond_broadcast(&posted);
+    post(members | (duty == COMPILING ? NEEDS_LINKER : 0));
   job(argument, 0);
-  spinWhile(&working, 0, false);
-  pthread_mutex_lock(&lock);
-  task.members = 0;
-  while (working)
-    pthread_cond_wait(&finished, &lock);
-  pthread_mutex_unlock(&lock);
+  posting &= ~MEMBERS;
+  for (uint64_t idle_since = 0; working;)
+    gpurt_idle(&idle_since);
 }
 
 void gpurt_dismissCrew(void) {
   if (!gpurt_takeCrew(1, true))
     return;
-  pthread_mutex_lock(&lock);
-  dismissed = true;
-  pthread_cond_broadcast(&posted);
-  pthread_mutex_unlock(&lock);
+  post(DISMISSED);
   while (crew_size > 1)
     pthread_join(threads[--crew_size], NULL);
   gpurt_releaseCrew();

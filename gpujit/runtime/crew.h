@@ -3,6 +3,7 @@
 #define GPURT_CREW_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum { MAX_CREW = 12 };
 
@@ -20,6 +21,9 @@ void gpurt_releaseCrew(void);
  * A compilation is left to the caller while that holds the dynamic linker's lock,
  * as it does in a constructor under dlopen. */
 void gpurt_runCrew(unsigned members, void (*job)(void *argument, unsigned member), void *argument);
+
+/* One turn of a loop that waits for another thread. `*since` starts as 0. */
+void gpurt_idle(uint64_t *since);
 
 /* Ends the threads, unless they are at work. */
 void gpurt_dismissCrew(void);

@@ -3,133 +3,178 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "crew.h"
+#include "pages.h"
 #include "pool.h"
 #include "process.h"
 #include "thread.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-
 enum {
+  RING_SIZE = 8,
   BUFFER_BYTES = 2 << 20,
   LEAST_PIECE_BYTES = 256 << 10,
-  LEAST_STAGED_BYTES = 1 << 20,
-  PIECES_PER_MEMBER = 4 /* so that filling and draining the pipeline is a small part of the time */
+  LEAST_PIECES = 16, /* so that filling and draining the ring is a small part of the time */
+  SLICE_BYTES = 64 << 10,
+  LEAST_STAGED_BYTES = 1 << 20
 };
-
-typedef struct {
-  Block *block;
-  CUevent released; /* recorded after the device's last use */
-  bool in_use;
-  size_t at, bytes; /* the piece that is to be finished, unless `bytes` is 0 */
-} Buffer;
 
 /* Belongs to whoever has the crew. */
 typedef struct Staging {
-  Buffer buffers[MAX_CREW][2];
+  Block *block;
+  CUevent released[RING_SIZE]; /* recorded after the device's last use of each buffer */
+  size_t next_slot;
 } Staging;
 
 typedef struct {
   const Transfer *transfer;
-  size_t piece_bytes;
-  atomic_size_t next;
+  Staging *ring;
+  size_t slice_bytes, slices_per_piece, slice_count, piece_count;
+  _Alignas(64) atomic_size_t open_slices; /* those whose buffers the host may use */
+  _Alignas(64) atomic_size_t claimed_slices;
+  _Alignas(64) atomic_size_t unmoved[RING_SIZE]; /* slices of the piece that each buffer holds */
   atomic_bool failed;
   char why[MESSAGE_BYTES];
 } Progress;
 
-static bool equip(Device *device, Buffer *buffer) {
+static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static bool equip(Device *device) {
+  if (device->staging && device->staging->block)
+    return true;
   char why[MESSAGE_BYTES];
-  if (!buffer->released &&
-      !TRY(device->driver, why, cuEventCreate, &buffer->released, CU_EVENT_DISABLE_TIMING))
-    buffer->released = NULL;
-  if (buffer->released && !buffer->block)
-    buffer->block = gpurt_takeBlock(device, MEMORY_STAGING, BUFFER_BYTES, why);
-  return buffer->block != NULL;
+  Staging *ring = device->staging ? device->staging : (device->staging = calloc(1, sizeof *ring));
+  if (!ring)
+    return false;
+  for (CUevent *event = ring->released; event < ring->released + RING_SIZE; event++)
+    if (!*event && !TRY(device->driver, why, cuEventCreate, event, CU_EVENT_DISABLE_TIMING)) {
+      *event = NULL;
+      return false;
+    }
+  ring->block = gpurt_takeBlock(device, MEMORY_STAGING, (size_t)RING_SIZE * BUFFER_BYTES, why);
+  return ring->block != NULL;
 }
 
-/* Answers how many members have buffers, or 0 without taking the crew. */
-static unsigned takeEquippedCrew(Device *device, size_t pieces) {
+/* Answers how many members there are, or 0 without taking the crew. */
+static unsigned takeEquippedCrew(Device *device, size_t wanted) {
   uint64_t start = gpurt_nanoseconds(), startup = gpurt_thread.figures.startup_ns;
-  unsigned members = gpurt_takeCrew(pieces < MAX_CREW ? (unsigned)pieces : MAX_CREW, false);
-  unsigned ready = 0;
-  if (!members)
-    return 0;
-  if (!device->staging)
-    device->staging = calloc(1, sizeof(Staging));
-  while (device->staging && ready < members && equip(device, &device->staging->buffers[ready][0]) &&
-         equip(device, &device->staging->buffers[ready][1]))
-    ready++;
+  unsigned members = gpurt_takeCrew((unsigned)least(wanted, MAX_CREW), false);
+  if (members && !equip(device)) {
+    gpurt_releaseCrew();
+    members = 0;
+  }
   if (gpurt_thread.figures.startup_ns != startup)
     gpurt_thread.figures.startup_ns = startup + gpurt_nanoseconds() - start;
-  if (!ready)
-    gpurt_releaseCrew();
-  return ready;
+  return members;
 }
 
-static bool reclaim(const Transfer *transfer, Buffer *buffer, char *why) {
-  if (buffer->in_use && !TRY(transfer->device->driver, why, cuEventSynchronize, buffer->released))
-    return false;
-  buffer->in_use = false;
-  if (buffer->bytes)
-    transfer->finish(transfer, buffer->block->start, buffer->at, buffer->bytes);
-  buffer->bytes = 0;
+static size_t slotOf(const Progress *progress, size_t piece) {
+  return (progress->ring->next_slot + piece) % RING_SIZE;
+}
+
+static Piece pieceAt(const Progress *progress, size_t piece) {
+  size_t bytes = progress->slices_per_piece * progress->slice_bytes, at = piece * bytes;
+  return (Piece){(char *)progress->ring->block->start + slotOf(progress, piece) * BUFFER_BYTES, at,
+                 least(bytes, progress->transfer->bytes - at)};
+}
+
+/* Answers false if no slice is open. */
+static bool moveSlice(Progress *progress) {
+  size_t slice = progress->claimed_slices;
+  do {
+    if (slice >= progress->open_slices)
+      return false;
+  } while (!atomic_compare_exchange_weak(&progress->claimed_slices, &slice, slice + 1));
+  size_t number = slice / progress->slices_per_piece;
+  size_t skip = slice % progress->slices_per_piece * progress->slice_bytes;
+  Piece piece = pieceAt(progress, number);
+  progress->transfer->move(progress->transfer, &piece, skip,
+                           least(progress->slice_bytes, piece.bytes - skip));
+  progress->unmoved[slotOf(progress, number)]--;
   return true;
 }
 
-static bool work(Progress *progress, Buffer buffers[2], char *why) {
+static void help(Progress *progress) {
+  uint64_t idle_since = 0;
+  while (progress->claimed_slices < progress->slice_count && !progress->failed)
+    if (moveSlice(progress))
+      idle_since = 0;
+    else
+      gpurt_idle(&idle_since);
+}
+
+static bool queuePiece(Progress *progress, size_t number) {
   const Transfer *transfer = progress->transfer;
-  size_t piece = progress->piece_bytes;
-  int turn = 0;
-  for (; !progress->failed && progress->next < transfer->bytes; turn ^= 1) {
-    Buffer *buffer = &buffers[turn];
-    if (!reclaim(transfer, buffer, why))
-      return false;
-    size_t at = atomic_fetch_add(&progress->next, piece);
-    if (at >= transfer->bytes)
-      break;
-    size_t bytes = transfer->bytes - at < piece ? transfer->bytes - at : piece;
-    if (!transfer->start(transfer, buffer->block->start, at, bytes, why) ||
-        !TRY(transfer->device->driver, why, cuEventRecord, buffer->released, NULL))
-      return false;
-    *buffer = (Buffer){buffer->block, buffer->released, true, at, transfer->finish ? bytes : 0};
+  Piece piece = pieceAt(progress, number);
+  return transfer->queue(transfer, &piece, progress->why) &&
+         TRY(transfer->device->driver, progress->why, cuEventRecord,
+             progress->ring->released[slotOf(progress, number)], NULL);
+}
+
+static void openPiece(Progress *progress, size_t number) {
+  size_t end = least((number + 1) * progress->slices_per_piece, progress->slice_count);
+  progress->unmoved[slotOf(progress, number)] = end - progress->open_slices;
+  progress->open_slices = end;
+}
+
+/* Pieces are opened to the crew once the device is done with their buffers, and are finished once
+ * the crew is. They are queued before the one, or after the other. */
+static bool conduct(Progress *progress) {
+  const Driver *driver = progress->transfer->device->driver;
+  bool to_device = progress->transfer->to_device;
+  size_t queued = 0, opened = 0, finished = 0;
+  uint64_t idle_since = 0;
+  while ((to_device ? queued : finished) < progress->piece_count) {
+    size_t room = least(finished + RING_SIZE, progress->piece_count);
+    bool can_open = opened < (to_device ? room : queued);
+    CUevent released = progress->ring->released[slotOf(progress, opened)];
+    if (queued < (to_device ? finished : room)) {
+      if (!queuePiece(progress, queued++))
+        return false;
+    } else if (finished < opened && !progress->unmoved[slotOf(progress, finished)]) {
+      finished++;
+    } else if (can_open && finished == opened) {
+      if (!TRY(driver, progress->why, cuEventSynchronize, released))
+        return false;
+      openPiece(progress, opened++);
+    } else if (can_open && driver->cuEventQuery(released) == CUDA_SUCCESS) {
+      openPiece(progress, opened++);
+    } else if (!moveSlice(progress)) {
+      gpurt_idle(&idle_since);
+      continue;
+    }
+    idle_since = 0;
   }
-  return !transfer->finish ||
-         (reclaim(transfer, &buffers[turn], why) && reclaim(transfer, &buffers[!turn], why));
+  return true;
 }
 
 static void takePart(void *argument, unsigned member) {
   Progress *progress = argument;
-  Device *device = progress->transfer->device;
-  Buffer *buffers = device->staging->buffers[member];
-  char why[MESSAGE_BYTES];
-  Activation activation;
-  if (!gpurt_activate(&activation, device, why) || !work(progress, buffers, why)) {
-    /* A copy may have been queued without its event, and must not outlast the transfer. */
-    if (activation.device)
-      device->driver->cuStreamSynchronize(NULL);
-    buffers[0].bytes = buffers[1].bytes = 0;
-    if (!atomic_exchange(&progress->failed, true))
-      strcpy(progress->why, why);
-  }
-  gpurt_deactivate(&activation);
+  if (member)
+    help(progress);
+  else if (!conduct(progress))
+    progress->failed = true;
 }
 
 StagingOutcome gpurt_stage(const Transfer *transfer) {
-  size_t largest = BUFFER_BYTES / (8 + transfer->extra) * 8;
-  if (transfer->bytes < LEAST_STAGED_BYTES || transfer->granule > LEAST_PIECE_BYTES)
+  size_t bytes = transfer->bytes, granule = transfer->granule;
+  if (bytes < LEAST_STAGED_BYTES || granule > SLICE_BYTES)
     return STAGING_DECLINED;
-  unsigned members = takeEquippedCrew(transfer->device, transfer->bytes / LEAST_PIECE_BYTES);
+  Device *device = transfer->device;
+  unsigned members = takeEquippedCrew(device, bytes / LEAST_PIECE_BYTES);
   if (!members)
     return STAGING_DECLINED;
-  size_t piece = transfer->bytes / (members * PIECES_PER_MEMBER);
-  piece = piece < LEAST_PIECE_BYTES ? LEAST_PIECE_BYTES : piece < largest ? piece : largest;
-  Progress progress = {.transfer = transfer, .piece_bytes = piece - piece % transfer->granule};
+  size_t slice = SLICE_BYTES - SLICE_BYTES % granule, piece = bytes / LEAST_PIECES;
+  piece = least(piece > LEAST_PIECE_BYTES ? piece : LEAST_PIECE_BYTES,
+                BUFFER_BYTES / (8 + transfer->extra) * 8);
+  Progress progress = {transfer, device->staging, slice, piece / slice, .failed = false};
+  progress.slice_count = (bytes - 1) / slice + 1;
+  progress.piece_count = (progress.slice_count - 1) / progress.slices_per_piece + 1;
   gpurt_runCrew(members, takePart, &progress);
+  device->staging->next_slot = slotOf(&progress, progress.piece_count);
+  /* A copy may have been queued without its event, and must not outlast the transfer. */
+  if (progress.failed)
+    device->driver->cuStreamSynchronize(NULL);
   gpurt_releaseCrew();
   if (progress.failed)
     gpurt_fail("%s", progress.why);
@@ -141,15 +186,14 @@ void gpurt_releaseStaging(Device *device) {
     return;
   char why[MESSAGE_BYTES];
   Activation activation = {0};
-  if (device->staging && gpurt_activate(&activation, device, why) &&
+  Staging *ring = device->staging;
+  if (ring && gpurt_activate(&activation, device, why) &&
       TRY(device->driver, why, cuStreamSynchronize, NULL)) {
-    for (int i = 0; i < 2 * MAX_CREW; i++) {
-      Buffer *buffer = &device->staging->buffers[i / 2][i % 2];
-      if (buffer->released)
-        device->driver->cuEventDestroy(buffer->released);
-      gpurt_returnBlock(buffer->block);
-    }
-    free(device->staging);
+    for (int i = 0; i < RING_SIZE; i++)
+      if (ring->released[i])
+        device->driver->cuEventDestroy(ring->released[i]);
+    gpurt_returnBlock(ring->block);
+    free(ring);
     device->staging = NULL;
   }
   gpurt_deactivate(&activation);
@@ -162,32 +206,17 @@ typedef struct {
   CUdeviceptr address;
 } Copy;
 
-static bool startIn(const Transfer *transfer, char *buffer, size_t at, size_t bytes, char *why) {
-  const Copy *copy = (const Copy *)transfer;
-  memcpy(buffer, copy->host + at, bytes);
-  return TRY(transfer->device->driver, why, cuMemcpyHtoDAsync, copy->address + at, buffer, bytes,
-             NULL);
+static bool queueCopy(const Transfer *transfer, const Piece *piece, char *why) {
+  CUdeviceptr address = ((const Copy *)transfer)->address + piece->at;
+  const Driver *driver = transfer->device->driver;
+  return transfer->to_device
+             ? TRY(driver, why, cuMemcpyHtoDAsync, address, piece->buffer, piece->bytes, NULL)
+             : TRY(driver, why, cuMemcpyDtoHAsync, piece->buffer, address, piece->bytes, NULL);
 }
 
-/* One call maps a piece of new memory several times faster than a fault for each page does. */
-static void populate(char *start, size_t bytes) {
-  size_t page = (size_t)sysconf(_SC_PAGESIZE), skew = (uintptr_t)start % page;
-  unsigned char resident = 1;
-  mincore(start - skew + bytes / 2 / page * page, 1, &resident);
-  if (!(resident & 1))
-    madvise(start - skew, bytes + skew, MADV_POPULATE_WRITE);
-}
-
-static bool startOut(const Transfer *transfer, char *buffer, size_t at, size_t bytes, char *why) {
-  const Copy *copy = (const Copy *)transfer;
-  return TRY(transfer->device->driver, why, cuMemcpyDtoHAsync, buffer, copy->address + at, bytes,
-             NULL);
-}
-
-static void finishOut(const Transfer *transfer, const char *buffer, size_t at, size_t bytes) {
-  const Copy *copy = (const Copy *)transfer;
-  populate(copy->host + at, bytes);
-  memcpy(copy->host + at, buffer, bytes);
+static void moveBytes(const Transfer *transfer, const Piece *piece, size_t skip, size_t bytes) {
+  char *host = ((const Copy *)transfer)->host + piece->at + skip, *staged = piece->buffer + skip;
+  memcpy(transfer->to_device ? staged : host, transfer->to_device ? host : staged, bytes);
 }
 
 /* Whether the driver knows all of the range, and so copies it at full speed itself. */
@@ -203,17 +232,18 @@ static bool isDriverMemory(Device *device, const void *host, size_t bytes) {
   return type == CU_MEMORYTYPE_DEVICE || (type && address + bytes <= start + size);
 }
 
-static StagingOutcome stageCopy(const Copy *copy) {
-  const Transfer *transfer = &copy->transfer;
-  return transfer->bytes < LEAST_STAGED_BYTES ||
-                 isDriverMemory(transfer->device, copy->host, transfer->bytes)
-             ? STAGING_DECLINED
-             : gpurt_stage(transfer);
+static StagingOutcome stageCopy(Device *device, char *host, CUdeviceptr address, size_t bytes,
+                                bool to_device) {
+  if (bytes < LEAST_STAGED_BYTES || isDriverMemory(device, host, bytes))
+    return STAGING_DECLINED;
+  if (!to_device)
+    gpurt_populate(host, bytes);
+  Copy copy = {{device, bytes, 4096, 0, queueCopy, moveBytes, to_device}, host, address};
+  return gpurt_stage(&copy.transfer);
 }
 
 bool gpurt_copyIn(Device *device, CUdeviceptr to, const void *host, size_t bytes) {
-  StagingOutcome outcome =
-      stageCopy(&(Copy){{device, bytes, 4096, 0, startIn, NULL}, (char *)host, to});
+  StagingOutcome outcome = stageCopy(device, (char *)host, to, bytes, true);
   bool copied = outcome == STAGING_DECLINED ? CALL(device, cuMemcpyHtoD, to, host, bytes)
                                             : outcome == STAGING_DONE;
   gpurt_noteQueuedWork(device);
@@ -221,8 +251,7 @@ bool gpurt_copyIn(Device *device, CUdeviceptr to, const void *host, size_t bytes
 }
 
 bool gpurt_copyOut(Device *device, void *host, CUdeviceptr from, size_t bytes) {
-  StagingOutcome outcome =
-      stageCopy(&(Copy){{device, bytes, 4096, 0, startOut, finishOut}, host, from});
+  StagingOutcome outcome = stageCopy(device, host, from, bytes, false);
   return outcome == STAGING_DECLINED ? CALL(device, cuMemcpyDtoH, host, from, bytes)
                                      : outcome == STAGING_DONE;
 }

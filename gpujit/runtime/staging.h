@@ -1,22 +1,27 @@
-/* Large copies to and from pageable memory. The driver takes those through one pinned buffer on one
- * thread. Here each member of the crew has two, and works on one while the device has the other. */
+/* Large copies to and from pageable memory, which the driver would make on one thread.
+ *
+ * They go in pieces through a ring of pinned buffers. The caller alone talks to the driver, whose
+ * locks would make threads sleep. The whole crew shares each piece's host side, in small slices. */
 #ifndef GPURT_STAGING_H
 #define GPURT_STAGING_H
 
 #include "device.h"
 
-/* A transfer, cut into pieces. The callbacks run on any thread, with the context current, and queue
- * their copies on the default stream. */
+typedef struct {
+  char *buffer;
+  size_t at, bytes;
+} Piece;
+
 typedef struct Transfer {
   Device *device;
   size_t bytes;
-  size_t granule; /* a piece is a multiple of this many bytes, */
-  size_t extra;   /* and needs as many eighths of its size again in the buffer */
-  /* Starts on a piece, once the device is done with the buffer. */
-  bool (*start)(const struct Transfer *, char *buffer, size_t at, size_t bytes, char *why);
-  /* Finishes a piece, once the copies that `start` queued are done. Without this step, the
-   * transfer does not wait for them. */
-  void (*finish)(const struct Transfer *, const char *buffer, size_t at, size_t bytes);
+  size_t granule; /* pieces and slices are multiples of this many bytes */
+  size_t extra;   /* a piece needs as many eighths of its size again in the buffer */
+  /* Queues the device's side of a piece on the default stream. */
+  bool (*queue)(const struct Transfer *, const Piece *, char *why);
+  /* Does the host's side of the slice that starts `skip` bytes into a piece, on any thread. */
+  void (*move)(const struct Transfer *, const Piece *, size_t skip, size_t bytes);
+  bool to_device; /* the host's side comes first, and the device's is not waited for */
 } Transfer;
 
 typedef enum {

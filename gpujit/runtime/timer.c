@@ -43,6 +43,8 @@ static void returnTimer(Timer *timer) {
 }
 
 void gpurt_startTimer(Device *device) {
+  if (gpurt_thread.timer)
+    gpurt_thread.timer->marked = false;
   if (gpurt_thread.timer || !gpurt_collectingTimes())
     return;
   Timer *timer = takeTimer(device);
@@ -54,7 +56,7 @@ void gpurt_startTimer(Device *device) {
 
 void gpurt_markTimer(Device *device) {
   Timer *timer = gpurt_thread.timer;
-  if (timer && timer->device == device)
+  if (timer && timer->device == device && !timer->marked)
     timer->marked = device->driver->cuEventRecord(timer->stop, NULL) == CUDA_SUCCESS;
 }
 

@@ -3,9 +3,11 @@
 
 #include <stdlib.h>
 
+#include "pages.h"
 #include "process.h"
 #include "staging.h"
 #include "thread.h"
+#include "timer.h"
 
 Block *gpurt_takeDeviceBlock(Device *device, size_t bytes) {
   char why[MESSAGE_BYTES];
@@ -100,6 +102,11 @@ static void copyToHost(const char *entry_point, PollyGPUDevicePtr *memory, char 
   Device *device = gpurt_enterRange(entry_point, memory, offset, bytes);
   if (!device)
     return;
+  /* The host has nothing else to do while kernels run. */
+  if (gpurt_thread.kernels_queued) {
+    gpurt_markTimer(device);
+    gpurt_populate(host + offset, bytes);
+  }
   /* A kernel's fault must surface while the program's memory is still untouched. */
   if (bytes != 0 && gpurt_waitForKernels(device)) {
     gpurt_thread.committed = true;
