@@ -32,7 +32,7 @@ static int compareRanges(const void *left, const void *right) {
   return (first >= second + b->capacity) - (second >= first + a->capacity);
 }
 
-static atomic_uchar *countOf(uintptr_t page, bool create) {
+BEFORE_SANITIZERS static atomic_uchar *countOf(uintptr_t page, bool create) {
   if (page >> (ADDRESS_BITS - PAGE_BITS))
     return NULL;
   atomic_uchar *leaf = page_counts[page >> LEAF_BITS];
@@ -72,9 +72,13 @@ static bool list(Block *chunk) {
   return listed;
 }
 
-Block *gpurt_chunkAt(const void *address) {
+BEFORE_SANITIZERS bool gpurt_isNearChunk(const void *address) {
   atomic_uchar *count = countOf((uintptr_t)address >> PAGE_BITS, false);
-  if (!count || !*count)
+  return count && *count;
+}
+
+Block *gpurt_chunkAt(const void *address) {
+  if (!gpurt_isNearChunk(address))
     return NULL;
   Block key = {.start = (void *)address, .capacity = 1};
   gpurt_lock(LOCK_MEMORY);

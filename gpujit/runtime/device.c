@@ -135,6 +135,8 @@ static Device *recordFor(const Driver *driver, CUcontext context, CUdevice ordin
     return NULL;
   }
   *device = found;
+  if (!driver->emulated && !gpurt_hasCudaContext())
+    atexit(gpurt_closeDown);
   return devices = device;
 }
 

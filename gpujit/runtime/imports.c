@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "chunks.h"
 #include "managed.h"
 #include "process.h"
 
@@ -28,14 +29,15 @@ static _Atomic(void *) originals[FUNCTION_COUNT];
 static _Atomic unsigned long long loads_covered; /* the dynamic linker's count; 0 at first */
 static atomic_bool impossible;
 
-static void ourFree(void *pointer) {
-  if (!gpurt_freeShared(pointer))
+BEFORE_SANITIZERS static void ourFree(void *pointer) {
+  if (!gpurt_isNearChunk(pointer) || !gpurt_freeShared(pointer))
     ((void (*)(void *))originals[FREE])(pointer);
 }
 
-static void *ourRealloc(void *pointer, size_t bytes) {
-  return gpurt_sharedBytes(pointer) ? polly_reallocManaged(pointer, bytes)
-                                    : ((void *(*)(void *, size_t))originals[REALLOC])(pointer, bytes);
+BEFORE_SANITIZERS static void *ourRealloc(void *pointer, size_t bytes) {
+  if (gpurt_isNearChunk(pointer) && gpurt_sharedBytes(pointer))
+    return polly_reallocManaged(pointer, bytes);
+  return ((void *(*)(void *, size_t))originals[REALLOC])(pointer, bytes);
 }
 
 static size_t ourUsableSize(void *pointer) {

@@ -39,6 +39,8 @@ void gpurt_noteDriverInUse(void);
 bool gpurt_driverLostToFork(void);
 
 void gpurt_shutDown(void);
+/* An exit handler. CUDA shuts down in one of its own, which this one has to come before. */
+void gpurt_closeDown(void);
 
 /* write(2), out of the sanitizers' sight, for finding out whether memory can be read. */
 ssize_t gpurt_writeUnchecked(int file, const void *start, size_t bytes);

@@ -26,21 +26,27 @@ static bool isInUse(Device *device) {
  * A context that holds any is left to the end of the process. */
 static void closeDevice(Device *device) {
   gpurt_releaseStaging(device);
-  checkForLeaks(device);
   gpurt_releaseEmptySlabs(device);
   gpurt_trimPools(device);
   if (device->retained && !isInUse(device)) {
-    device->driver->cuDevicePrimaryCtxRelease(device->ordinal);
-    gpurt_debug("   released the context of %s", device->name);
+    device->retained = false;
+    if (device->driver->cuDevicePrimaryCtxRelease(device->ordinal) == CUDA_SUCCESS)
+      gpurt_debug("   released the context of %s", device->name);
   }
 }
 
-/* Destructors run after the program's exit handlers, whose regions are therefore counted. */
-__attribute__((destructor(101))) void gpurt_shutDown(void) {
-  gpurt_writeStatsFile();
+void gpurt_closeDown(void) {
   if (gpurt_driverLostToFork() || !gpurt_closeDevices())
     return;
   for (Device *device = gpurt_devices(); device; device = device->next)
     closeDevice(device);
   gpurt_dismissCrew();
+}
+
+/* Destructors run after the program's exit handlers, whose regions are therefore counted. */
+__attribute__((destructor(101))) void gpurt_shutDown(void) {
+  gpurt_writeStatsFile();
+  gpurt_closeDown();
+  for (Device *device = gpurt_devices(); device && !gpurt_driverLostToFork(); device = device->next)
+    checkForLeaks(device);
 }

@@ -33,6 +33,11 @@ def test_the_context_is_released_at_exit_unless_it_holds_memory(run, libcuda):
     assert "released the context" not in run("leak", "yes", device=libcuda, debug=1).stderr
 
 
+def test_an_exit_handler_that_outlasts_the_driver_keeps_its_memory(run, libcuda):
+    outcome = run("late_exit_handler", device=libcuda)
+    assert (outcome.words, outcome.reasons) == (["cpu"], "the process is exiting")
+
+
 @pytest.mark.parametrize(
     ("cells", "backing", "architecture", "prefetches"),
     [(10_000, "managed", 90, 1), (100, "managed", 90, 0), (10_000, "managed", 50, 0)],

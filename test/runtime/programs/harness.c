@@ -83,6 +83,11 @@ __attribute__((destructor(100))) static void printCounts(void) {
     fprintf(stderr, "counted %s %ld\n", name, COUNT(name));
 }
 
+/* What the emulator allocates stays when a call that would free it is made to fail. Its counters
+ * show the leaks that matter. */
+const char *__lsan_default_suppressions(void) { return "leak:gpuemu_cu\nleak:gpuemu_bindTwin\n"; }
+const char *__lsan_default_options(void) { return "print_suppressions=0"; }
+
 int main(int count, char **words) {
   CHECK(count > 1);
   char name[100];

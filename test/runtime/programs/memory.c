@@ -110,6 +110,22 @@ static int runManaged(long *array, long n) {
   return polly_endRegion(&program.region);
 }
 
+static long *outliving;
+
+static void afterTheDriver(void) {
+  CHECK(isScaled(outliving, 100));
+  polly_freeManaged(outliving);
+  long *late = polly_mallocManaged(800);
+  puts(runManaged(late, 100) == NOT_BEGUN ? "cpu" : "device");
+  polly_freeManaged(late);
+}
+
+/* The handler is registered before the driver's own, and so runs after it. */
+SCENARIO(late_exit_handler) {
+  atexit(afterTheDriver);
+  CHECK(runManaged(outliving = polly_mallocManaged(800), 100) == POLLY_REGION_DONE);
+}
+
 SCENARIO(prefetch) {
   long n = atol(*arguments), *array = polly_mallocManaged(8 * n);
   int outcome = runManaged(array, n);

@@ -19,7 +19,7 @@ TWIN(barrier) {
   SHARED[THREADS - 1 - LOCAL] = IN[GLOBAL - LOCAL + THREADS - 1 - LOCAL];
   if (FLAW == 0 || (FLAW == 2 && LOCAL != 5))
     thread->barrier(thread);
-  OUT[GLOBAL] = 10 * SHARED[LOCAL];
+  OUT[GLOBAL] = 10UL * SHARED[LOCAL];
 }
 
 TWIN(gather) {
@@ -30,7 +30,7 @@ TWIN(gather) {
     thread->warp_gather(thread, &value, all, sizeof value);
     value = all[(LOCAL + 1) % 32];
   }
-  OUT[GLOBAL] = 10 * value;
+  OUT[GLOBAL] = 10UL * value;
 }
 
 TWIN(async) {
@@ -40,7 +40,7 @@ TWIN(async) {
   if (FLAW == 0)
     thread->copy_commit(thread);
   thread->copy_wait(thread, FLAW != 2);
-  OUT[GLOBAL] = 10 * SHARED[LOCAL];
+  OUT[GLOBAL] = 10UL * SHARED[LOCAL];
 }
 
 TWIN(grid) {
@@ -53,14 +53,14 @@ TWIN(grid) {
     OUT[i] = IN[i];
 }
 
-TWIN(reads) { OUT[GLOBAL] = 10 * IN[GLOBAL + FLAW]; }
-TWIN(writes) { OUT[GLOBAL + FLAW] = 10 * IN[GLOBAL]; }
-TWIN(shared) { OUT[GLOBAL] = SHARED[LOCAL + FLAW] = 10 * IN[GLOBAL]; }
-TWIN(traps) { OUT[GLOBAL] = FLAW ? (__builtin_trap(), 0) : 10 * IN[GLOBAL]; }
+TWIN(reads) { OUT[GLOBAL] = 10UL * IN[GLOBAL + FLAW]; }
+TWIN(writes) { OUT[GLOBAL + FLAW] = 10UL * IN[GLOBAL]; }
+TWIN(shared) { OUT[GLOBAL] = SHARED[LOCAL + FLAW] = 10UL * IN[GLOBAL]; }
+TWIN(traps) { OUT[GLOBAL] = FLAW ? (__builtin_trap(), 0) : 10UL * IN[GLOBAL]; }
 
 /* Right only if shared memory survives from an earlier block, or starts at zero. */
 TWIN(stale) {
-  OUT[GLOBAL] = 10 * IN[GLOBAL] + SHARED[LOCAL] * FLAW;
+  OUT[GLOBAL] = 10UL * IN[GLOBAL] + SHARED[LOCAL] * FLAW;
   SHARED[LOCAL] = 0;
 }
 
