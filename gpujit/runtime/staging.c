@@ -5,17 +5,18 @@
 #include <string.h>
 
 #include "crew.h"
+#include "lines.h"
 #include "pages.h"
 #include "pool.h"
 #include "process.h"
 #include "thread.h"
 
 enum {
-  RING_SIZE = 8,
+  RING_SIZE = 16,
   BUFFER_BYTES = 2 << 20,
   LEAST_PIECE_BYTES = 256 << 10,
   LEAST_PIECES = 16, /* so that filling and draining the ring is a small part of the time */
-  SLICE_BYTES = 64 << 10,
+  SLICE_BYTES = 32 << 10,
   LEAST_STAGED_BYTES = 1 << 20
 };
 
@@ -216,7 +217,10 @@ static bool queueCopy(const Transfer *transfer, const Piece *piece, char *why) {
 
 static void moveBytes(const Transfer *transfer, const Piece *piece, size_t skip, size_t bytes) {
   char *host = ((const Copy *)transfer)->host + piece->at + skip, *staged = piece->buffer + skip;
-  memcpy(transfer->to_device ? staged : host, transfer->to_device ? host : staged, bytes);
+  if (transfer->to_device)
+    gpurt_fillBuffer(staged, host, bytes);
+  else
+    memcpy(host, staged, bytes);
 }
 
 /* Whether the driver knows all of the range, and so copies it at full speed itself. */
