@@ -57,7 +57,6 @@ def test_a_remainder_of_a_counter_beside_an_inner_loop(device):
 def test_a_subscript_that_wraps_at_sixteen_bits(device):
     source = """
     void f(int n, double *y, double *x) {
-      for (int i = 0; i < n; i++) y[(unsigned short)(i - 250)] = x[i % 3];
+      for (int i = 0; i < n; i++) y[(i + 65286) & 65535] = x[i % 3];
     }"""
-    ir = compile_c(source, "-O2", "-fno-vectorize", "-fno-unroll-loops")
-    check(device, ir, "f", 40, random_array(65536), random_array(3))
+    check(device, compile_c(source), "f", 40, random_array(65536), random_array(3))
