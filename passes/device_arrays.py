@@ -42,7 +42,7 @@ def offload(
     text = _flattened(str(module), symbol)
     if _RUNTIME_CALL.search(Module(text).functions[symbol].body):
         raise InputError(f"'{name}' calls the runtime itself, so it cannot be given device arrays")
-    always = replace(options, min_compute=0, process_unprofitable=True)
+    always = replace(options, min_compute=0, process_unprofitable=True, keep_on_device=False)
     result = pipeline.run(text, always, tolerant=not options.verify)
     module = Module(result.ir)
     _confine(module, module.functions[symbol], failure or "zeroinitializer")

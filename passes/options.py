@@ -51,5 +51,8 @@ class Options:
     invariant_load_hoisting: bool = True
     """`-polly-invariant-load-hoisting`: read bounds and base pointers once, before the region."""
 
+    keep_on_device: bool = True
+    """`-polly-acc-keep-on-device`: in copy mode, leave arrays there until the host may look."""
+
     verify: bool = False
     """`-polly-codegen-verify`: run the compiler's checks on its own work."""

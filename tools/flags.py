@@ -119,6 +119,8 @@ COMPILER: Sections = {
              "stage reused data in shared memory (default: true)"),
         Flag("polly-acc-use-private", "options", "use_private",
              "keep reused cells in registers (default: true)"),
+        Flag("polly-acc-keep-on-device", "options", "keep_on_device",
+             "leave arrays on the device until the host may look (default: true)"),
         Flag("polly-invariant-load-hoisting", "options", "invariant_load_hoisting",
              "read bounds and base pointers once (default: true)"),
         Flag("polly-codegen-verify", "options", "verify",

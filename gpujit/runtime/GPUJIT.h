@@ -192,6 +192,66 @@ void polly_skipRegion(PollyRegion *region, uint32_t reason);
 /* Reports why the thread's last region failed after its commit point, and ends the process. */
 void polly_reportFailure(void);
 
+/* ---- Data that stays on the device ---------------------------------------------------------
+ *
+ * A residence holds what a run of regions in copy mode has left on the device. It belongs to one
+ * thread. Null is the empty one, and these calls answer or store what it has become. While it is
+ * not null, the host must announce its accesses with polly_shareWithHost, those of a region's
+ * original loops included. */
+
+typedef struct PollyResidenceT PollyResidence;
+
+/* What a region does with one of the program's arrays. Offsets count from `start`. */
+typedef struct {
+  void *start;
+  int64_t bytes;
+  int64_t needed_offset, needed_bytes; /* what kernels must find on the device */
+  int64_t written_offset, written_bytes;
+  /* 0 if all of that range is written. Otherwise it is needed too, and cells of this size are
+   * written whole or not at all. */
+  int64_t cell_bytes;
+  void *on_device; /* where `start` is, equal modulo 16; set by polly_beginResidentRegion */
+} PollyUse;
+
+/* polly_beginRegion and polly_endRegion, with the region's allocations and copies. `uses` describes
+ * the first arrays, whose own entries may be changed. A region that writes data which is only on the
+ * device commits at its first launch. */
+int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_count,
+                              PollyUse *uses, uint32_t use_count, PollyResidence **residence);
+int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t use_count,
+                            PollyResidence **residence);
+
+enum {
+  POLLY_HOST_READS,
+  POLLY_HOST_WRITES,  /* and may read */
+  POLLY_HOST_DISCARDS /* the object's life ends */
+};
+
+/* Comes before the host's access to a range, or to any memory if `bytes` is negative. Writing any
+ * memory ends the residence. A failure is fatal. */
+PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int64_t bytes,
+                                    uint32_t access);
+
+/* ---- The cost model ------------------------------------------------------------------------ */
+
+/* What is counted in one call of a region. */
+enum {
+  POLLY_WORK_OPERATIONS, /* all loads, stores and operations */
+  POLLY_WORK_DIVISIONS,  /* of those, divisions and square roots, */
+  POLLY_WORK_CALLS,      /* calls of math functions, */
+  POLLY_WORK_CHAINED,    /* operations that wait for the iteration before, in the original loops, */
+  POLLY_WORK_STRIDED,    /* and accesses that jump from one iteration to the next there */
+  POLLY_WORK_LAUNCHES,
+  POLLY_WORK_SERIAL, /* operations that a GPU thread does one after another */
+  POLLY_WORK_KINDS
+};
+
+/* For the guard: whether to offload this call, start-up and copies considered. If not, the skip is
+ * recorded and the original loops' accesses are announced. `residence` is null for a region that
+ * keeps nothing on the device, and in managed mode there are no uses. Loads no driver. */
+int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_kinds,
+                       const PollyUse *uses, uint32_t use_count, PollyResidence **residence);
+
 /* ---- What the managed-memory rewrite calls ------------------------------------------------- */
 
 /* calloc, realloc, reallocarray, aligned_alloc, posix_memalign and malloc_usable_size. */

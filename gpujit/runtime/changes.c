@@ -103,22 +103,25 @@ static bool copyUnstaged(const Changes *changes) {
   return copied;
 }
 
-static void copyChanges(PollyGPUDevicePtr *memory, char *host, size_t cell) {
-  size_t bytes = memory->snapshot->bytes, offset = memory->watch_offset;
+bool gpurt_copyChanges(Device *device, char *host, CUdeviceptr now, CUdeviceptr before,
+                       size_t bytes, size_t cell) {
   if (cell > bytes)
     cell = bytes;
-  Changes changes = {{memory->device, bytes, GROUP_CELLS * cell, 8, fetchBoth, compareAndStore, false},
-                     host + offset,
-                     gpurt_addressIn(memory->block, offset),
-                     gpurt_addressIn(memory->snapshot, 0),
-                     cell};
-  Thread *thread = &gpurt_thread;
-  uint64_t start = gpurt_busyNanoseconds();
+  Changes changes = {{device, bytes, GROUP_CELLS * cell, 8, fetchBoth, compareAndStore, false},
+                     host, now, before, cell};
   StagingOutcome outcome = gpurt_stage(&changes.transfer);
-  thread->committed |= outcome != STAGING_DECLINED;
-  if (outcome == STAGING_DECLINED ? copyUnstaged(&changes) : outcome == STAGING_DONE)
-    thread->figures.bytes_to_host += bytes;
-  thread->figures.transfer_ns += gpurt_busyNanoseconds() - start;
+  gpurt_thread.committed |= outcome != STAGING_DECLINED;
+  return outcome == STAGING_DECLINED ? copyUnstaged(&changes) : outcome == STAGING_DONE;
+}
+
+static void copyChanges(PollyGPUDevicePtr *memory, char *host, size_t cell) {
+  size_t bytes = memory->snapshot->bytes, offset = memory->watch_offset;
+  Figures *figures = &gpurt_thread.figures;
+  uint64_t start = gpurt_busyNanoseconds();
+  if (gpurt_copyChanges(memory->device, host + offset, gpurt_addressIn(memory->block, offset),
+                        gpurt_addressIn(memory->snapshot, 0), bytes, cell))
+    figures->bytes_to_host += bytes;
+  figures->transfer_ns += gpurt_busyNanoseconds() - start;
 }
 
 void polly_copyChangesToHost(PollyGPUDevicePtr *memory, void *host, long cell_bytes) {

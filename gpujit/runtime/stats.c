@@ -23,6 +23,7 @@ static const char *const skip_reasons[SKIP_KINDS] = {
     [POLLY_SKIP_ASSUMPTION] = "a value wraps, a subscript leaves its row, or a check would trap",
     [SKIP_UNKNOWN] = "the guard failed",
     [SKIP_START_UP] = "not yet worth starting the GPU",
+    [SKIP_COPIES] = "unprofitable: the copies would take longer than the GPU saves",
 };
 
 /* A region's figures. Records are never freed, and hold nothing of the module's: a library that
@@ -37,7 +38,7 @@ typedef struct Record {
     uint64_t count;
   } reasons[MAX_REASONS];
   uint64_t other_reasons;
-  _Atomic int64_t forgone_savings;
+  Account account;
   struct Record *next;
 } Record;
 
@@ -142,9 +143,9 @@ void gpurt_countSkip(PollyRegion *region, uint32_t kind) {
     __atomic_fetch_or(&region->flags, POLLY_REGION_QUIET, __ATOMIC_RELAXED);
 }
 
-_Atomic int64_t *gpurt_forgoneSavings(PollyRegion *region) {
+Account *gpurt_accountOf(PollyRegion *region) {
   Record *record = recordFor(region);
-  return record ? &record->forgone_savings : NULL;
+  return record ? &record->account : NULL;
 }
 
 void gpurt_countOutsideRegion(const Figures *figures) {

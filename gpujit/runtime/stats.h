@@ -16,12 +16,17 @@ typedef struct {
 void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *device,
                        const char *reason);
 /* The kinds of skip that follow GPUJIT.h's. */
-enum { SKIP_UNKNOWN = POLLY_SKIP_ASSUMPTION + 1, SKIP_START_UP, SKIP_KINDS };
+enum { SKIP_UNKNOWN = POLLY_SKIP_ASSUMPTION + 1, SKIP_START_UP, SKIP_COPIES, SKIP_KINDS };
 void gpurt_countSkip(PollyRegion *region, uint32_t kind);
 void gpurt_countOutsideRegion(const Figures *figures);
 
-/* The region's sum for polly_paysOff, in nanoseconds. Null without memory. */
-_Atomic int64_t *gpurt_forgoneSavings(PollyRegion *region);
+/* What payoff.c remembers of a region, in nanoseconds. */
+typedef struct {
+  _Atomic int64_t forgone;  /* for want of a running GPU */
+  _Atomic int64_t forecast; /* the gains of the last ledger that it opened */
+} Account;
+/* Null without memory. */
+Account *gpurt_accountOf(PollyRegion *region);
 
 bool gpurt_collectingTimes(void);
 void gpurt_writeStatsFile(void);

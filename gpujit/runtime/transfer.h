@@ -1,4 +1,4 @@
-/* Device arrays, as transfer.c and changes.c share them. */
+/* Device arrays, as the files that copy them share them. */
 #ifndef GPURT_TRANSFER_H
 #define GPURT_TRANSFER_H
 
@@ -20,5 +20,9 @@ Device *gpurt_enterRange(const char *entry_point, PollyGPUDevicePtr *memory, lon
 
 /* Answers null after gpurt_fail. */
 Block *gpurt_takeDeviceBlock(Device *device, size_t bytes);
+
+/* Stores the cells in which `now` differs from `before`. Answers false after gpurt_fail. */
+bool gpurt_copyChanges(Device *device, char *host, CUdeviceptr now, CUdeviceptr before,
+                       size_t bytes, size_t cell);
 
 #endif

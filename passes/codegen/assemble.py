@@ -12,11 +12,13 @@ from passes.codegen.descriptors import Additions
 from passes.codegen.host import Loaded, host_code
 from passes.codegen.kernel import Kernel
 from passes.codegen.nvptx import Compiled
+from passes.codegen.residence import Residences
 from passes.codegen.splice import Offload, splice
-from passes.ir import debug, llvm
+from passes.ir import debug, llvm, normalise
 from passes.ir.module import Function, Module
 from passes.mapping.plan import Plan
 from passes.options import Options
+from passes.residency.placement import Placement, place
 from passes.result import Location
 
 
@@ -66,7 +68,16 @@ class Generator:
 
 def assemble(module: Module, regions: Sequence[Generated], options: Options) -> str:
     """Edits the module, and returns it as LLVM prints it."""
+    placements: dict[str, Placement] = {}
+    if options.keep_on_device and not options.managed_memory:
+        found = [each.plan.scop.region for each in regions]
+        placements = place(module, found)
+        # A caller without a region may still keep its pointers in variables, which hide them.
+        if callers := placements.keys() - {each.function.symbol for each in regions}:
+            module = normalise.tidied(module, callers)
+            placements = place(module, found)
     additions = Additions(module, options)
+    residences = Residences(module, additions.module, placements)
     offloads: dict[str, list[Offload]] = {}
     for each in regions:
         function = module.functions[each.function.symbol]
@@ -76,10 +87,13 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
             for kernel, variants in each.kernels
         }
         descriptor = additions.add_region(function.name, each.location, len(loaded))
-        code = host_code(additions.module, each.plan, descriptor, loaded, options)
+        residence = residences.of(function)
+        code = host_code(additions.module, each.plan, descriptor, loaded, options, residence)
         offloads.setdefault(function.symbol, []).append(Offload(each.plan.scop, code))
+    residences.announce()
     for symbol, listed in offloads.items():
         splice(module, module.functions[symbol], listed)
+    residences.finish()
     module.append(additions.finish())
     return str(llvm.reparse(str(module)))
 

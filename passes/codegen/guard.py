@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import reduce
+
 from llvmlite import ir
 
+from passes.algebra import intervals
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, Poly
+from passes.algebra.poly import Compare, Condition, Poly
 from passes.codegen import types
 from passes.codegen.emitter import Emitter
-from passes.codegen.types import I1, I32, I64, VOID, IrValue
+from passes.codegen.residence import Residence
+from passes.codegen.types import I1, I32, I64, PTR, VOID, IrValue
+from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
+from passes.residency.effects import Use
 from passes.scop.expr import Choice, Expr, Op
 from passes.scop.model import HostLoad
 
 _UNPROFITABLE, _OVERLAP, _ASSUMPTION = range(3)
 _FLAGS_OFFSET, _QUIET = 40, 2
 """In a PollyRegion."""
+_HUGE = 1 << 62
+_LARGEST_SMALL = 1 << 20
 
 
 class GuardEmitter(Emitter):
-    def __init__(self, builder: ir.IRBuilder, plan: Plan, descriptor: IrValue) -> None:
+    def __init__(
+        self, builder: ir.IRBuilder, plan: Plan, descriptor: IrValue, residence: Residence | None
+    ) -> None:
         super().__init__(builder)
-        self.plan, self.descriptor = plan, descriptor
+        self.plan, self.descriptor, self.residence = plan, descriptor, residence
 
     def runtime(
         self, name: str, *arguments: IrValue | Poly, result: types.IrType = VOID
@@ -31,45 +42,72 @@ class GuardEmitter(Emitter):
         return types.call(self.builder, f"polly_{name}", result, values)
 
     def guard(self, original: ir.Block) -> None:
-        """Goes on in a block that is reached only if the region is to be offloaded."""
+        """Goes on in a block that is reached only if offloading is legal, and may pay."""
         builder, plan, indices = self.builder, self.plan, self.indices
         skip = builder.append_basic_block("skip")
         reason = ir.IRBuilder(skip).phi(I32)
 
-        def require(condition: Condition, why: int, *, unless_huge: bool = False) -> None:
-            holds = indices.condition(condition)
-            if unless_huge:
-                holds = builder.or_(holds, indices.overflow)
-            else:
-                holds = builder.and_(holds, builder.not_(indices.overflow))
+        def require(holds: IrValue, why: int) -> None:
             reason.add_incoming(I32(why), builder.block)
             self.leave_unless(holds, skip)
 
+        def exactly(condition: Condition) -> IrValue:
+            holds = indices.condition(condition)
+            return builder.and_(holds, builder.not_(indices.overflow))
+
         indices.overflow = I1(0)
         self._parameters()
-        overflow, saving = indices.overflow, None
+        overflow = indices.overflow
         # Profit comes first, since it is what a small loop that runs often fails on.
         with indices.scope():
-            require(plan.is_profitable, _UNPROFITABLE, unless_huge=True)
-            if plan.saving is not None:
-                estimate = indices.poly(plan.saving)
-                saving = builder.select(indices.overflow, I64(1 << 60), estimate)
+            follows = self._may_follow_data()
+            if (is_large := self._may_be_large()) is not None:
+                require(builder.or_(is_large, follows), _UNPROFITABLE)
+            is_large = indices.condition(plan.is_profitable)
+            require(builder.or_(builder.or_(is_large, indices.overflow), follows), _UNPROFITABLE)
         indices.overflow = overflow
-        require(plan.has_work, _UNPROFITABLE)
+        require(exactly(plan.has_work), _UNPROFITABLE)
         for each in plan.footprints:
             indices.poly(each.allocated[1])
         for scratch in plan.scratch:
             indices.poly(scratch.size)
-        require(algebra.all_of(each.condition for each in plan.scop.assumptions), _ASSUMPTION)
-        require(plan.is_disjoint, _OVERLAP)
+        assumptions = algebra.all_of(each.condition for each in plan.scop.assumptions)
+        require(exactly(assumptions), _ASSUMPTION)
+        require(exactly(plan.is_disjoint), _OVERLAP)
         indices.overflow = None
-        if saving is not None:
-            pays = self.runtime("paysOff", self.descriptor, saving, result=I32)
-            self.leave_unless(builder.icmp_signed("!=", pays, I32(0)), original)
         passed = builder.block
         self.continue_in(skip)
         self._skip(reason, original)
         self.continue_in(passed)
+
+    def _may_be_large(self) -> IrValue | None:
+        """One comparison of all the sizes at once, which turns most small calls away."""
+        builder, enough = self.builder, self.plan.is_profitable
+        if not isinstance(enough, Compare) or not enough.names <= self.plan.scop.parameters.keys():
+            return None
+        if not (limit := intervals.largest_limit(enough.value, _LARGEST_SMALL)):
+            return None
+        sizes = (self.indices.variables[name] for name in sorted(enough.names))
+        return builder.icmp_unsigned(">", reduce(builder.or_, sizes), I64(limit))
+
+    def _may_follow_data(self) -> IrValue:
+        """Even a small call is weighed while there is data on the device."""
+        if self.residence is None or self.plan.work is None:
+            return I1(0)
+        held = self.builder.load(types.spelled("ptr", self.residence.slot), typ=PTR)
+        return self.builder.icmp_unsigned("!=", held, PTR(None))
+
+    def counts(self, work: Sequence[Poly]) -> list[IrValue]:
+        """If any count overflows, the first is huge and the others are zero."""
+        indices = self.indices
+        with indices.scope():
+            indices.overflow = I1(0)
+            values = [indices.poly(each) for each in work]
+            overflow, indices.overflow = indices.overflow, None
+        return [
+            self.builder.select(overflow, I64(0 if number else _HUGE), value)
+            for number, value in enumerate(values)
+        ]
 
     def leave_unless(self, condition: IrValue, otherwise: ir.Block) -> None:
         passed = self.builder.append_basic_block("passed")
@@ -103,6 +141,8 @@ class GuardEmitter(Emitter):
                         self.indices.condition(definition.when), builder.not_(self.indices.overflow)
                     )
                     slot = builder.select(is_read, slot, zero)
+                if self.residence:
+                    self.residence.announce(builder, slot, scalar_bytes(parameter.type), Use.READS)
                 value = builder.load(slot, typ=type_, align=definition.align)
             else:
                 value = self.value(definition)

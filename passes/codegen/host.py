@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from llvmlite import ir
@@ -14,17 +14,21 @@ from passes.algebra.poly import Condition, Poly, poly
 from passes.codegen import types
 from passes.codegen.guard import GuardEmitter
 from passes.codegen.kernel import Argument, Kernel
+from passes.codegen.residence import Residence
 from passes.codegen.types import I8, I32, PTR, VOID, IrValue
 from passes.mapping.footprints import Footprint
 from passes.mapping.looptree import Launch, Node
 from passes.mapping.plan import Plan
 from passes.options import Options
+from passes.residency.effects import Use
 from passes.scop.expr import Access
 
 _DONE, _RUN_ORIGINAL = range(2)
 _READ, _WRITE, _UNCERTAIN, _SCRATCH, _RESULT = 1, 2, 4, 8, 16
 _ARRAY_BYTES = 24
 """The size of a PollyArray."""
+_USE_BYTES, _ON_DEVICE_OFFSET = 64, 56
+"""Of a PollyUse."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +71,13 @@ def host_code(
     descriptor: IrValue,
     kernels: Mapping[Launch, Loaded],
     options: Options,
+    residence: Residence | None,
 ) -> HostCode:
     function = ir.Function(module, ir.FunctionType(VOID, []), "polly.host")
     del module.globals[function.name]
     module.scope._useset.discard(function.name)
     function.scope = _Prefixed(descriptor.name.replace("_region_", "."))
-    return _HostEmitter(function, plan, descriptor, kernels, options).emit()
+    return _HostEmitter(function, plan, descriptor, kernels, options, residence).emit()
 
 
 class _HostEmitter(GuardEmitter):
@@ -83,31 +88,39 @@ class _HostEmitter(GuardEmitter):
         descriptor: IrValue,
         kernels: Mapping[Launch, Loaded],
         options: Options,
+        residence: Residence | None,
     ) -> None:
         function.append_basic_block("allocas")
-        super().__init__(ir.IRBuilder(function.append_basic_block("guard")), plan, descriptor)
+        builder = ir.IRBuilder(function.append_basic_block("guard"))
+        super().__init__(builder, plan, descriptor, residence)
         self._kernels, self._options = kernels, options
         self._on_host = [each for each in plan.footprints if not each.array.is_on_device]
 
     def emit(self) -> HostCode:
         builder, plan = self.builder, self.plan
         original, done = builder.append_basic_block("original"), builder.append_basic_block("done")
-        self.guard(original)
-        self._begin(original)
+        declined = builder.append_basic_block("declined") if self.residence else original
+        self.guard(declined)
+        uses = self._uses() if self.residence or plan.work else ()
+        if plan.work:
+            self._choose(plan.work, uses, original)
+        self._begin(uses, declined)
         context = self.runtime("initContext", result=PTR)
         self.pointers |= {each.array.name: self._base(each) for each in plan.footprints}
         if self._options.managed_memory or (plan.footprints and not self._on_host):
             self.nodes(plan.host)
             self.runtime("synchronizeDevice")
+        elif self.residence:
+            for number, each in enumerate(self._on_host):
+                place = types.offset(builder, uses[0], _USE_BYTES * number + _ON_DEVICE_OFFSET)
+                self._point_at(each, builder.load(place, typ=PTR))
+            self._run()
         else:
             sizes = [each.allocated[1] for each in self._on_host]
             handles = [self.runtime("allocateMemoryForDevice", n, result=PTR) for n in sizes]
             for each, handle in zip(self._on_host, handles, strict=True):
                 self._copy_in(each, handle)
-            self.nodes(plan.host)
-            is_mixed = len(self._on_host) < len(plan.footprints)
-            if is_mixed or any(each.array.is_result for each in plan.scratch):
-                self.runtime("synchronizeDevice")
+            self._run()
             for each, handle in zip(self._on_host, handles, strict=True):
                 self._copy_out(each, handle)
             for handle in handles:
@@ -117,7 +130,11 @@ class _HostEmitter(GuardEmitter):
             each.original.text: self.value(each.value).get_reference()
             for each in plan.scop.live_outs
         }
-        self._end(original, done)
+        self._end(uses, declined, done)
+        if self.residence:
+            self.residence.announce(builder, PTR(None), -1, Use.WRITES)
+            builder.branch(original)
+            self.continue_in(original)
         allocas, *blocks = builder.function.blocks
         return HostCode(
             _unquoted("\n".join(f"  {each}" for each in allocas.instructions)),
@@ -142,7 +159,48 @@ class _HostEmitter(GuardEmitter):
             self.builder, self._base(footprint), self.indices.poly(footprint.allocated[0])
         )
 
-    def _begin(self, original: ir.Block) -> None:
+    def _run(self) -> None:
+        self.nodes(self.plan.host)
+        is_mixed = len(self._on_host) < len(self.plan.footprints)
+        if is_mixed or any(each.array.is_result for each in self.plan.scratch):
+            self.runtime("synchronizeDevice")
+
+    def _table(self, name: str, words: Sequence[IrValue]) -> IrValue:
+        """A stack slot with each value in eight bytes of its own."""
+        table = types.stack_slot(self.builder, ir.ArrayType(I8, 8 * len(words)), name, 8)
+        for number, word in enumerate(words):
+            self.builder.store(word, types.offset(self.builder, table, 8 * number))
+        return table
+
+    def _uses(self) -> tuple[IrValue, ...]:
+        """A table of PollyUse, and its length."""
+        footprints = () if self._options.managed_memory else self._on_host
+        words = []
+        for each in footprints:
+            (first, size), needed, written = each.allocated, each.copied_in, each.written
+            numbers = [size, needed.first - first, needed.size, written.first - first, written.size]
+            numbers.append(algebra.select(each.is_overwritten, 0, each.granule))
+            words += [self._host_start(each), *map(self.indices.poly, numbers), PTR(None)]
+        return self._table("uses", words), I32(len(footprints))
+
+    def _with_residence(self, name: str, *arguments: IrValue) -> IrValue:
+        """The runtime gets a copy of the slot, so that LLVM can keep the slot in a register."""
+        builder = self.builder
+        if self.residence is None:
+            return self.runtime(name, self.descriptor, *arguments, PTR(None), result=I32)
+        slot = types.spelled("ptr", self.residence.slot)
+        copy = self._table("residence", [builder.load(slot, typ=PTR)])
+        answer = self.runtime(name, self.descriptor, *arguments, copy, result=I32)
+        builder.store(builder.load(copy, typ=PTR), slot)
+        return answer
+
+    def _choose(self, work: Sequence[Poly], uses: Sequence[IrValue], original: ir.Block) -> None:
+        counts = self._table("work", self.counts(work))
+        chosen = self._with_residence("chooseDevice", counts, I32(len(work)), *uses)
+        types.add_attribute(chosen, "cold")
+        self.leave_unless(self.builder.icmp_signed("!=", chosen, I32(0)), original)
+
+    def _begin(self, uses: Sequence[IrValue], original: ir.Block) -> None:
         builder, plan = self.builder, self.plan
         listed = [
             (self._host_start(each), each.allocated[1], _flags(each)) for each in self._on_host
@@ -151,14 +209,14 @@ class _HostEmitter(GuardEmitter):
             (ir.Constant(PTR, None), each.size, poly(_RESULT if each.array.is_result else _SCRATCH))
             for each in plan.scratch
         ]
-        table = types.stack_slot(builder, ir.ArrayType(I8, _ARRAY_BYTES * len(listed)), "arrays", 8)
-        for number, (start, size, flags) in enumerate(listed):
-            members = (start, self.indices.poly(size), builder.trunc(self.indices.poly(flags), I32))
-            for place, member in enumerate(members):
-                builder.store(
-                    member, types.offset(builder, table, _ARRAY_BYTES * number + 8 * place)
-                )
-        begun = self.runtime("beginRegion", self.descriptor, table, I32(len(listed)), result=I32)
+        words = []
+        for start, size, flags in listed:
+            words += [start, self.indices.poly(size), builder.trunc(self.indices.poly(flags), I32)]
+        table, count = self._table("arrays", words), I32(len(listed))
+        if self.residence:
+            begun = self._with_residence("beginResidentRegion", table, count, *uses)
+        else:
+            begun = self.runtime("beginRegion", self.descriptor, table, count, result=I32)
         types.add_attribute(begun, "cold")
         self.leave_unless(builder.icmp_signed("!=", begun, I32(0)), original)
         for number, each in enumerate(plan.scratch, start=len(self._on_host)):
@@ -166,10 +224,14 @@ class _HostEmitter(GuardEmitter):
                 types.offset(builder, table, _ARRAY_BYTES * number), typ=PTR
             )
 
-    def _end(self, original: ir.Block, done: ir.Block) -> None:
+    def _end(self, uses: Sequence[IrValue], original: ir.Block, done: ir.Block) -> None:
         builder = self.builder
         failed = builder.append_basic_block("failed")
-        outcome = builder.switch(self.runtime("endRegion", self.descriptor, result=I32), failed)
+        if self.residence:
+            answer = self._with_residence("endResidentRegion", *uses)
+        else:
+            answer = self.runtime("endRegion", self.descriptor, result=I32)
+        outcome = builder.switch(answer, failed)
         outcome.add_case(I32(_DONE), done)
         outcome.add_case(I32(_RUN_ORIGINAL), original)
         self.continue_in(failed)
@@ -217,9 +279,11 @@ class _HostEmitter(GuardEmitter):
                 "watchRange", handle, written.start - first, written.end - written.start
             ),
         )
-        device = self.runtime("getDevicePtr", handle, result=PTR)
+        self._point_at(footprint, self.runtime("getDevicePtr", handle, result=PTR))
+
+    def _point_at(self, footprint: Footprint, device: IrValue) -> None:
         self.pointers[footprint.array.name] = types.offset(
-            self.builder, device, self.indices.poly(-first)
+            self.builder, device, self.indices.poly(-footprint.allocated[0])
         )
 
     def _copy_out(self, footprint: Footprint, handle: IrValue) -> None:

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from passes.codegen.host import HostCode
+from passes.codegen.residence import BROKEN_PROMISES
 from passes.ir import syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module, read_blocks
 from passes.scop.model import Scop
-
-_BROKEN_PROMISES = re.compile(r"\b(memory\([^)]*\)|nofree|nosync|speculatable)")
-"""Attributes that calls to the runtime make untrue."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class Offload:
 
 def splice(module: Module, function: Function, offloads: Sequence[Offload]) -> None:
     """Goes by names alone, so the function may be another reading of the one that was analysed."""
-    module.set_attributes(function, _BROKEN_PROMISES.sub("", module.attributes(function.header)))
+    module.set_attributes(function, BROKEN_PROMISES.sub("", module.attributes(function.header)))
     blocks = {block.label: block for block in function.blocks}
     for offload in offloads:
         _prepare_original(

@@ -69,6 +69,11 @@ def normalise(text: str, symbols: Collection[str]) -> Module:
     return module
 
 
+def tidied(module: Module, symbols: Collection[str]) -> Module:
+    """The same without any inlining. It leaves `optnone` functions as they are."""
+    return run_on(module, symbols, _CLEAN_UP)
+
+
 def _dissolve(module: Module, symbols: Collection[str], budgets: dict[str, int]) -> Module:
     """Takes apart the iterators, closures, tuples and descriptors that loops depend on."""
     combined: set[str] = set()

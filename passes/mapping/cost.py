@@ -1,18 +1,18 @@
-"""Whether a region is worth offloading, as a function of its parameters.
+"""How much work a region does, as a function of its parameters.
 
-The estimate leans towards the CPU: it takes the host's code to be vectorised and its data cached.
+The runtime turns these counts into times, with the constants in gpujit/runtime/costs.h.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, var
-from passes.mapping.footprints import Footprint
 from passes.mapping.looptree import WARP
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -20,18 +20,14 @@ from passes.schedule import tree
 from passes.schedule.tree import Part, Schedule
 from passes.scop import expr
 from passes.scop.expr import Expr, Op, Read
+from passes.scop.model import Array, Statement
 from passes.scop.operations import LIBRARY_FUNCTIONS
 
-_TICKS_PER_NANOSECOND = 16
-"""Times are whole ticks, so that the guard needs only integers."""
-_CPU_OPERATION = 2
-_CPU_DIVISION = 12
-_CPU_LIBRARY_CALL = 100
-_THREAD_OPERATION = 32
-"""In a GPU thread's own loop."""
-_LAUNCH = 5_000 * _TICKS_PER_NANOSECOND
-_REGION = 50_000 * _TICKS_PER_NANOSECOND
-_BYTE = 1
+_LEAST_WEIGHED = 100_000
+"""Operations. A CPU does fewer in less time than it takes to launch a kernel and wait for it."""
+_DIVISION, _CALL = 4, 32
+"""What each counts as towards that."""
+_CACHE_LINE = 64
 _MOST = 1 << 56
 
 
@@ -53,50 +49,123 @@ def is_large(schedule: Schedule, least: int) -> Condition:
     """Whether the region does at least so many reads, operations and stores."""
     if least <= 0:
         return algebra.TRUE
-    counts = (_instances(part) * (1 + len(_steps(part))) for part in tree.parts(schedule.nodes))
+    counts = (
+        _instances(part) * (1 + len(_steps(part.statement))) for part in tree.parts(schedule.nodes)
+    )
     return algebra.total(counts) >= min(least, _MOST)
 
 
-def saving(schedule: Schedule, footprints: Sequence[Footprint], options: Options) -> Poly:
-    """The nanoseconds by which a GPU that is already running would be faster."""
-    parts = tree.parts(schedule.nodes)
-    on_cpu = algebra.total(_instances(part) * sum(map(_cpu_time, _steps(part))) for part in parts)
-    on_gpu = algebra.poly(_REGION)
-    for launch in tree.launches(schedule.nodes):
-        first = launch.parts[0]
-        on_gpu += _count(first, first.domain, first.hosts) * _LAUNCH
-    for part in (part for part in parts if part.loops):
-        in_sequence = _count(part, part.domain, [*part.hosts, *part.loops])
-        on_gpu += in_sequence * len(_steps(part)) * _THREAD_OPERATION
-    if not options.managed_memory:
-        on_gpu += algebra.total(f.copied_in.size + f.written.size for f in footprints) * _BYTE
-    return (on_cpu - on_gpu) // _TICKS_PER_NANOSECOND
+class Work(NamedTuple):
+    """GPUJIT.h's POLLY_WORK_ kinds, in their order."""
+
+    operations: Poly
+    divisions: Poly
+    calls: Poly
+    chained: Poly
+    strided: Poly
+    launches: Poly
+    serial: Poly
 
 
-def _steps(part: Part) -> list[Expr]:
-    nodes = expr.walk(part.statement.value, part.statement.guard)
+def work(schedule: Schedule) -> Work:
+    parts, arrays = tree.parts(schedule.nodes), schedule.scop.arrays
+    instances = {part.statement: _instances(part) for part in parts}
+
+    def total(each_instance: Callable[[Statement], int]) -> Poly:
+        return algebra.total(count * each_instance(each) for each, count in instances.items())
+
+    # The chains of one loop overlap, so only its longest counts.
+    chains: dict[tuple[int, ...], tuple[int, Poly]] = {}
+    for each, count in instances.items():
+        if (length := _chain(each)) > chains.get(each.position[:-1], (0,))[0]:
+            chains[each.position[:-1]] = length, count
+    firsts = [launch.parts[0] for launch in tree.launches(schedule.nodes)]
+    return Work(
+        total(lambda each: 1 + len(_steps(each))),
+        total(lambda each: sum(map(_is_division, _steps(each)))),
+        total(lambda each: sum(map(_is_call, _steps(each)))),
+        algebra.total(count * length for length, count in chains.values()),
+        total(lambda each: _strided(each, arrays)),
+        algebra.total(_count(part, part.domain, part.hosts) for part in firsts),
+        algebra.total(
+            _count(part, part.domain, [*part.hosts, *part.loops], _groups(part))
+            * len(_steps(part.statement))
+            for part in parts
+            if part.loops
+        ),
+    )
+
+
+def is_worth_weighing(counts: Work) -> Condition:
+    return counts.operations + counts.divisions * _DIVISION + counts.calls * _CALL >= _LEAST_WEIGHED
+
+
+def _steps(statement: Statement) -> list[Expr]:
+    nodes = expr.walk(statement.value, statement.guard)
     return [node for node in nodes if node.operands or isinstance(node, Read)]
 
 
-def _cpu_time(node: Expr) -> int:
-    if isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS:
-        return _CPU_LIBRARY_CALL
-    is_slow = isinstance(node, Op) and (node.opcode == "fdiv" or node.detail == "sqrt")
-    return _CPU_DIVISION if is_slow else _CPU_OPERATION
+def _is_call(node: Expr) -> bool:
+    return isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS
+
+
+def _is_division(node: Expr) -> bool:
+    return isinstance(node, Op) and (node.opcode == "fdiv" or node.detail == "sqrt")
+
+
+def _strided(statement: Statement, arrays: Mapping[str, Array]) -> int:
+    """How many of its accesses go to another cache line in each turn of its innermost loop."""
+    accesses = {use.access for use in statement.uses if arrays[use.access.array].base}
+    steps = (
+        arrays[each.array].offset(each).step(name).constant
+        for name in statement.iterators[-1:]
+        for each in accesses
+    )
+    return sum(step is None or abs(step) >= _CACHE_LINE for step in steps)
+
+
+def _chain(statement: Statement) -> int:
+    """How many floating-point operations in a row wait for its innermost loop's last turn."""
+    if not statement.depth:
+        return 0
+    name = statement.iterators[-1]
+    previous = statement.target.substitute({name: var(name) - 1})
+    lengths: dict[Expr, int] = {}
+    for node in expr.walk(statement.value):
+        if isinstance(node, Read) and node.access.same_value(previous):
+            lengths[node] = 0
+        elif waits := [lengths[each] for each in node.operands if each in lengths]:
+            is_slow = isinstance(node, Op) and node.type in ("float", "double")
+            is_slow = is_slow and not getattr(node, "may_reorder", False)
+            lengths[node] = max(waits) + (_DIVISION if _is_division(node) else is_slow)
+    return lengths.get(statement.value, 0)
 
 
 def _instances(part: Part) -> Poly:
     return _count(part, part.statement.domain, part.statement.iterators)
 
 
-def _count(part: Part, domain: isl.Set, names: Sequence[str]) -> Poly:
+def _groups(part: Part) -> dict[str, Poly]:
+    """The most turns that one thread makes of each loop that the grid cuts into groups."""
+    return {
+        atom.left.text: atom.right
+        for axis in part.point
+        for atom in algebra.atoms(axis)
+        if isinstance(atom, algebra.Binary) and atom.kind == "div"
+    }
+
+
+def _count(
+    part: Part, domain: isl.Set, names: Sequence[str], most: Mapping[str, Poly] | None = None
+) -> Poly:
     """Roughly how many values some variables take: their box, less the corners of a triangle."""
     sets = part.statement.sets
     lengths, slanted = [], 0
     for number, name in enumerate(names):
         if not sets.is_determined(domain, var(name), names[:number]):
             low, high = sets.extent(domain, var(name))
-            lengths.append(high - low + 1)
+            length = high - low + 1
+            lengths.append(algebra.minimum(length, (most or {}).get(name, length)))
             within = sets.extent(domain, var(name), names[:number])
             slanted += not all(each.is_invariant for each in within)
     volume = algebra.ceil_div(algebra.product(lengths), math.factorial(slanted + 1))

@@ -29,8 +29,9 @@ class Plan:
     has_work: Condition
     """Whether any loop runs. The other conditions, and all sizes, take that for granted."""
     is_profitable: Condition
-    saving: Poly | None
-    """The nanoseconds that offloading should save, unless the user's threshold decides alone."""
+    """The inline test: the user's threshold, or else whether the call is worth weighing."""
+    work: tuple[Poly, ...] | None
+    """What the runtime weighs, by GPUJIT.h's POLLY_WORK_ kinds. None with the user's threshold."""
     is_disjoint: Condition
     """Whether what the region writes is apart from all else that it touches."""
     footprints: tuple[Footprint, ...]
@@ -76,15 +77,16 @@ def plan(schedule: Schedule, options: Options) -> Plan:
         scratch += mapper.scratch
         touched = footprints(schedule, runs)
         is_disjoint = algebra.TRUE if options.ignore_aliasing else _is_disjoint(scop, touched)
-        saving = cost.saving(schedule, touched, options) if options.min_compute is None else None
-        is_profitable = saving > 0 if saving else cost.is_large(schedule, options.min_compute or 0)
-        if saving and sets.implies(runs, ~is_profitable):
-            is_profitable = algebra.FALSE
+        if options.min_compute is None:
+            work = cost.work(schedule)
+            is_profitable = cost.is_worth_weighing(work)
+        else:
+            work, is_profitable = None, cost.is_large(schedule, options.min_compute)
         return Plan(
             scop,
             sets.condition(runs),
             is_profitable,
-            saving,
+            work,
             is_disjoint,
             tuple(touched),
             tuple(scratch),

@@ -1,0 +1,63 @@
+/* Reads the file that POLLY_COSTS names: lines of `name = number`, and comments after a `#`. */
+#include "costs.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT(name, value) .name = value,
+static Costs costs = {GPURT_COSTS(DEFAULT)};
+
+static double *costNamed(const char *name) {
+#define MATCH(member, value)                                                                      \
+  if (strcmp(name, #member) == 0)                                                                 \
+    return &costs.member;
+  GPURT_COSTS(MATCH)
+  return NULL;
+}
+
+static bool readLine(char *line, locale_t plain) {
+  line[strcspn(line, "#")] = '\0';
+  char name[32], number[64], extra, *end;
+  int found = sscanf(line, " %31[^= \t] = %63s %c", name, number, &extra);
+  if (found != 2)
+    return found == EOF;
+  double *cost = costNamed(name), value = strtod_l(number, &end, plain);
+  if (!cost || *end || !isfinite(value) || value < 0 || (cost == &costs.patience && value < 1))
+    return false;
+  *cost = value;
+  return true;
+}
+
+static void readFile(void) {
+  const char *path = getenv("POLLY_COSTS");
+  if (!path || !*path)
+    return;
+  locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+  FILE *file = plain ? fopen(path, "re") : NULL;
+  char *line = NULL;
+  size_t capacity = 0;
+  for (int number = 1; file && getline(&line, &capacity, file) >= 0; number++)
+    if (!readLine(line, plain))
+      fprintf(stderr, "libGPURuntime: warning: %s:%d: ignored: not a known cost with a valid "
+                      "value\n", path, number);
+  if (!file || ferror(file))
+    fprintf(stderr, "libGPURuntime: warning: cannot read POLLY_COSTS from %s: %s\n", path,
+            strerror(errno));
+  free(line);
+  if (file)
+    fclose(file);
+  if (plain)
+    freelocale(plain);
+}
+
+const Costs *gpurt_costs(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, readFile);
+  return &costs;
+}

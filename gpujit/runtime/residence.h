@@ -1,0 +1,29 @@
+/* What a run of regions keeps on the device, as residence.c and payoff.c share it. */
+#ifndef GPURT_RESIDENCE_H
+#define GPURT_RESIDENCE_H
+
+#include "mirrors.h"
+#include "payoff.h"
+
+struct PollyResidenceT {
+  Mirrors mirrors;
+  Ledger ledger;
+  size_t questions; /* calls on behalf of host code since the last region that was worth a GPU */
+  bool at_stake;    /* the running region writes data that exists only on the device */
+};
+
+/* In bytes, what either way of running a region would have to move. */
+typedef struct {
+  double missing;  /* to the device, now */
+  double unsaved;  /* from it, some time, that would not have had to */
+  double stranded; /* from it, now, for the original loops */
+} Traffic;
+
+/* `residence` may be null. */
+Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uint32_t count);
+/* Answers false without memory. */
+bool gpurt_openResidence(PollyResidence **residence);
+/* Readies the host's memory for a region's original loops. */
+void gpurt_yieldToHost(PollyResidence **residence, const PollyUse *uses, uint32_t count);
+
+#endif

@@ -1,0 +1,75 @@
+"""Whole programs move each array only at the start, at the end and for frames."""
+
+import json
+
+import pytest
+
+from support import ROOT, command, compile_c
+
+PROGRAMS = ROOT / "tools" / "benchmark" / "whole"
+N = 20
+ARRAY, INTERIOR = 8 * N * N, 8 * (N * N - 2 * N - 2)
+"""In bytes. The second is from the first inner point to the last."""
+
+
+@pytest.fixture
+def both(device, tmp_path):
+    """Runs a program plain and offloaded, and gives the two outputs and the statistics."""
+
+    def run_both(name, *arguments, flags=(), clang=(), **variables):
+        (program := tmp_path / "program.ll").write_text(compile_c(PROGRAMS / f"{name}.c", *clang))
+        stats, outputs = tmp_path / "stats.json", []
+        for chosen in (["-polly=false"], ["-polly-acc-mincompute=0", *flags]):
+            words = [*chosen, program, *map(str, arguments)]
+            done = command("lli-py", *words, cwd=tmp_path, POLLY_STATS=stats, **variables)
+            frames = tmp_path / "frames"
+            outputs.append((done.stdout, frames.read_bytes() if frames.exists() else None))
+        return *outputs, json.loads(stats.read_text())
+
+    return run_both
+
+
+def traffic(stats):
+    return stats["bytes_to_device"], stats["bytes_to_host"]
+
+
+def test_jacobi(both):
+    plain, offloaded, stats = both("jacobi", N, 0.01)
+    assert offloaded == plain
+    assert "sweep 200" in plain[0]
+    assert stats["regions_offloaded"] > 200
+    # The plate is set up on the device, too.
+    assert traffic(stats) == (0, 2 * ARRAY)
+
+
+@pytest.mark.parametrize("clang", [(), ("-fno-inline",)], ids=["inlined", "calls"])
+def test_conjugate_gradients(both, clang):
+    flags = ["-polly-acc-fastmath"]
+    plain, offloaded, stats = both("conjugate_gradients", N, 1e-6, flags=flags, clang=clang)
+    assert offloaded == plain
+    assert stats["regions_offloaded"] >= int(plain[0].split()[0]) > 40
+    # In go b, x, and q for its boundary. Out comes x, or only the one cell that is printed.
+    assert traffic(stats)[0] == 3 * ARRAY
+    assert traffic(stats)[1] == (ARRAY if clang else 8)
+
+
+def test_wave(both):
+    moved = []
+    for steps in (100, 400):
+        plain, offloaded, stats = both("wave", N, steps, "frames")
+        assert offloaded == plain
+        assert (len(plain[1]), stats["regions_offloaded"]) == (steps // 100 * ARRAY, steps + 1)
+        moved.append(traffic(stats))
+    # The frames, and at the end what they have not brought. A boundary crosses only once.
+    assert moved[0] == (0, 3 * ARRAY)
+    assert moved[1] == (0, 3 * ARRAY + 3 * INTERIOR)
+
+
+@pytest.mark.parametrize("device", ["emulator"])
+def test_arrays_that_do_not_fit_stay_on_the_cpu(both):
+    variables = {"POLLY_DEVICE": "emulator", "POLLY_EMULATOR_MEMORY": 1}
+    plain, offloaded, stats = both("wave", 250, 3, "frames", **variables)
+    assert offloaded == plain
+    assert stats["launches"] == 0
+    reasons = {reason for region in stats["regions"] for reason in region["reasons"]}
+    assert reasons == {"the arrays do not fit in the device's free memory"}
