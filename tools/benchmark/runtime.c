@@ -1,4 +1,4 @@
-/* The measurements of runtime.py. Every copy's result is checked. */
+/* The measurements of runtime.py. The copies' results are checked. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +28,8 @@ static PollyRegion region = {&module, "tiny", "", 0, 0, 0, 1, POLLY_REGION_MANAG
 static size_t bytes;
 static long *source, *target;
 static PollyGPUDevicePtr *memory;
+static PollyStream *stream;
+static PollySlice locked, on_device;
 
 static void require(int holds, const char *what) {
   if (!holds) {
@@ -101,36 +103,21 @@ static double copyChanges(void) {
   return seconds;
 }
 
-static double copyRegistered(int inward) {
+static double copyOnStream(int inward) {
   PollySlice host, device;
-  PollyStream *stream;
-  uint32_t element = POLLY_ELEMENT('i', 8);
-  memcpy(target, source, bytes);
-  require(!polly_createStream(&stream, POLLY_SELECTED_DEVICE) &&
-              !polly_registerBuffer(&host, target, element, bytes / 8, 0, NULL, NULL) &&
-              !polly_allocateBuffer(&device, POLLY_SELECTED_DEVICE, POLLY_MEMORY_DEVICE, element,
-                                    bytes / 8, 0),
-          "preparing the stream");
-  double seconds[2];
-  for (int in = 1; in >= 0; in--) {
-    double start = now();
-    require(!polly_queueCopy(stream, in ? &device : &host, in ? &host : &device) &&
-                !polly_synchronizeStream(stream),
-            "the copy");
-    seconds[in] = now() - start;
-    if (in)
-      target[0] = target[bytes / 8 - 1] = 0;
-  }
-  require(memcmp(target, source, bytes) == 0, "copying registered memory");
-  polly_releaseBuffer(host.buffer);
-  polly_releaseBuffer(device.buffer);
-  polly_closeStream(stream);
-  return seconds[inward];
+  require(!polly_slice(&host, &locked, 0, bytes / 8, 0) &&
+              !polly_slice(&device, &on_device, 0, bytes / 8, 0),
+          "slicing");
+  double start = now();
+  require(!polly_queueCopy(stream, inward ? &device : &host, inward ? &host : &device) &&
+              !polly_synchronizeStream(stream),
+          "the copy");
+  return now() - start;
 }
 
-static double copyRegisteredIn(void) { return copyRegistered(1); }
+static double copyLockedIn(void) { return copyOnStream(1); }
 
-static double copyRegisteredOut(void) { return copyRegistered(0); }
+static double copyLockedOut(void) { return copyOnStream(0); }
 
 static double allocateAndFree(void) {
   enum { CALLS = 20000 };
@@ -172,6 +159,31 @@ static void printSpeeds(const char *title, double (*run)(void), size_t largest) 
   fflush(stdout);
 }
 
+/* The copies out have to bring back what went in. */
+static void printLockedSpeeds(const char *in, const char *out, size_t largest) {
+  memcpy(locked.start, source, largest);
+  printSpeeds(in, copyLockedIn, largest);
+  memset(locked.start, 0, largest);
+  printSpeeds(out, copyLockedOut, largest);
+  require(memcmp(locked.start, source, largest) == 0, "copying on a stream");
+  polly_releaseBuffer(locked.buffer);
+}
+
+static void printStreamSpeeds(size_t largest) {
+  uint32_t element = POLLY_ELEMENT('i', 8);
+  int device = POLLY_SELECTED_DEVICE;
+  size_t count = largest / 8;
+  require(!polly_createStream(&stream, device) &&
+              !polly_allocateBuffer(&on_device, device, POLLY_MEMORY_DEVICE, element, count, 0) &&
+              !polly_registerBuffer(&locked, target, element, count, 0, NULL, NULL),
+          "registering");
+  printLockedSpeeds("Registered, in", "Registered, out", largest);
+  require(!polly_allocateBuffer(&locked, device, POLLY_MEMORY_PINNED, element, count, 0), "pinning");
+  printLockedSpeeds("Allocated pinned, in", "Allocated pinned, out", largest);
+  polly_releaseBuffer(on_device.buffer);
+  polly_closeStream(stream);
+}
+
 int main(int count, char **words) {
   size_t largest = count > 1 ? (size_t)atol(words[1]) << 20 : 0;
   require(largest > 0, "reading the size");
@@ -188,8 +200,7 @@ int main(int count, char **words) {
   printSpeeds("Pageable, out", copyOut, largest);
   printSpeeds("Pageable, out to untouched pages", copyOutToNewPages, largest);
   printSpeeds("Pageable, changed cells out", copyChanges, largest);
-  printSpeeds("Registered, in", copyRegisteredIn, largest);
-  printSpeeds("Registered, out", copyRegisteredOut, largest);
+  printStreamSpeeds(largest);
   polly_freeDeviceMemory(memory);
 
   printf("\n| %-34s | %8s |\n|---|--:|\n", "Call", "us");
