@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "masks.h"
 #include "process.h"
 #include "staging.h"
 #include "thread.h"
@@ -84,6 +85,13 @@ static void compareAndStore(const Transfer *transfer, const Piece *piece, size_t
   storeChanges(changes->host + piece->at + skip, now, now + piece->bytes, bytes, changes->cell);
 }
 
+static StagingOutcome stage(const Changes *changes) {
+  const Transfer *transfer = &changes->transfer;
+  StagingOutcome outcome = gpurt_stageByMask(transfer->device, changes->host, changes->now,
+                                             changes->before, transfer->bytes, changes->cell);
+  return outcome == STAGING_DECLINED ? gpurt_stage(transfer) : outcome;
+}
+
 static bool copyUnstaged(const Changes *changes) {
   Device *device = changes->transfer.device;
   size_t bytes = changes->transfer.bytes, cell = changes->cell;
@@ -109,7 +117,7 @@ bool gpurt_copyChanges(Device *device, char *host, CUdeviceptr now, CUdeviceptr 
     cell = bytes;
   Changes changes = {{device, bytes, GROUP_CELLS * cell, 8, fetchBoth, compareAndStore, false},
                      host, now, before, cell};
-  StagingOutcome outcome = gpurt_stage(&changes.transfer);
+  StagingOutcome outcome = stage(&changes);
   gpurt_thread.committed |= outcome != STAGING_DECLINED;
   return outcome == STAGING_DECLINED ? copyUnstaged(&changes) : outcome == STAGING_DONE;
 }

@@ -19,7 +19,7 @@ typedef struct {
   const Driver *driver;
   Device *primary; /* for threads that have no suitable context */
   int count;       /* of the driver's devices */
-  char absent[MESSAGE_BYTES]; /* why WANT_ANY found no GPU, which is not looked for again */
+  char absent[MESSAGE_BYTES]; /* why there is no GPU, which is not looked for again */
 } Selection;
 
 /* Under LOCK_DEVICES. */
@@ -73,8 +73,14 @@ static bool openDriver(Selection *choice, char *why) {
   if (choice->driver)
     return true;
   uint64_t start = gpurt_nanoseconds();
+  bool inherited = choice->wanted != WANT_EMULATOR && gpurt_cudaIsLoaded();
   const Driver *driver = choice->wanted == WANT_EMULATOR ? gpuemu_driver() : gpurt_cudaDriver(why);
-  if (driver && TRY(driver, why, cuInit, 0) && TRY(driver, why, cuDeviceGetCount, &choice->count)) {
+  CUresult result = driver ? driver->cuInit(0) : CUDA_ERROR_UNKNOWN;
+  /* That is CUDA's answer in a child, when some other library used it before the fork. */
+  if (inherited && result == CUDA_ERROR_NOT_INITIALIZED)
+    strcpy(choice->absent, FORKED);
+  if (driver && gpurt_succeeded(driver, "cuInit", result, why) &&
+      TRY(driver, why, cuDeviceGetCount, &choice->count)) {
     choice->driver = driver;
     gpurt_noteDriverInUse();
   }
@@ -219,6 +225,10 @@ static DeviceStatus activateChoice(Selection *choice, Activation *activation, bo
     return DEVICE_ACTIVE;
   }
 
+  if (*choice->absent) {
+    strcpy(why, choice->absent);
+    return DEVICE_NONE;
+  }
   if (choice->wanted == WANT_ANY) {
     snprintf(why, MESSAGE_BYTES, "no usable GPU: %.1900s", cause);
     if (!current && !choice->primary)

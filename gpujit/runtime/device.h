@@ -35,6 +35,7 @@ typedef struct Device {
   size_t shared_bytes, shared_limit_bytes; /* chunks.c's, under LOCK_MEMORY */
   struct Slab *slabs[2][CELL_SIZES];       /* slabs.c's, under LOCK_HEAP */
   struct Staging *staging;                 /* staging.c's */
+  _Atomic(PollyGPUFunction *) mask_kernel; /* masks.c's */
   struct Timer *spare_timers;              /* timer.c's, under LOCK_TIMERS */
 } Device;
 

@@ -14,6 +14,13 @@ static const struct {
 #undef X
 };
 
+bool gpurt_cudaIsLoaded(void) {
+  void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (library)
+    dlclose(library);
+  return library != NULL;
+}
+
 const Driver *gpurt_cudaDriver(char *why) {
   static Driver driver;
   static bool filled;

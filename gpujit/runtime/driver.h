@@ -23,6 +23,7 @@ enum {
   CUDA_SUCCESS = 0,
   CUDA_ERROR_INVALID_VALUE = 1,
   CUDA_ERROR_OUT_OF_MEMORY = 2,
+  CUDA_ERROR_NOT_INITIALIZED = 3,
   CUDA_ERROR_INVALID_DEVICE = 101,
   CUDA_ERROR_INVALID_IMAGE = 200,
   CUDA_ERROR_INVALID_CONTEXT = 201,
@@ -147,6 +148,8 @@ enum { MESSAGE_BYTES = 2048 };
 
 /* Opens libcuda, or answers null with the reason in `why`. The caller holds LOCK_DEVICES. */
 const Driver *gpurt_cudaDriver(char *why);
+/* Whether anything in the process has opened it. */
+bool gpurt_cudaIsLoaded(void);
 const Driver *gpuemu_driver(void);
 
 /* Answers whether `result` is success. If not, `why` names the call and its error. */

@@ -3,6 +3,7 @@
 
 #include "crew.h"
 #include "managed.h"
+#include "masks.h"
 #include "process.h"
 #include "staging.h"
 #include "stats.h"
@@ -25,6 +26,7 @@ static bool isInUse(Device *device) {
 /* Later destructors, other threads and stdio's last flush may still use memory that is allocated.
  * A context that holds any is left to the end of the process. */
 static void closeDevice(Device *device) {
+  gpurt_unloadMaskKernel(device);
   gpurt_releaseStaging(device);
   gpurt_releaseEmptySlabs(device);
   gpurt_trimPools(device);

@@ -18,6 +18,7 @@ SCENARIOS = {
     "pooled": (("copy", 100, 100), {"device": "mock"}),
     "staged": (("copy", 140_000), {"device": "mock"}),
     "changes": (("changes", 140_000, 3), {}),
+    "masked": (("changes", 525_000, 1000), {}),
     "managed": (("prefetch", 10_000), {"managed_backing": "managed"}),
     "pinned": (("managed",), {}),
     "resources": (("resources", 2, 60 << 10, 2), {}),

@@ -69,6 +69,10 @@ def test_forked_child_runs_on_the_cpu(run, target, tmp_path):
     assert "forked" in str(child["regions"][0]["reasons"])
 
 
+def test_a_child_runs_on_the_cpu_if_another_library_used_the_gpu(run, libcuda):
+    assert "forked" in run("fork_after_another_library", device=libcuda).reasons
+
+
 def test_dlclose_unloads_kernels_and_keeps_statistics(run, built):
     outcome = run("plugins", *[built / "plugin1.so", built / "plugin2.so"] * 2)
     assert outcome.words == ["1", "2", "1", "2"]

@@ -55,7 +55,18 @@ def test_only_changed_cells_come_back(run, target, cells, step):
 
 @pytest.mark.parametrize("cell", [1, 2, 4, 8, 12, 16, 3 << 20])
 def test_changes_with_each_cell_size(run, target, cell):
-    assert run("cell_size", cell, device=target).stats["bytes_to_host"] > 2 << 20
+    assert run("cell_size", cell, 2_167_153, device=target).stats["bytes_to_host"] == 2_167_153
+
+
+@pytest.mark.parametrize("cell", [4, 8])
+def test_the_device_finds_the_changes_in_a_large_array(run, target, cell):
+    outcome = run("cell_size", cell, 4_500_008, device=target, debug=1)
+    assert "loaded gpurt_mask" in outcome.stderr
+    assert outcome.words == ["1" if target == "emulator" else "0"]
+
+
+def test_the_host_finds_them_if_the_device_cannot(run):
+    assert run("cell_size", 8, 4_500_008, device="mock").words == ["0"]
 
 
 def test_scratch_and_results(run, target):

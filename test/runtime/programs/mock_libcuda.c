@@ -1,5 +1,8 @@
 /* A libcuda.so.1 that hands its calls to the emulator in the test program, so that the runtime's
- * path for real drivers runs without a GPU. Every kernel is the scaling kernel. */
+ * path for real drivers runs without a GPU. Every kernel is the scaling kernel, but the runtime's
+ * own is refused. */
+#include <unistd.h>
+
 #include "driver.h"
 #include "harness.h"
 
@@ -15,14 +18,24 @@ static CUresult loadModule(CUmodule *module, const void *ptx, unsigned count, in
 }
 
 static CUresult getFunction(CUfunction *function, CUmodule module, const char *name) {
+  if (strncmp(name, "gpurt_", 6) == 0)
+    return CUDA_ERROR_INVALID_IMAGE;
   Program program;
   describe(&program, NULL, scaleTwin, 0, 0);
   CUresult result = gpuemu_driver()->cuModuleGetFunction(function, module, name);
   return result ? result : gpuemu_driver()->bindTwin(*function, &program.kernel, &program.variant);
 }
 
+static CUresult initialise(unsigned flags) {
+  static _Atomic pid_t first_user;
+  if (!first_user)
+    first_user = getpid();
+  return first_user == getpid() ? gpuemu_driver()->cuInit(flags) : CUDA_ERROR_NOT_INITIALIZED;
+}
+
 static Driver mock(void) {
   Driver driver = *gpuemu_driver();
+  driver.cuInit = initialise;
   driver.cuModuleLoadDataEx = loadModule;
   driver.cuModuleGetFunction = getFunction;
   return driver;

@@ -45,6 +45,20 @@ SCENARIO(fork) {
   CHECK(runScale(&program) == POLLY_REGION_DONE);
 }
 
+/* The runtime has not been called before the fork. */
+SCENARIO(fork_after_another_library) {
+  void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
+  CHECK(cuda && ((int (*)(unsigned))dlsym(cuda, "cuInit"))(0) == 0);
+  describe(&program, scale_ptx, scaleTwin, 0, 0);
+  if (fork() == 0) {
+    CHECK(runScale(&program) == NOT_BEGUN && runScale(&program) == NOT_BEGUN);
+    exit(0);
+  }
+  int status;
+  CHECK(wait(&status) > 0 && status == 0);
+  _Exit(0);
+}
+
 SCENARIO(plugins) {
   for (; *arguments; arguments++) {
     void *library = dlopen(*arguments, RTLD_NOW);
@@ -61,12 +75,13 @@ SCENARIO(main_of) {
   CHECK(library && ((int (*)(void))dlsym(library, "main"))() == 0);
 }
 
+/* Pages of files come and go as the system pleases, so they are left out. */
 static long residentKibibytes(void) {
-  long pages;
+  long pages, of_files;
   FILE *file = fopen("/proc/self/statm", "r");
-  CHECK(fscanf(file, "%*d %ld", &pages) == 1);
+  CHECK(fscanf(file, "%*d %ld %ld", &pages, &of_files) == 2);
   fclose(file);
-  return pages * (sysconf(_SC_PAGESIZE) / 1024);
+  return (pages - of_files) * (sysconf(_SC_PAGESIZE) / 1024);
 }
 
 /* Prints how much the process grew after the first hundred. */

@@ -157,7 +157,7 @@ SCENARIO(changes) {
 
 /* Bytes change in runs of growing length; exactly the cells that hold one must arrive. */
 SCENARIO(cell_size) {
-  long cell = atol(arguments[0]), bytes = (2 << 20) + 70001;
+  long cell = atol(arguments[0]), bytes = atol(arguments[1]);
   char *now = calloc(bytes, 1), *host = memset(malloc(bytes), 7, bytes);
   PollyGPUDevicePtr *memory = polly_allocateMemoryForDevice(bytes);
   polly_copyFromHostToDevice(now, memory, bytes);
@@ -175,6 +175,7 @@ SCENARIO(cell_size) {
   }
   polly_freeDeviceMemory(memory);
   free(now), free(host);
+  printf("%ld\n", COUNT("kernel"));
 }
 
 SCENARIO(scratch) {
