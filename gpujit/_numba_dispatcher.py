@@ -12,7 +12,7 @@ from llvmlite import binding
 from numba.core import caching, cgutils, registry, typeinfer
 
 import passes
-from passes.ir import syntax
+from passes.ir import llvm, syntax
 from passes.ir.module import Module
 
 from . import _cache, _foreign, _numba_compiler, _offload, _runtime
@@ -120,13 +120,14 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         return self._variants[on_device]
 
     def _offload(self, ir: str, main: str) -> passes.Result:
+        source = llvm.FromCompiler(ir.encode())
         if not self._on_device:
-            return _offload.offload(ir, self._options)
+            return _offload.offload(source, self._options)
         function = next(each for each in Module(ir).functions.values() if each.name == main)
         names = list(map(syntax.unquote, function.arguments))
         wanted = (cgutils.normalize_ir_text(f"arg.{n}.{_DATA_FIELD}") for n in self._on_device)
         positions = tuple(map(names.index, wanted))
-        return _offload.for_device(ir, main, positions, self._options, _EXCEPTION_IS_SET)
+        return _offload.for_device(source, main, positions, self._options, _EXCEPTION_IS_SET)
 
     def enable_caching(self) -> None:
         self._cache = _Cache(self.py_func, repr((self._options, self._on_device)))

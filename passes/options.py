@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from numbers import Integral
+
+from passes.errors import OptionError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +59,14 @@ class Options:
 
     verify: bool = False
     """`-polly-codegen-verify`: run the compiler's checks on its own work."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if each.type == "bool" and value not in (False, True):
+                raise OptionError(f"{each.name} must be True or False, not {value!r}")
+        least: object = self.min_compute
+        if least is not None and not (isinstance(least, Integral) and int(least) >= 0):
+            raise OptionError(f"min_compute must be None or 0 or more, not {self.min_compute!r}")
+        if not isinstance(self.cuda_version, str | None):
+            raise OptionError(f"cuda_version must be like 'sm_80', not {self.cuda_version!r}")
