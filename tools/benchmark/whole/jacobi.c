@@ -46,9 +46,9 @@ int main(int argc, char **argv) {
         u[i * n + j] = next[i * n + j] = i == 0 ? 100 : 0;
     int sweeps;
     double start = now(), *solution = solve(n, u, next, tolerance, &sweeps), heat = 0;
-    fprintf(stderr, "%.6f s\n", now() - start);
     for (int i = 0; i < n * n; i++)
       heat += solution[i];
+    fprintf(stderr, "%.6f s\n", now() - start);
     printf("%d sweeps: heat %.17g\n", sweeps, heat);
   }
   free(u);

@@ -1,0 +1,1 @@
+"""Three whole programs whose data has to stay on the device, and the same in CuPy."""
