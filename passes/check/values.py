@@ -115,6 +115,9 @@ def _computed(node: Expr, operands: list[Numbers], scope: Scope) -> Numbers:
         return np.where(is_true(operands[0]), operands[1], operands[2])
     if isinstance(node, Gather):
         return operation(node.type, "gather", node.array, operands)
+    if isinstance(node, expr.Repeat | expr.Final):
+        role = str(node.number) if isinstance(node, expr.Final) else ""
+        return operation(node.type, "repeat", role, operands)
     if isinstance(node, Index):
         exact = scope.number(node.value)
     elif isinstance(node, Test):

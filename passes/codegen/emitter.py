@@ -9,20 +9,24 @@ from llvmlite import ir
 
 from passes.codegen import types
 from passes.codegen.indices import Indices
+from passes.codegen.repeats import repeat
 from passes.codegen.types import I64, IrValue, ir_type
 from passes.ir import syntax
 from passes.ir.instruction import CASTS
 from passes.mapping.looptree import Assign, For, If, Let, Node
+from passes.scop import complexes
 from passes.scop.expr import (
     Access,
     Choice,
     Constant,
     Expr,
+    Final,
     Gather,
     Index,
     Op,
     Outside,
     Read,
+    Repeat,
     Test,
     Uniform,
 )
@@ -90,7 +94,11 @@ class Emitter:
 
     def _leaf(self, node: Expr, done: dict[Expr, IrValue]) -> IrValue:
         builder, type_ = self.builder, ir_type(node.type)
+        if isinstance(node, Repeat):
+            return repeat(self, node, done)
         operands = [done[each] for each in node.operands]
+        if isinstance(node, Final):
+            return operands[0][node.number]
         if isinstance(node, Constant | Outside):
             return types.spelled(node.type, node.text)
         if isinstance(node, Uniform):
@@ -113,6 +121,9 @@ class Emitter:
             return types.offset(builder, *operands)
         if opcode == "select":
             return builder.select(*operands)
+        if node.detail in complexes.PRODUCT_PARTS:
+            known = dict(zip(node.operands, operands, strict=True))
+            return self.value(complexes.product(node), known)
         if opcode == "call" and node.detail not in EXACT_FUNCTIONS:
             return self.library_call(node.detail, operands)
         if opcode == "call":
@@ -231,6 +242,8 @@ class _Comparison(ir.Instruction):  # type: ignore[misc]
 
 
 def _always_needed(node: Expr) -> tuple[Expr, ...]:
+    if isinstance(node, Repeat):
+        return node.beforehand
     return node.operands[:1] if isinstance(node, Choice) else node.operands
 
 

@@ -154,6 +154,9 @@ class Instruction:
             return "void", [syntax.typed_value(fields[0]), *(Value(*c) for c in cases)], "", ()
         if opcode == "extractvalue":
             return _extracted(fields), [syntax.typed_value(fields[0])], fields[-1][0], ()
+        if opcode in ("insertelement", "extractelement"):
+            type_ = first if opcode == "insertelement" else first[1:-1].rpartition(" x ")[2]
+            return type_, [syntax.typed_value(words) for words in fields], "", ()
         if opcode in ("store", "select", "fneg", "freeze", "br"):
             operands = [syntax.typed_value(words) for words in fields if words[0] != "label"]
             result = {"store": "void", "br": "void", "select": operands[-1].type}

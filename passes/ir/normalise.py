@@ -12,7 +12,7 @@ from typing import Any
 
 import llvmlite.binding as binding
 
-from passes.ir import abstractions, llvm, syntax
+from passes.ir import abstractions, llvm, pairs, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
@@ -30,6 +30,7 @@ _COMBINE = (
     *("instruction_combine", "aggressive_dce"),
 )
 _REPLACEABLE = re.compile(r"define (weak|linkonce|extern_weak|common) ")
+_MARKED_CALL = re.compile(rf"(@{syntax.NAME})\(.*\) alwaysinline")
 _POINTER_CAST = re.compile(
     rf"^  (%{syntax.NAME}) = bitcast ptr ([%@]{syntax.NAME}) to ptr(?:, !.*)?\n", re.MULTILINE
 )
@@ -86,7 +87,10 @@ def _dissolve(module: Module, symbols: Collection[str], budgets: dict[str, int])
                 module, symbol, budgets, feeding
             ):
                 inlining.append(symbol)
-            elif symbol not in combined and abstractions.has_residue(flow, feeding):
+            elif symbol not in combined and (
+                abstractions.has_residue(flow, feeding) or pairs.has_pairs(flow)
+            ):
+                pairs.split_pairs(flow)
                 combining.append(symbol)
         if not (symbols := inlining + combining):
             break
@@ -173,7 +177,11 @@ def with_always_inline(call: Instruction) -> Instruction:
 
 
 def inline(module: Module) -> Module:
-    parsed = llvm.reparse(str(module))
+    # A `return` out of a scope leaves the result unset on other paths. Once inlined into a loop,
+    # it would seem to last from one iteration to the next.
+    marked = set(_MARKED_CALL.findall(str(module)))
+    scoped = [s for s, each in module.functions.items() if s in marked and "switch " in each.body]
+    parsed = llvm.reparse(str(run_on(module, scoped, ["sroa"]) if scoped else module))
     manager = binding.create_new_module_pass_manager()
     manager.add_always_inliner_pass()
     llvm.run_passes(manager, parsed, llvm.pass_builder(_any_machine(module), 0))

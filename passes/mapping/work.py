@@ -27,9 +27,9 @@ def in_place(access: Access) -> Access:
 
 
 def may_trap(*roots: Expr | None) -> bool:
-    """Whether expressions may divide by zero, or read out of bounds, if given arbitrary values."""
+    """Whether expressions may divide by zero, read out of bounds or not end, given any values."""
     return any(
-        isinstance(node, expr.Gather)
+        isinstance(node, expr.Gather | expr.Repeat)
         or (isinstance(node, expr.Op) and node.opcode in ("sdiv", "udiv", "srem", "urem"))
         for node in expr.walk(*roots)
     )

@@ -11,13 +11,14 @@ from passes.scop.analysis import Analysis
 from passes.scop.arrays import shape_arrays
 from passes.scop.assumptions import Assumptions
 from passes.scop.conditions import Conditions
-from passes.scop.control import Control
+from passes.scop.control import Control, UnknownTripCount
 from passes.scop.flat import split_flat_loops
 from passes.scop.hoisting import dependencies, with_unchanged_slots
 from passes.scop.induction import Induction
 from passes.scop.integers import Integers
 from passes.scop.model import Scop
 from passes.scop.regions import Region
+from passes.scop.repeats import folded
 from passes.scop.simplify import simplified
 from passes.scop.statements import Statements
 from passes.scop.uniforms import Uniforms
@@ -33,6 +34,16 @@ _MOST_INSTRUCTIONS = 10_000
 
 def build(region: Region, options: Options) -> Scop:
     """Raises `Rejection` if the region has no exact model."""
+    while True:
+        try:
+            return _build(region, options)
+        except UnknownTripCount as rejection:
+            if (simpler := folded(region, rejection.loop)) is None:
+                raise
+            region = simpler
+
+
+def _build(region: Region, options: Options) -> Scop:
     analysis = _analysis(region, options)
     _screen(analysis)
     with analysis.sets.budget(_BUDGET):

@@ -13,6 +13,7 @@ import islpy as isl
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Binary, Condition, Poly, var
 from passes.ir.cfg import Loop
+from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
@@ -26,6 +27,12 @@ ENDLESS = "it does not end"
 _LARGEST_DIVISOR = 4
 _MOST_TESTED = 3
 """Parameters that only the bodies of innermost loops test. Each can double isl's cases."""
+
+
+class UnknownTripCount(Rejection):
+    def __init__(self, loop: Loop, reason: Reason, place: Instruction, detail: str) -> None:
+        super().__init__(reason, place, detail)
+        self.loop = loop
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,8 @@ class Control(Part):
             elif any(self.flow.loop_of[latch] is not loop for latch in loop.latches):
                 problem = "a goto continues it from an inner loop"
             if problem:
-                raise Rejection(Reason.IrregularControlFlow, loop.header.terminator, problem)
+                place = loop.header.terminator
+                raise UnknownTripCount(loop, Reason.IrregularControlFlow, place, problem)
             self._check_forward(level.order, level.successors, level.rank)
         self._check_forward(region.nodes, region.level.successors, region.level.rank)
         for block in (region.entry, *region.blocks):
@@ -237,10 +245,12 @@ class Control(Part):
     def assume_no_trap(self, block: Block) -> None:
         """A program that would trap does so on the CPU, so the model may ignore such edges."""
         for target in self.flow.successors[block]:
-            if (block, target) in self.flow.traps:
+            is_undefined = target.instructions[0].opcode == "unreachable"
+            if (block, target) in self.flow.traps and not is_undefined:
                 truth = self._truth(self._flag(block, target), block)
                 if truth is None:
-                    raise self._blame(Reason.DataDependentExit, block)
+                    cause = blame.cause(self.analysis, block.terminator.operands[:1])
+                    raise Rejection(Reason.DataDependentExit, block.terminator, cause)
                 self.analysis.assume(block, truth.needs)
                 self.analysis.assume(block, (~truth.condition).conjuncts(), TRAPS)
 
@@ -265,11 +275,14 @@ class Control(Part):
         tested = [each.value for each in taken if isinstance(each, Flag)]
         is_counted = by_data[:1] != [loop.exits[0][0]] or len(by_data) < len(loop.exits)
         reason = Reason.DataDependentExit if is_counted else Reason.NonAffineBound
-        return self._blame(reason, source, *tested)
+        cause = blame.cause(self.analysis, [*tested, *source.terminator.operands[:1]])
+        return UnknownTripCount(loop, reason, source.terminator, cause)
 
-    def _blame(self, reason: Reason, block: Block, *tested: Value) -> Rejection:
-        cause = blame.cause(self.analysis, [*tested, *block.terminator.operands[:1]])
-        return Rejection(reason, block.terminator, cause)
+    def repeats(self, loop: Loop) -> tuple[Condition, Predicate]:
+        """When an iteration of a folded loop is followed by another."""
+        start, again = self.reach(loop.header), self._taken(loop.latches[0], loop.header)
+        condition = self.sets.condition(again.where, start.where)
+        return condition, again.predicate[len(start.predicate) :]
 
     @memoised
     def last_iteration(self, loop: Loop) -> Poly:

@@ -2,6 +2,7 @@
 
     Expr = Constant | Outside | Uniform | Index(Poly) | Test(Condition) | Read(Access)
          | Gather(array, Expr) | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
+         | Final(Repeat(Expr...), number) | Carried
 
 Expressions share nodes, so they compare by identity and every walk visits a node once.
 """
@@ -104,6 +105,46 @@ class Op(Expr):
 @dataclass(frozen=True, eq=False, repr=False)
 class Choice(Expr):
     """`operands[0] ? operands[1] : operands[2]`, where only the chosen side is evaluated."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Repeat(Expr):
+    """`names = firsts; while (again) names = nexts;`, which only a `Final` uses.
+
+    The operands are `again`, `nexts`, `firsts`, and what else to compute once, before the loop.
+    """
+
+    names: tuple[str, ...]
+
+    @property
+    def again(self) -> Expr:
+        return self.operands[0]
+
+    @property
+    def nexts(self) -> tuple[Expr, ...]:
+        return self.operands[1 : 1 + len(self.names)]
+
+    @property
+    def beforehand(self) -> tuple[Expr, ...]:
+        return self.operands[1 + len(self.names) :]
+
+    @property
+    def firsts(self) -> tuple[Expr, ...]:
+        return self.beforehand[: len(self.names)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Carried(Expr):
+    """A variable of the `Repeat` around it, in the present iteration."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Final(Expr):
+    """A variable of its operand, a `Repeat`, when that has ended."""
+
+    number: int
 
 
 def constant(type_: str, value: int) -> Constant:
@@ -219,13 +260,15 @@ def evaluations(root: Expr) -> dict[Expr, Evaluation]:
         found = [own] * len(node.operands)
         if isinstance(node, Choice):
             found[1:] = [own.under(node.operands[0], True), own.under(node.operands[0], False)]
+        elif isinstance(node, Repeat):
+            found[1 : 1 + len(node.names)] = [replace(own, is_certain=False)] * len(node.names)
         for operand, each in zip(node.operands, found, strict=True):
             result[operand] = result[operand].merged(each) if operand in result else each
     return result
 
 
 def _text(node: Expr, depth: int) -> str:
-    if isinstance(node, Constant | Outside | Uniform):
+    if isinstance(node, Constant | Outside | Uniform | Carried):
         return node.text
     if isinstance(node, Index):
         return f"({node.value})"
@@ -238,6 +281,12 @@ def _text(node: Expr, depth: int) -> str:
         return "({} ? {} : {})".format(*parts)
     if isinstance(node, Gather):
         return f"{node.array}<{parts[0]}>"
+    if isinstance(node, Final):
+        return f"{parts[0]}.{node.number}"
+    if isinstance(node, Repeat):
+        steps = zip(node.names, parts[1 + len(node.names) :], parts[1:], strict=False)
+        listed = "; ".join(f"{name} = {first}, {following}" for name, first, following in steps)
+        return f"while({parts[0]}; {listed})"
     assert isinstance(node, Op)
     name = node.detail if node.opcode == "call" else f"{node.opcode} {node.detail}".strip()
     return f"{name}({', '.join(parts)})"

@@ -49,7 +49,7 @@ class Induction(Part):
         name = iterator(len(self.region.loops_around(loop.header)) - 1)
         for direction in (1, -1):
             for phi in loop.header.phis:
-                step = self._increment(phi, loop)
+                step = self.increment(phi, loop)
                 if step and step[0] == direction and syntax.bits(phi.parts.type):
                     first = self.analysis.integers.at(self.initial(phi, loop), self.preheader(loop))
                     if first and first.poly.is_affine and self._is_tested(phi, loop):
@@ -58,7 +58,7 @@ class Induction(Part):
 
     def _is_tested(self, phi: Instruction, loop: Loop) -> bool:
         """Whether an exit test looks at the phi. Fortran tests a second, falling counter."""
-        if sum(self._increment(each, loop) is not None for each in loop.header.phis) == 1:
+        if sum(self.increment(each, loop) is not None for each in loop.header.phis) == 1:
             return True
         pending = [each for source, _ in loop.exits for each in source.terminator.operands]
         tested: set[Instruction] = set()
@@ -67,12 +67,10 @@ class Induction(Part):
             if each and each not in tested:
                 tested.add(each)
                 pending += each.operands if each.opcode != "phi" else ()
-        upwards = [
-            each for each in loop.header.phis if (self._increment(each, loop) or [0])[0] == 1
-        ]
+        upwards = [each for each in loop.header.phis if (self.increment(each, loop) or [0])[0] == 1]
         return phi in tested or tested.isdisjoint(upwards)
 
-    def _increment(self, phi: Instruction, loop: Loop) -> tuple[int, frozenset[str]] | None:
+    def increment(self, phi: Instruction, loop: Loop) -> tuple[int, frozenset[str]] | None:
         """The constant that one instruction adds to the phi, and that instruction's flags."""
         update = self.flow.definitions.get(self.following(phi, loop).text)
         if (
@@ -90,6 +88,8 @@ class Induction(Part):
     def value(self, phi: Instruction) -> Integer | None:
         loop = self.loop_of(phi)
         assert loop is not None
+        if loop in self.region.folded:
+            return None
         if (open_phi := self.analysis.memo.get(("stepping", loop))) and open_phi[0] is phi:
             return open_phi[1]  # type: ignore[no-any-return]
         first = self.analysis.integers.at(self.initial(phi, loop), self.preheader(loop))
@@ -98,7 +98,7 @@ class Induction(Part):
         counter = self.counter(loop)
         if turns := self.rotation(phi):
             return self._rotated(turns, self.preheader(loop))
-        if increment := self._increment(phi, loop):
+        if increment := self.increment(phi, loop):
             step, flags = increment
             is_signed = first.is_signed and "nsw" in flags
             result = replace(
@@ -122,6 +122,8 @@ class Induction(Part):
         """
         loop = self.loop_of(phi)
         assert loop is not None
+        if loop in self.region.folded:
+            return []
         source = self.analysis.inside(following := self.following(phi, loop))
         if source is None or self.analysis.block(source) not in loop.blocks:
             count = var(self.counter(loop).name) - self.counter(loop).first

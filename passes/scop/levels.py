@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from passes.ir.cfg import ControlFlow, Loop, immediate_dominators, reverse_postorder
 from passes.ir.module import Block
 
 
 class Level:
-    """An inner loop is represented by its header. Edges that only lead to a trap are left out."""
+    """An inner loop is represented by its header. Edges that only lead to a trap are left out.
 
-    def __init__(self, flow: ControlFlow, loop: Loop | None) -> None:
+    A `folded` loop is represented by its blocks, and its back edge by edges to all its exits.
+    """
+
+    def __init__(self, flow: ControlFlow, loop: Loop | None, folded: Collection[Loop] = ()) -> None:
         self.flow = flow
         self.loop = loop
-        self.inner = {child.header: child for child in (loop.children if loop else flow.loops)}
+        children = loop.children if loop else flow.loops
+        self.inner = {child.header: child for child in children if child not in folded}
+        self._folded = {(each.latches[0], each.header): each for each in folded}
         self.end = Block("end")
         """Where the back edge, the exits and the returns lead."""
         self.successors: dict[Block, list[Block]] = {}
@@ -33,12 +40,17 @@ class Level:
             targets = [self._within(target) for _, target in self.inner[node].exits]
         else:
             targets = [
-                self._within(target)
+                self._within(each)
                 for target in self.flow.successors[node]
                 if (node, target) not in self.flow.traps
+                for each in self._forwards(node, target)
             ]
         self.successors[node] = list(dict.fromkeys(targets)) or [self.end] * (node is not self.end)
         return self.successors[node]
+
+    def _forwards(self, source: Block, target: Block) -> list[Block]:
+        loop = self._folded.get((source, target))
+        return [after for _, after in loop.exits] if loop else [target]
 
     def _within(self, block: Block) -> Block:
         if self.loop and (block is self.loop.header or block not in self.loop.blocks):

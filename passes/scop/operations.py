@@ -10,9 +10,10 @@ from functools import cached_property
 from passes.ir import llvm, syntax
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.normalise import inlining_obstacle
+from passes.ir.pairs import PAIR
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
-from passes.scop import expansions
+from passes.scop import complexes, expansions
 from passes.scop.expr import Constant, Expr, Op
 from passes.scop.regions import Region
 
@@ -186,11 +187,15 @@ class Operations:
             if call.operands[3].text != "false":
                 raise Rejection(Reason.VolatileOrAtomic, call, "a volatile access")
         elif call.opcode == "invoke" or not (
-            _NO_EFFECT.match(callee) or _CHECKED.match(callee) or self.function(call)
+            _NO_EFFECT.match(callee)
+            or _CHECKED.match(callee)
+            or self.function(call)
+            or self._complex(call)
         ):
             if callee.startswith("@llvm.stack") or callee == "asm":
                 raise unsupported(call)
-            if any(each.type.startswith("<") for each in (call.result, *call.operands)):
+            types = {each.type for each in (call.result, *call.operands)} - {PAIR}
+            if any(each.startswith("<") for each in types):
                 raise Rejection(Reason.Vectorised, call)
             raise Rejection(Reason.UnknownCall, call, self._describe(call))
 
@@ -202,8 +207,8 @@ class Operations:
         if function := module.functions.get(callee):
             obstacle = inlining_obstacle(module, self._region.flow.function, function, call)
             return f"{name}, which was not inlined: {obstacle or 'the calls nest too deeply'}"
-        if re.fullmatch(r"@__(mul|div)[sd]c3", callee):
-            return f"{name} for complex arithmetic; -fcx-limited-range does without it"
+        if re.fullmatch(r"@__div[sd]c3", callee):
+            return f"{name} for a complex division; -fcx-limited-range does without it"
         if callee.startswith("@llvm."):
             return f"{name}, which has no GPU version"
         return (
@@ -213,7 +218,7 @@ class Operations:
 
     def function(self, call: Instruction) -> str | None:
         """Our name for the pure function that a call computes."""
-        callee, type_, module = call.parts.detail, call.parts.type, self._region.module
+        callee, type_ = call.parts.detail, call.parts.type
         if intrinsic := _INTRINSIC.match(callee):
             name = intrinsic[1]
             known = name in EXACT_FUNCTIONS or name in LIBRARY_FUNCTIONS
@@ -222,7 +227,7 @@ class Operations:
                 return name if is_plain and call.operands[1].integer is not None else None
             is_expanded = name in ("fmuladd", "expect", "scmp", "ucmp") or name in _ROUNDINGS
             return name if known or is_expanded else None
-        if callee not in module.declarations or "nobuiltin" in module.attributes(call.text).split():
+        if not self._is_from_library(call):
             return None
         name, types = callee[1:], [operand.type for operand in call.operands]
         if name.removesuffix("f") in _ROUNDINGS and type_ == "i64":
@@ -239,6 +244,27 @@ class Operations:
         name, count = _EXACT_IN_LIBM.get(name, (name, LIBRARY_FUNCTIONS.get(name, -1)))
         return name if count == len(call.operands) else None
 
+    def _is_from_library(self, call: Instruction) -> bool:
+        module = self._region.module
+        is_declared = call.parts.detail in module.declarations
+        return is_declared and "nobuiltin" not in module.attributes(call.text).split()
+
+    def _complex(self, call: Instruction) -> tuple[str, tuple[Value, ...]] | None:
+        found = complexes.function(self._region.flow, call)
+        return found if found and self._is_from_library(call) else None
+
+    def _complex_part(self, user: Instruction) -> tuple[str, int, tuple[Value, ...]] | None:
+        """For a real number that a complex function gives: its name, which part, its arguments."""
+        call: Instruction | None = user
+        part: int | None = 0 if user.parts.type in KERNEL_TYPES else None
+        if user.opcode in ("extractvalue", "extractelement") and part == 0:
+            call = self._region.flow.definitions.get(user.operands[0].text)
+            is_member = user.opcode == "extractvalue"
+            part = int(user.parts.detail) if is_member else user.operands[1].integer
+        is_inside = call is not None and self._region.flow.block_of[call] in self._region.blocks
+        found = self._complex(call) if call and is_inside else None
+        return (found[0], part, found[1]) if found and part in (0, 1) else None
+
     def checked(self, member: Instruction) -> tuple[str, Instruction] | None:
         """For a result of `llvm.sadd.with.overflow` or its kin, `sadd` and the call."""
         if member.opcode != "extractvalue":
@@ -250,6 +276,8 @@ class Operations:
     def is_pure(self, instruction: Instruction) -> bool:
         """Whether `build` has an expression for it."""
         opcode = instruction.opcode
+        if self._complex_part(instruction):
+            return True
         if opcode == "call":
             return self.function(instruction) is not None
         simple = opcode in ("icmp", "fcmp", "select", "fneg", "freeze")
@@ -266,6 +294,8 @@ class Operations:
     def inputs(self, instruction: Instruction) -> tuple[Value, ...]:
         if checked := self.checked(instruction):
             return checked[1].operands
+        if part := self._complex_part(instruction):
+            return part[2]
         fusion = self.fusion(instruction)
         return (fusion.left, fusion.right, fusion.addend) if fusion else instruction.operands
 
@@ -282,6 +312,8 @@ class Operations:
             if parts.detail == "1":
                 return expansions.overflows(checked[0], *operands)
             return Op(parts.type, operands, checked[0][1:])
+        if part := self._complex_part(instruction):
+            return complexes.build(part[0], part[1], operands)
         if opcode == "freeze":
             return operands[0]
         if opcode == "frem":

@@ -25,6 +25,8 @@ class Region:
     level: Level
     entry: Block
     exit: Block
+    folded: frozenset[Loop] = frozenset()
+    """The inner loops that are part of an expression, and so have no counter."""
 
     @property
     def flow(self) -> ControlFlow:
@@ -41,7 +43,8 @@ class Region:
 
     @cached_property
     def levels(self) -> dict[Loop, Level]:
-        return {inner: Level(self.flow, inner) for loop in self.loops for inner in loop.nest()}
+        nested = (inner for loop in self.loops for inner in loop.nest() if inner not in self.folded)
+        return {inner: Level(self.flow, inner, self.folded) for inner in nested}
 
     @cached_property
     def blocks(self) -> dict[Block, int]:
@@ -60,6 +63,8 @@ class Region:
         """The region's loops that contain a block, outermost first."""
         result: list[Loop] = []
         loop = self.flow.loop_of.get(block)
+        while loop in self.folded:
+            loop = loop.parent
         while loop is not None and loop in self.levels:
             result.insert(0, loop)
             loop = loop.parent

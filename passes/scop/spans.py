@@ -12,6 +12,7 @@ from passes.algebra import poly as algebra
 from passes.algebra.bounds import coefficients
 from passes.algebra.poly import Poly, poly
 from passes.ir import syntax
+from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
@@ -157,7 +158,9 @@ class Spans(Part):
                 for value, side in zip(operands[1:], (True, False), strict=True)
             )
             return Span.hull(*sides)
-        if opcode == "phi" and not self.analysis.induction.loop_of(source):
+        if opcode == "phi" and (loop := self.analysis.induction.loop_of(source)):
+            return self._carried(source, loop, depth) if loop in self.region.folded else Span()
+        if opcode == "phi":
             result, *others = (
                 self._of(source.incoming[each.label], known + predicate, depth + 1)
                 for each, _, predicate in self.analysis.control.arms(self.analysis.block(source))
@@ -177,6 +180,17 @@ class Spans(Part):
         if opcode in ("srem", "urem"):
             return self._remainder(opcode, *spans)
         return _narrowed(opcode, spans[0], spans[1], syntax.bits(source.parts.type))
+
+    def _carried(self, phi: Instruction, loop: Loop, depth: int) -> Span:
+        """What is known where the phi is used says nothing of the iteration before."""
+        induction, control = self.analysis.induction, self.analysis.control
+        first = self._of(induction.initial(phi, loop), control.predicate(loop.header), depth)
+        known = control.predicate(loop.header) + control.repeats(loop)[1]
+        result = first.hull(self._of(induction.following(phi, loop), known, depth + _DEEPEST // 3))
+        step, flags = induction.increment(phi, loop) or (0, frozenset())
+        if "nsw" not in flags:
+            return result
+        return Span(first.low, result.high) if step > 0 else Span(result.low, first.high)
 
     def _arithmetic(self, source: Instruction, left: Span, right: Span) -> Span:
         if source.opcode == "or" and "disjoint" not in source.parts.flags:

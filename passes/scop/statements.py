@@ -17,7 +17,7 @@ from passes.rejection import Reason, Rejection
 from passes.scop import blame, expr
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Predicate
-from passes.scop.expr import Access, Constant, Expr, Op, Read
+from passes.scop.expr import Access, Constant, Expr, Gather, Op, Read, Repeat
 from passes.scop.memory import Memory, Point
 from passes.scop.model import LiveOut, Statement, iterator
 from passes.scop.operations import KERNEL_TYPES, memory_intrinsic
@@ -164,7 +164,7 @@ class Statements(Part):
         ]
         result = []
         for instruction, value in found:
-            if expr.arrays(value):
+            if any(isinstance(each, Read | Gather | Repeat) for each in expr.walk(value)):
                 name = f"r{len(self.results)}"
                 self.results[name] = value.type
                 home = Access(name, (), value.type, scalar_bytes(value.type))

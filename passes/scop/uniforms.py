@@ -111,7 +111,8 @@ class Uniforms(Part):
 
     def _define(self, instruction: Instruction) -> Expr | None:
         operations = self.analysis.operations
-        if any(each.type.startswith("<") for each in (instruction.result, *instruction.operands)):
+        values = (instruction.result, *operations.inputs(instruction))
+        if any(each.type.startswith("<") for each in values):
             return None
         if instruction.opcode == "phi":
             return self._join(instruction)

@@ -23,6 +23,7 @@ from passes.scop.expr import Access, Expr, Gather, Index, Op, Read, Uniform
 from passes.scop.integers import Integer
 from passes.scop.memory import Memory, Point
 from passes.scop.operations import unsupported
+from passes.scop.repeats import Repeats
 from passes.scop.spans import Spans
 from passes.scop.uniforms import alignment
 from passes.scop.variables import Variables
@@ -33,7 +34,7 @@ class Values(Part):
         super().__init__(analysis)
         self._memory = memory
         self._variables = variables
-        self._expressions: dict[Instruction, Expr] = {}
+        self.expressions: dict[Instruction, Expr] = {}
         self._homes: dict[Instruction, Access] = {}
         self.saved: dict[str, tuple[Access, Instruction]] = {}
         """The scalars that hold a value which cannot move to its use."""
@@ -72,15 +73,18 @@ class Values(Part):
 
     def defined_by(self, instruction: Instruction) -> Expr:
         """An instruction's result, at the instruction itself."""
-        if instruction not in self._expressions:
-            self._expressions[instruction] = self._define(instruction)
-        return self._expressions[instruction]
+        if instruction not in self.expressions:
+            self.expressions[instruction] = self._define(instruction)
+        return self.expressions[instruction]
 
     def _define(self, instruction: Instruction) -> Expr:
         opcode, point = instruction.opcode, self._memory.point(instruction)
         if home := self._variables.homes.get(instruction):
             return expr.read(home)
-        if opcode == "phi" and self.analysis.induction.loop_of(instruction):
+        if opcode == "phi" and (loop := self.analysis.induction.loop_of(instruction)):
+            if loop in self.region.folded:
+                Repeats(self.analysis, self._memory, self).define(loop)
+                return self.expressions[instruction]
             counter = self.analysis.integers.of(instruction.result)
             if counter and not self.analysis.induction.rotation(instruction):
                 return _polynomial(counter, instruction.parts.type)
@@ -109,8 +113,7 @@ class Values(Part):
                 first = predicate[0] if len(predicate) == 1 and condition == TRUE else None
                 if isinstance(first, Flag) and not first.holds:
                     predicate, arm, result = (replace(first, holds=True),), result, arm
-                taken = _both(expr.test(condition), self.predicate(predicate, point))
-                arm = expr.choice(taken, arm, result)
+                arm = expr.choice(self.passes(condition, predicate, point), arm, result)
             result = arm
         assert result is not None
         return result
@@ -121,13 +124,16 @@ class Values(Part):
             return self.at(value, end_of_source)
         return self.at(value, join)
 
+    def passes(self, condition: Condition, predicate: Predicate, point: Point) -> Expr:
+        return _both(expr.test(condition), self.predicate(predicate, point))
+
     def predicate(self, predicate: Predicate, point: Point) -> Expr:
         always: Expr = expr.test(TRUE)
         return reduce(_both, (self._term(each, point) for each in predicate), always)
 
     def _term(self, term: Flag | Either, point: Point) -> Expr:
         if isinstance(term, Either):
-            ways = [_both(expr.test(c), self.predicate(p, point)) for c, p in term.ways]
+            ways = [self.passes(*way, point) for way in term.ways]
             return reduce(lambda a, b: expr.choice(a, expr.test(TRUE), b), ways)
         value = self.at(term.value, point)
         if value.type != "i1" or term.cases != (-1,):
@@ -144,10 +150,7 @@ class Values(Part):
         if access := self._memory.at(pointer, load, type_):
             return expr.read(access)
         if pointer == load.operands[0] and (accesses := self._memory.accesses(load)):
-            tests = (
-                _both(expr.test(w.condition), self.predicate(w.predicate, point))
-                for w, _ in accesses
-            )
+            tests = (self.passes(way.condition, way.predicate, point) for way, _ in accesses)
             return _first_of(
                 list(zip(tests, (expr.read(each) for _, each in accesses), strict=True))
             )

@@ -26,6 +26,8 @@ FRONT_ENDS = {
     "14-O0": "clang-14 -O0",
 }
 ARRAYS = {"a": "f8", "b": "f8", "c": "f8", "f": "f4", "p": "i4", "q": "i4", "u": "u1"}
+HELPERS = ("dot", "escape")
+"""Their own loops are sequential."""
 array = functools.cache(random_array)
 
 
@@ -62,7 +64,9 @@ def compile_with(command, source):
 
 def check_form(device, ir, form):
     result = offload(ir, emulate=device == "emulator")
-    misses = [each for each in result.remarks if not each.offloaded and each.function != "dot"]
+    misses = [
+        each for each in result.remarks if not each.offloaded and each.function not in HELPERS
+    ]
     assert misses == []
     check(device, ir, form, *arguments(form, 37, 19, 3))
     for sizes in ((0, 0, 0), (1, 1, 1), (5, 0, 2), (4, 7, 0)):
