@@ -51,7 +51,7 @@ class Reason(Enum):
         "all the same"
     )
     TooComplex = "it is too complex to analyse: {}"
-    UnsupportedTarget = "the module's target is not little-endian with 64-bit pointers"
+    UnsupportedTarget = "the module's target is not little-endian with 64-bit pointers, or is a GPU"
     InternalError = "of an internal error in opt-py: {}"
 
 

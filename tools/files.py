@@ -7,6 +7,8 @@ import signal
 import stat
 from pathlib import Path
 
+from passes.ir.text import LARGEST_INPUT
+
 from .diagnostics import CommandError
 
 _STDIN, _STDOUT = 0, 1
@@ -19,7 +21,11 @@ def display_name(name: str) -> str:
 def read(name: str) -> bytes:
     try:
         with open(_STDIN if name == "-" else name, "rb", closefd=name != "-") as file:
-            return file.read()
+            data = bytearray()
+            # The compiler refuses more than this, so an endless stream ends too.
+            while len(data) <= LARGEST_INPUT and (piece := file.read1(1 << 20)):
+                data += piece
+            return bytes(data)
     except OSError as error:
         raise CommandError(f"cannot read: {error.strerror}", display_name(name)) from None
 

@@ -25,13 +25,13 @@ def _round_up(value: int, multiple: int) -> int:
 
 
 class Layout:
-    def __init__(self, description: str, named_types: dict[str, str]) -> None:
+    def __init__(self, description: str, named_types: dict[str, str], triple: str = "") -> None:
         self._named = named_types
         self._measures: dict[str, tuple[int, int]] = {}
         # Without a description the module is compiled for this machine, where i64 aligns to 8.
         self._alignments = {"i64": 4 if description else 8}
-        self.suits_gpu = True
-        """Whether memory looks as the GPU expects: little-endian, with 64-bit pointers."""
+        self.suits_gpu = not triple.startswith(("nvptx", "amdgcn", "spir"))
+        """Whether it is a host whose memory looks as the GPU's: little-endian, with 64-bit pointers."""
         for item in description.split("-"):
             key, *numbers = item.split(":")
             if key[:1] in ("i", "f", "v") and numbers:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import re
-import subprocess
-import sys
+from contextlib import suppress
 from typing import Any
 
 import llvmlite.binding as binding
 import llvmlite.ir
 
 from passes.errors import InputError
+from passes.ir import rehearsal
+from passes.ir import text as input_text
 from passes.ir.syntax import NAME
 
 ModuleRef = Any
@@ -19,21 +20,18 @@ TargetMachine = Any
 
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _PLACE = re.compile(r"^<string>:(\d+):(\d+): error: (.*)$", re.MULTILINE)
+_LONGEST_CHAIN = 1000
+_TRIPLE = re.compile(r'^\s*target\s+triple\s*=\s*"([^"]*)"', re.MULTILINE)
+_LAYOUT = re.compile(r"^\s*target\s+datalayout\b", re.MULTILINE)
 
-# LLVM aborts the process on damaged bitcode, and on invalid IR that has debug information. The
-# option that prevents the second is process-wide, so a child process reads such input first.
-_TRIAL = """
-import sys
-sys.path[:] = sys.argv[2:]
-import llvmlite.binding as llvm
-llvm.set_option("", "-disable-auto-upgrade-debug-info")
-data = sys.stdin.buffer.read()
-try:
-    module = llvm.parse_bitcode(data) if sys.argv[1] else llvm.parse_assembly(data.decode())
-    module.verify()
-except RuntimeError as error:
-    sys.exit(str(error))
-"""
+_PROCESSOR = re.compile(r'"(?:target|tune)-cpu"="([^"]*)"')
+_KNOWN_PROCESSORS = {"generic", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"}
+"""Of this machine's architecture. It grows by each that has been tried."""
+_UNUSUAL_CODE = re.compile(
+    r' (?:asm [a-z ]*"|gc "|addrspace\(|ifunc |\w+(?<!fast)cc |cc\d)|<vscale|-(?:sse2?|64bit|x87)[,"]'
+    r"|@llvm\.(?:experimental|coro|eh|vp|x86|aarch64|arm|ppc|riscv|s390|wasm|nvvm|amdgcn|\w+_register)\."
+)
+"""What a back end may fail on. It then ends the process."""
 
 _STRUCTORS = re.compile(r"^@llvm\.global_([cd])tors = (.*)$", re.MULTILINE)
 _STRUCTOR = re.compile(rf"\{{ i32 (-?\d+), ptr (@{NAME}), ptr (null|@{NAME}) \}}")
@@ -59,26 +57,61 @@ def initialise() -> None:
 
 def parse(source: object) -> ModuleRef:
     """A verified module of its own, from text, bitcode or either kind of llvmlite module."""
-    if isinstance(source, FromCompiler):
-        return _read(_decode(source))
     if isinstance(source, binding.ModuleRef | llvmlite.ir.Module):
         source = str(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        data = bytes(source)
-        if data.startswith(_BITCODE_MAGIC):
-            _try_in_child(data, bitcode=True)
-            return _read(data)
-        source = _decode(data)
-    if not isinstance(source, str):
+    if not isinstance(source, str | bytes | bytearray | memoryview):
         raise TypeError(f"expected LLVM IR as text, bytes or a module, not {type(source).__name__}")
-    text = source.removeprefix("\ufeff")
-    if "\0" in text:
-        before = text[: text.index("\0")]
-        column = len(before) - before.rfind("\n")
-        raise InputError("the input contains a NUL byte", before.count("\n") + 1, column)
-    if "Debug Info Version" in text:
-        _try_in_child(text.encode(), bitcode=False)
-    return _read(text)
+    input_text.check_size(len(source))
+    initialise()
+    if isinstance(source, str):
+        return _parse_text(source, is_valid=False)
+    if (data := bytes(source)).startswith(_BITCODE_MAGIC):
+        return _parse_bitcode(data)
+    return _parse_text(input_text.decode(data), is_valid=isinstance(source, FromCompiler))
+
+
+def _parse_bitcode(data: bytes) -> ModuleRef:
+    if failure := rehearsal.read(data, is_bitcode=True):
+        problem = failure.removeprefix("LLVM bitcode parsing error\n")
+        producer = re.search(r"Producer: 'LLVM(\d+)", problem)
+        is_newer = producer and int(producer[1]) > binding.llvm_version_info[0]
+        cause = "from a newer LLVM" if is_newer else "damaged or cut off"
+        raise InputError(f"the bitcode is {cause}: {problem}")
+    module = binding.parse_bitcode(data, binding.create_context())
+    module.data_layout = module.data_layout or _layout_of(module.triple)
+    return module
+
+
+def _parse_text(text: str, *, is_valid: bool) -> ModuleRef:
+    text, preface = input_text.cleaned(text), ""
+    # LLVM's default layout is no real machine's, and already its parser takes alignments from it.
+    if not _LAYOUT.search(text):
+        triple = _TRIPLE.search(text)
+        preface = f'target datalayout = "{_layout_of(triple[1] if triple else "")}"\n'
+    failure = None
+    if not is_valid and (
+        "Debug Info Version" in text or input_text.longest_chain(text) > _LONGEST_CHAIN
+    ):
+        failure = rehearsal.read((preface + text).encode(), is_bitcode=False)
+    if not failure:
+        try:
+            return reparse(preface + text)
+        except RuntimeError as error:
+            failure = str(error).strip()
+    place = _PLACE.search(failure)
+    found = InputError(f"the module is not valid: {failure}")
+    if place:
+        found = InputError(place[3], int(place[1]) - bool(preface), int(place[2]))
+    raise input_text.explained(found, text, binding.llvm_version_info[0])
+
+
+@functools.cache
+def _layout_of(triple: str) -> str:
+    module = reparse("")
+    module.triple = triple
+    with suppress(InputError):
+        return str(host_machine(module).target_data)
+    return ""
 
 
 def reparse(text: str) -> ModuleRef:
@@ -94,52 +127,38 @@ def _known_features(listed: re.Match[str]) -> str:
     return listed[1] + ",".join(known)
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", errors="replace")
-    text = data.decode("utf-8", errors="surrogateescape")
-    # A byte that is not UTF-8 can only be in a comment or a string, where LLVM reads \XX.
-    return re.sub("[\udc80-\udcff]", lambda match: f"\\{ord(match[0]) - 0xDC00:02X}", text)
-
-
-def _read(source: str | bytes) -> ModuleRef:
-    initialise()
-    try:
-        if isinstance(source, str):
-            return reparse(source)
-        module = binding.parse_bitcode(source, binding.create_context())
-        module.verify()
-    except RuntimeError as error:
-        raise _input_error(str(error)) from None
-    return module
-
-
-def _try_in_child(data: bytes, *, bitcode: bool) -> None:
-    command = [sys.executable, "-S", "-c", _TRIAL, "bitcode" if bitcode else "", *sys.path]
-    trial = subprocess.run(command, input=data, capture_output=True, check=False)
-    if trial.returncode != 0:
-        raise _input_error(trial.stderr.decode(errors="replace") or "LLVM cannot read the input")
-
-
-def _input_error(report: str) -> InputError:
-    if place := _PLACE.search(report):
-        return InputError(place[3], int(place[1]), int(place[2]))
-    report = report.strip()
-    if report.startswith("LLVM bitcode parsing error"):
-        return InputError("invalid bitcode: " + report.partition("\n")[2])
-    return InputError("the module is not valid: " + report)
-
-
 def host_machine(module: ModuleRef, speed_level: int = 2, jit: bool = False) -> TargetMachine:
-    """The machine for a module's triple. Each function's own attributes choose its features."""
+    """The machine for a module's triple. Each function's own attributes choose its features.
+
+    Raises `InputError` if compiling the module would end the process.
+    """
     initialise()
+    triple, text = module.triple or binding.get_default_triple(), str(module)
     try:
-        target = binding.Target.from_triple(module.triple or binding.get_default_triple())
+        target = binding.Target.from_triple(triple)
     except RuntimeError:
-        raise InputError(f"cannot generate code for the target '{module.triple}'") from None
+        raise InputError(f"cannot generate code for the target '{triple}'") from None
+    _rehearse_if_unusual(triple, text, speed_level)
     return target.create_target_machine(
         opt=speed_level, reloc="pic", codemodel="jitdefault" if jit else "small", jit=jit
     )
+
+
+def _rehearse_if_unusual(triple: str, text: str, speed_level: int) -> None:
+    here = binding.get_process_triple().split("-")[0]
+    is_native = re.fullmatch(rf"{here}(-\w+)?-linux-(gnu|musl)", triple)
+    new = set(_PROCESSOR.findall(text)) - _KNOWN_PROCESSORS - {binding.get_host_cpu_name()}
+    if is_native and not new and not _UNUSUAL_CODE.search(text):
+        return
+    if failure := rehearsal.generate(text, speed_level):
+        raise InputError(f"cannot generate code for {triple}: {failure}")
+    _KNOWN_PROCESSORS.update(new if is_native else ())
+
+
+@functools.cache
+def require_processor(attributes: str) -> None:
+    """Raises `InputError` unless this architecture's back end takes these `target_attributes`."""
+    host_machine(reparse(f"define void @f() {attributes} {{ ret void }}"), 0)
 
 
 def target_attributes(attributes: str) -> str:

@@ -1,4 +1,4 @@
-"""A module as LLVM prints it. Whatever we do not edit is printed back verbatim."""
+"""A module as LLVM prints it. Whatever we do not edit is printed back with the same meaning."""
 
 from __future__ import annotations
 
@@ -112,6 +112,7 @@ class Function:
 
 class Module:
     def __init__(self, text: str) -> None:
+        text = syntax.with_inert_strings(text)
         self._pieces: list[str | Function] = []
         self.functions: dict[str, Function] = {}
         end = 0
@@ -139,7 +140,8 @@ class Module:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.target.get("datalayout", ""), self._table(rf"^(%{NAME}) = type (.*)$"))
+        named = self._table(rf"^(%{NAME}) = type (.*)$")
+        return Layout(self.target.get("datalayout", ""), named, self.target.get("triple", ""))
 
     @cached_property
     def globals(self) -> dict[str, str]:
@@ -156,7 +158,7 @@ class Module:
         return self._table(r"^(!\d+) = (.*)$")
 
     @cached_property
-    def _groups(self) -> dict[str, str]:
+    def attribute_groups(self) -> dict[str, str]:
         return self._table(r"^attributes #(\d+) = \{ (.*) \}$")
 
     def defines(self, symbol: str) -> bool:
@@ -164,14 +166,14 @@ class Module:
 
     def attributes(self, line: str) -> str:
         """The attribute group of a function's header or of a call."""
-        return " ".join(self._groups[number] for number in _GROUP.findall(line) if number)
+        return " ".join(self.attribute_groups[number] for number in _GROUP.findall(line) if number)
 
     def set_attributes(self, function: Function, attributes: str) -> None:
         """Replaces a function's attribute group."""
         group = ""
         if attributes.strip():
-            number = str(max(map(int, self._groups), default=-1) + 1)
-            self._groups[number], group = attributes, f" #{number}"
+            number = str(max(map(int, self.attribute_groups), default=-1) + 1)
+            self.attribute_groups[number], group = attributes, f" #{number}"
             self.append(f"attributes #{number} = {{ {attributes} }}")
         header = function.header
         if any(_GROUP.findall(header)):

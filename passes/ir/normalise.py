@@ -228,4 +228,7 @@ def _any_machine(module: Module) -> llvm.TargetMachine:
     architecture = (module.target.get("triple") or triple).split("-")[0]
     if not module.layout.suits_gpu or architecture != triple.split("-")[0]:
         triple = "nvptx64-nvidia-cuda"
+    else:
+        for attributes in module.attribute_groups.values():
+            llvm.require_processor(llvm.target_attributes(attributes))
     return binding.Target.from_triple(triple).create_target_machine()

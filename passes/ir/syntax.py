@@ -9,6 +9,7 @@ from dataclasses import dataclass
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _TOKEN = re.compile(r'[^\s,()\[\]{}<>"]*"[^"]*"|[^\s,()\[\]{}<>"]+|\S')
 _LOCAL = re.compile(rf'%{NAME}|"[^"]*"')
+_ESCAPES = {ord(each): f"\\{ord(each):02X}" for each in "%@!#=;"}
 _TYPE = re.compile(r"(i\d+|half|bfloat|float|double|x86_fp80|fp128|ppc_fp128|void|ptr)$|[<\[{%]")
 _CONSTANT_EXPRESSIONS = frozenset(
     [
@@ -115,6 +116,14 @@ def locals_in(text: str) -> list[str]:
 
 def rename_locals(text: str, names: Mapping[str, str]) -> str:
     return _LOCAL.sub(lambda match: names.get(match[0], match[0]), text)
+
+
+def with_inert_strings(text: str) -> str:
+    """The same IR, but nothing between quotes looks like a name, metadata or a definition."""
+    pieces = text.split('"')
+    quoted = '"'.join(pieces[1::2]).translate(_ESCAPES)
+    pieces[1::2] = quoted.split('"') if len(pieces) > 1 else []
+    return '"'.join(pieces)
 
 
 def unquote(name: str) -> str:
