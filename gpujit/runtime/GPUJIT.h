@@ -174,7 +174,8 @@ enum { POLLY_REGION_DONE, POLLY_REGION_RUN_ORIGINAL, POLLY_REGION_FAILED };
 enum {
   POLLY_SKIP_UNPROFITABLE, /* too little work, or none */
   POLLY_SKIP_OVERLAP,      /* arrays overlap */
-  POLLY_SKIP_ASSUMPTION    /* a value wraps, a subscript leaves its row, or a check would trap */
+  POLLY_SKIP_ASSUMPTION,   /* a value wraps, a subscript leaves its row, or a check would trap */
+  POLLY_SKIP_UNEVEN_ROWS   /* the pointers in a table of rows are not evenly spaced */
 };
 
 /* Chooses the device, checks that it can reach the arrays, and loads the region's kernels and

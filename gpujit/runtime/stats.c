@@ -21,6 +21,7 @@ static const char *const skip_reasons[SKIP_KINDS] = {
     [POLLY_SKIP_UNPROFITABLE] = "unprofitable: too little work",
     [POLLY_SKIP_OVERLAP] = "arrays overlap",
     [POLLY_SKIP_ASSUMPTION] = "a value wraps, a subscript leaves its row, or a check would trap",
+    [POLLY_SKIP_UNEVEN_ROWS] = "rows are not evenly spaced: allocate each matrix in one piece",
     [SKIP_UNKNOWN] = "the guard failed",
     [SKIP_START_UP] = "not yet worth starting the GPU",
     [SKIP_COPIES] = "unprofitable: the copies would take longer than the GPU saves",

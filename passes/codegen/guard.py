@@ -13,15 +13,16 @@ from passes.algebra.poly import Compare, Condition, Poly
 from passes.codegen import types
 from passes.codegen.emitter import Emitter
 from passes.codegen.residence import Residence
+from passes.codegen.rows import are_evenly_spaced
 from passes.codegen.types import I1, I32, I64, PTR, VOID, IrValue
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
 from passes.residency.effects import Use
 from passes.scop.expr import Choice, Expr, Op
-from passes.scop.model import HostLoad
+from passes.scop.model import HostLoad, RowCheck
 
-_UNPROFITABLE, _OVERLAP, _ASSUMPTION = range(3)
+_UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS = range(4)
 _FLAGS_OFFSET, _QUIET = 40, 2
 """In a PollyRegion."""
 _HUGE = 1 << 62
@@ -73,12 +74,22 @@ class GuardEmitter(Emitter):
             indices.poly(scratch.size)
         assumptions = algebra.all_of(each.condition for each in plan.scop.assumptions)
         require(exactly(assumptions), _ASSUMPTION)
+        for check in plan.scop.row_checks:
+            require(self._are_evenly_spaced(check), _UNEVEN_ROWS)
         require(exactly(plan.is_disjoint), _OVERLAP)
         indices.overflow = None
         passed = builder.block
         self.continue_in(skip)
         self._skip(reason, original)
         self.continue_in(passed)
+
+    def _are_evenly_spaced(self, check: RowCheck) -> IrValue:
+        builder, indices = self.builder, self.indices
+        start = types.offset(builder, self.uniforms[check.table], indices.poly(check.start))
+        if self.residence:
+            size = indices.poly(check.count * check.step)
+            self.residence.announce(builder, start, size, Use.READS)
+        return are_evenly_spaced(self, check, start, indices.poly(check.count))
 
     def _may_be_large(self) -> IrValue | None:
         """One comparison of all the sizes at once, which turns most small calls away."""
@@ -142,12 +153,13 @@ class GuardEmitter(Emitter):
                     )
                     slot = builder.select(is_read, slot, zero)
                 if self.residence:
-                    self.residence.announce(builder, slot, scalar_bytes(parameter.type), Use.READS)
+                    self.residence.announce(
+                        builder, slot, I64(scalar_bytes(parameter.type)), Use.READS
+                    )
                 value = builder.load(slot, typ=type_, align=definition.align)
             else:
                 value = self.value(definition)
-            frozen = ir.Instruction(builder.block, type_, "freeze", [value], name)
-            builder._insert(frozen)
+            frozen = types.frozen(builder, value, name)
             self.define_parameter(name, frozen)
             if parameter.type == "ptr":
                 self.indices.define(str(address(name)), builder.ptrtoint(frozen, I64))

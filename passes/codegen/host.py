@@ -15,7 +15,7 @@ from passes.codegen import types
 from passes.codegen.guard import GuardEmitter
 from passes.codegen.kernel import Argument, Kernel
 from passes.codegen.residence import Residence
-from passes.codegen.types import I8, I32, PTR, VOID, IrValue
+from passes.codegen.types import I8, I32, I64, PTR, VOID, IrValue
 from passes.mapping.footprints import Footprint
 from passes.mapping.looptree import Launch, Node
 from passes.mapping.plan import Plan
@@ -132,7 +132,7 @@ class _HostEmitter(GuardEmitter):
         }
         self._end(uses, declined, done)
         if self.residence:
-            self.residence.announce(builder, PTR(None), -1, Use.WRITES)
+            self.residence.announce(builder, PTR(None), I64(-1), Use.WRITES)
             builder.branch(original)
             self.continue_in(original)
         allocas, *blocks = builder.function.blocks

@@ -44,9 +44,9 @@ class Residence:
     exclusive: tuple[str, ...]
     """Its `noalias` arguments. LLVM lets a call change their memory only if they escape."""
 
-    def announce(self, builder: ir.IRBuilder, start: IrValue, size: int, use: Use) -> None:
+    def announce(self, builder: ir.IRBuilder, start: IrValue, size: IrValue, use: Use) -> None:
         slot, *exclusive = (types.spelled("ptr", each) for each in (self.slot, *self.exclusive))
-        builder.call(self.share, [slot, start, I64(size), I32(int(use)), *exclusive])
+        builder.call(self.share, [slot, start, size, I32(int(use)), *exclusive])
 
     def lines(self, touch: Touch, name: str) -> list[str]:
         """The same as text. `name` is free for a value."""

@@ -82,3 +82,9 @@ def stack_slot(
     slot.align = align
     builder.position_at_end(builder.block)
     return opaque(slot)
+
+
+def frozen(builder: ir.IRBuilder, value: IrValue, name: str = "") -> IrValue:
+    instruction = ir.Instruction(builder.block, value.type, "freeze", [value], name)
+    builder._insert(instruction)
+    return instruction

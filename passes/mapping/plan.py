@@ -76,7 +76,9 @@ def plan(schedule: Schedule, options: Options) -> Plan:
         host = tuple(mapper.nodes(schedule.nodes, runs))
         scratch += mapper.scratch
         touched = footprints(schedule, runs)
-        is_disjoint = algebra.TRUE if options.ignore_aliasing else _is_disjoint(scop, touched)
+        # The rows of different matrices may alternate without any two pointers aliasing.
+        is_trusted = options.ignore_aliasing and not scop.row_checks
+        is_disjoint = algebra.TRUE if is_trusted else _is_disjoint(scop, touched)
         if options.min_compute is None:
             work = cost.work(schedule)
             is_profitable = cost.is_worth_weighing(work)
@@ -116,6 +118,9 @@ def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:
         if isinstance(load := parameter.definition, HostLoad):
             slot = Range(load.offset, load.offset + scalar_bytes(parameter.type), load.when)
             pairs += [(each.array.base or "", each.written, load.base, slot) for each in touched]
+    for check in scop.row_checks:
+        table = Range(check.start, check.start + check.count * check.step, check.count > 0)
+        pairs += [(each.array.base or "", each.written, check.table, table) for each in touched]
     conditions = []
     for base, own, other_base, theirs in pairs:
         gap = address(other_base) - address(base)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from passes.scop.control import Control
     from passes.scop.induction import Induction
     from passes.scop.integers import Integers
+    from passes.scop.rows import Rows
     from passes.scop.uniforms import Uniforms
 
 WRAPS = "an integer in a bound or subscript wraps around"
@@ -36,6 +37,7 @@ class Analysis:
     induction: Induction
     conditions: Conditions
     control: Control
+    rows: Rows
 
     def __init__(self, region: Region, options: Options) -> None:
         self.region = region

@@ -19,6 +19,7 @@ from passes.scop.integers import Integers
 from passes.scop.model import Scop
 from passes.scop.regions import Region
 from passes.scop.repeats import folded
+from passes.scop.rows import Rows, find_tables
 from passes.scop.simplify import simplified
 from passes.scop.statements import Statements
 from passes.scop.uniforms import Uniforms
@@ -51,7 +52,10 @@ def _build(region: Region, options: Options) -> Scop:
         if len(region.loops) > 1:
             bounds = [name for name in names if analysis.sets.meaning(name).is_invariant]
             _limit(len(bounds), _MOST_BOUNDS, "different bounds")
+        if not region.tables and (tables := find_tables(analysis)):
+            return _build(replace(region, tables=tables), options)
         lifted = Statements(analysis)
+        analysis.rows.note_needs()
         statements = simplified(lifted.finished(), list(lifted.variables.labels))
         if not statements:
             raise Rejection(Reason.NoEffect)
@@ -68,6 +72,7 @@ def _build(region: Region, options: Options) -> Scop:
         )
         scop = split_flat_loops(with_unchanged_slots(analysis, scop))
         scop = Assumptions(analysis, shape_arrays(analysis, lifted, scop)).completed()
+        scop = analysis.rows.completed(scop) if region.tables else scop
     scop = _without_unused_parameters(scop)
     _limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
     return scop
@@ -80,6 +85,7 @@ def _analysis(region: Region, options: Options) -> Analysis:
     analysis.induction = Induction(analysis)
     analysis.conditions = Conditions(analysis)
     analysis.control = Control(analysis)
+    analysis.rows = Rows(analysis)
     return analysis
 
 
@@ -113,6 +119,7 @@ def _without_unused_parameters(scop: Scop) -> Scop:
     for array in scop.arrays.values():
         used.update(name for window in array.windows for each in window for name in each.names)
     used.update(name for each in scop.assumptions for name in each.condition.names)
+    used.update(name for each in scop.row_checks for name in each.names)
     used |= expr.names(*(each.value for each in scop.live_outs))
     for statement in scop.statements:
         used |= expr.names(statement.value, statement.guard) | statement.target.names

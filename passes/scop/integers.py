@@ -144,6 +144,8 @@ class Integers(Part):
             if instruction.opcode == "phi":
                 is_slot = self.analysis.uniforms.slots.reloads(instruction)
                 return (None if is_slot else self._phi(instruction)) or self._opaque(value, bits)
+            if instruction in self.region.tables:
+                return self.analysis.rows.pointer(instruction)
             is_uniform = instruction.opcode != "getelementptr" and self.analysis.uniforms.of(value)
             if is_uniform and not self._is_transparent(instruction):
                 return self._opaque(value, bits)

@@ -72,6 +72,8 @@ class Array:
     """How many leading subscripts were added to give each iteration its own copy."""
     windows: tuple[tuple[Poly, Poly, Condition], ...] = ()
     """Without a `size`: from and up to which byte each `Gather` may read, and when it may."""
+    has_gaps: bool = False
+    """Whether its rows may be objects of their own, with anything or nothing between them."""
 
     def offset(self, access: Access) -> Poly:
         return total(a * b for a, b in zip(self.strides, access.subscripts, strict=True))
@@ -186,6 +188,23 @@ class Assumption:
 
 
 @dataclass(frozen=True)
+class RowCheck:
+    """The guard checks that `count` pointers in a table are `first`, `first + pitch` and so on."""
+
+    table: str
+    start: Poly
+    step: int
+    """The pointers are so many bytes apart, from `table + start` on."""
+    count: Poly
+    first: str
+    pitch: Poly
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self.start.names | self.count.names | self.pitch.names | {self.table, self.first}
+
+
+@dataclass(frozen=True)
 class LiveOut:
     """A value that the code after the region uses: a phi of its exit, or one defined inside."""
 
@@ -207,6 +226,7 @@ class Scop:
     live_outs: tuple[LiveOut, ...]
     rewrites: Mapping[str, str] = field(default_factory=dict)
     """New text for instructions of the original loops, so that they round as the model does."""
+    row_checks: tuple[RowCheck, ...] = ()
 
     def uses_of(self, array: str) -> Iterator[tuple[Statement, Use]]:
         for statement in self.statements:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, TypeVar
 
 from passes.ir.cfg import ControlFlow, Loop
+from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Module
 from passes.rejection import Reason, Rejection
 from passes.scop.levels import Level
@@ -15,6 +16,17 @@ from passes.scop.levels import Level
 _T = TypeVar("_T")
 _MOST_NESTS = 24
 """Loop nests side by side in one region."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """An array of row pointers, or of structs that have one."""
+
+    step: int
+    first_byte: int
+    """Where the pointer is in each entry."""
+    unit: int
+    """What the distance between two rows is taken to be a multiple of."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +39,8 @@ class Region:
     exit: Block
     folded: frozenset[Loop] = frozenset()
     """The inner loops that are part of an expression, and so have no counter."""
+    tables: Mapping[Instruction, Table] = field(default_factory=dict)
+    """The loads that are taken to give evenly spaced rows."""
 
     @property
     def flow(self) -> ControlFlow:

@@ -20,6 +20,9 @@ class Slots(Part):
     def may_be_stored_to(self, load: Instruction) -> bool:
         if load in self._shaping and load.operands[0] not in self._stored_pointers:
             return False
+        return self.is_in_written_array(load)
+
+    def is_in_written_array(self, load: Instruction) -> bool:
         root, type_ = self._root(load.operands[0]), load.parts.type
         kinds = ("ptr",) if type_ == "ptr" else ("ptr", type_, None)
         return any((root, kind) in self._stores for kind in kinds)

@@ -89,6 +89,11 @@ class Spans(Part):
             self.analysis.assume(self._block, address.needs)
             return Span(address.poly, address.poly)
         gep = self.analysis.inside(pointer)
+        if gep and gep in self.region.tables:
+            entries = self.offset(gep.operands[0])
+            if entries.low is None or entries.high is None:
+                return Span()
+            return Span(*self.analysis.rows.span(gep, self._block, [entries.low, entries.high]))
         if gep is None or gep.opcode != "getelementptr":
             return Span()
         result, known = self.offset(gep.operands[0]), self.analysis.control.predicate(self._block)

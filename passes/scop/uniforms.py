@@ -157,7 +157,7 @@ class Uniforms(Part):
 
     def _load(self, load: Instruction) -> Uniform | None:
         type_, block = load.parts.type, self.analysis.block(load)
-        if not self.analysis.options.invariant_load_hoisting:
+        if not self.analysis.options.invariant_load_hoisting or load in self.region.tables:
             return None
         if block in self.region.blocks and self.slots.may_be_stored_to(load):
             return None
@@ -165,6 +165,8 @@ class Uniforms(Part):
         if address is None or address.base is None or not address.poly.is_invariant:
             return None
         if self.is_on_device(address.base):
+            return None
+        if self.analysis.rows.is_origin(address.base):
             return None
         key = ("load", address.base, address.poly, type_)
         definition = HostLoad(address.base, address.poly, alignment(load, type_))

@@ -195,6 +195,8 @@ class Values(Part):
             self.analysis.assume(point.block, address.needs)
             return address.base, Index("i64", (), address.poly)
         step = self.analysis.inside(pointer)
+        if step and step in self.region.tables:
+            return self.analysis.rows.looked_up(step, self._split(step.operands[0], user)[1])
         if step is None or step.opcode != "getelementptr":
             raise Rejection(Reason.VariantBase, user, blame.cause(self.analysis, [pointer]))
         base, offset = self._split(step.operands[0], user)
