@@ -28,6 +28,8 @@ SCENARIOS = {
     "uncached": (("copy", 100, 100), {"device": "mock", "nocache": 1}),
     "contexts": (("copy_in_own_context",), {"device": "mock"}),
 }
+# These take long, and open and close the device as the others do.
+LARGE, OPENING = ("staged", "changes", "masked"), ("cuInit", "cuDevice", "cuCtx")
 
 
 def calls_of(run, name):
@@ -40,6 +42,8 @@ def calls_of(run, name):
 def test_no_driver_failure_gives_a_wrong_result(run, name):
     arguments, variables = SCENARIOS[name]
     for call, count in calls_of(run, name).items():
+        if name in LARGE and call.startswith(OPENING):
+            continue
         numbers = sorted({*range(1, min(count, MOST_OCCURRENCES) + 1), count})
         for fault in (call, *(f"{call}:{number}" for number in numbers)):
             outcome = run(*arguments, **variables, emulator_fail=fault, status=None)
