@@ -45,10 +45,10 @@ static bool isReachable(Device *device, const PollyArray *array) {
     if (!skipReachable(device, &cursor, end, &migrates))
       return false;
   /* One move is far quicker than a fault for each page. It is a hint, and may fail. */
+  CUmemLocation here = {CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal};
   if (migrates)
-    device->driver->cuMemPrefetchAsync((uintptr_t)array->start, (size_t)array->bytes,
-                                       (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal},
-                                       0, NULL);
+    device->driver->cuMemPrefetchAsync((uintptr_t)array->start, (size_t)array->bytes, here, 0,
+                                       NULL);
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernel.h"
+#include "lines.h"
 #include "pool.h"
 #include "process.h"
 #include "thread.h"
@@ -102,14 +103,14 @@ static void storeMarked(const Transfer *transfer, const Piece *piece, size_t ski
       uint64_t carried = word + (word & -word); /* clears the lowest run, and sets the next bit */
       size_t first = at + (size_t)__builtin_ctzll(word) * masked->cell;
       if (first != end) {
-        memcpy(host + run, piece->buffer + run, end - run);
+        gpurt_copyUncached(host + run, piece->buffer + run, end - run);
         run = first;
       }
       end = at + (size_t)(carried ? __builtin_ctzll(carried) : WORD_CELLS) * masked->cell;
       word &= carried;
     }
   }
-  memcpy(host + run, piece->buffer + run, end - run);
+  gpurt_copyUncached(host + run, piece->buffer + run, end - run);
 }
 
 StagingOutcome gpurt_stageByMask(Device *device, char *host, CUdeviceptr now, CUdeviceptr before,

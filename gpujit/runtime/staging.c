@@ -2,7 +2,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "crew.h"
 #include "lines.h"
@@ -11,11 +10,13 @@
 #include "process.h"
 #include "thread.h"
 
+/* The device is slow to write lines that a core has lately read, so the ring has to be larger than
+ * the crew's caches. */
 enum {
-  RING_SIZE = 16,
-  BUFFER_BYTES = 2 << 20,
+  RING_SIZE = 8,
+  BUFFER_BYTES = 4 << 20,
   LEAST_PIECE_BYTES = 256 << 10,
-  LEAST_PIECES = 16, /* so that filling and draining the ring is a small part of the time */
+  LEAST_PIECES = 12, /* so that filling and draining the ring is a small part of the time */
   SLICE_BYTES = 32 << 10,
   LEAST_STAGED_BYTES = 1 << 20
 };
@@ -24,13 +25,13 @@ enum {
 typedef struct Staging {
   Block *block;
   CUevent released[RING_SIZE]; /* recorded after the device's last use of each buffer */
-  size_t next_slot;
+  size_t pieces_before; /* those of earlier transfers */
 } Staging;
 
 typedef struct {
   const Transfer *transfer;
   Staging *ring;
-  size_t slice_bytes, slices_per_piece, slice_count, piece_count;
+  size_t slice_bytes, slices_per_piece, slice_count, piece_count, piece_room;
   _Alignas(64) atomic_size_t open_slices; /* those whose buffers the host may use */
   _Alignas(64) atomic_size_t claimed_slices;
   _Alignas(64) atomic_size_t unmoved[RING_SIZE]; /* slices of the piece that each buffer holds */
@@ -70,12 +71,15 @@ static unsigned takeEquippedCrew(Device *device, size_t wanted) {
 }
 
 static size_t slotOf(const Progress *progress, size_t piece) {
-  return (progress->ring->next_slot + piece) % RING_SIZE;
+  return (progress->ring->pieces_before + piece) % RING_SIZE;
 }
 
+/* Small pieces take another part of their buffer on each lap. */
 static Piece pieceAt(const Progress *progress, size_t piece) {
   size_t bytes = progress->slices_per_piece * progress->slice_bytes, at = piece * bytes;
-  return (Piece){(char *)progress->ring->block->start + slotOf(progress, piece) * BUFFER_BYTES, at,
+  size_t lap = (progress->ring->pieces_before + piece) / RING_SIZE, room = progress->piece_room;
+  size_t offset = slotOf(progress, piece) * BUFFER_BYTES + lap % (BUFFER_BYTES / room) * room;
+  return (Piece){(char *)progress->ring->block->start + offset, at,
                  least(bytes, progress->transfer->bytes - at)};
 }
 
@@ -171,8 +175,10 @@ StagingOutcome gpurt_stage(const Transfer *transfer) {
   Progress progress = {transfer, device->staging, slice, piece / slice, .failed = false};
   progress.slice_count = (bytes - 1) / slice + 1;
   progress.piece_count = (progress.slice_count - 1) / progress.slices_per_piece + 1;
+  size_t room = piece + (piece * transfer->extra + 7) / 8;
+  progress.piece_room = room + -room % SLICE_BYTES;
   gpurt_runCrew(members, takePart, &progress);
-  device->staging->next_slot = slotOf(&progress, progress.piece_count);
+  device->staging->pieces_before += progress.piece_count;
   /* A copy may have been queued without its event, and must not outlast the transfer. */
   if (progress.failed)
     device->driver->cuStreamSynchronize(NULL);
@@ -217,10 +223,8 @@ static bool queueCopy(const Transfer *transfer, const Piece *piece, char *why) {
 
 static void moveBytes(const Transfer *transfer, const Piece *piece, size_t skip, size_t bytes) {
   char *host = ((const Copy *)transfer)->host + piece->at + skip, *staged = piece->buffer + skip;
-  if (transfer->to_device)
-    gpurt_fillBuffer(staged, host, bytes);
-  else
-    memcpy(host, staged, bytes);
+  bool in = transfer->to_device;
+  gpurt_copyUncached(in ? staged : host, in ? host : staged, bytes);
 }
 
 /* Whether the driver knows all of the range, and so copies it at full speed itself. */
