@@ -15,6 +15,13 @@
  * several would each clear one. */
 enum { LEAST_STRETCH_BYTES = 256 << 10, HUGE_PAGE_BYTES = 2 << 20 };
 
+enum { LEAST_BYTES = 4 * LEAST_STRETCH_BYTES, MOST_OUTPUTS = 32 };
+
+static _Thread_local struct {
+  uintptr_t start, end;
+} outputs[MOST_OUTPUTS];
+static _Thread_local unsigned output_count;
+
 typedef struct {
   uintptr_t start, end, page, step;
   atomic_uintptr_t next;
@@ -45,7 +52,7 @@ static void populateSome(void *argument, unsigned member) {
 }
 
 void gpurt_populate(void *start, size_t bytes) {
-  if (bytes < 4 * LEAST_STRETCH_BYTES)
+  if (bytes < LEAST_BYTES)
     return;
   uintptr_t step = LEAST_STRETCH_BYTES;
   while (step < HUGE_PAGE_BYTES && 2 * step * MAX_CREW <= bytes)
@@ -58,5 +65,24 @@ void gpurt_populate(void *start, size_t bytes) {
   if (members) {
     gpurt_runCrew(members, populateSome, &range);
     gpurt_releaseCrew();
+  }
+}
+
+void gpurt_noteOutputs(const PollyArray *arrays, uint32_t count) {
+  output_count = 0;
+  for (uint32_t i = 0; i < count && output_count < MOST_OUTPUTS; i++)
+    if (arrays[i].flags & POLLY_ARRAY_WRITE && arrays[i].bytes >= LEAST_BYTES) {
+      uintptr_t start = outputs[output_count].start = (uintptr_t)arrays[i].start;
+      outputs[output_count++].end = start + (uintptr_t)arrays[i].bytes;
+    }
+}
+
+void gpurt_populateOutputs(const void *start, size_t bytes) {
+  for (unsigned i = 0; i < output_count; i++) {
+    uintptr_t low = (uintptr_t)start, high = low + bytes;
+    low = outputs[i].start > low ? outputs[i].start : low;
+    high = outputs[i].end < high ? outputs[i].end : high;
+    if (low < high)
+      gpurt_populate((void *)low, high - low);
   }
 }

@@ -5,6 +5,7 @@
 
 #include "arrays.h"
 #include "kernel.h"
+#include "pages.h"
 #include "pool.h"
 #include "process.h"
 #include "thread.h"
@@ -43,6 +44,7 @@ static int finish(Thread *thread) {
   PollyRegion *region = thread->region;
   Device *device = thread->active.device;
   gpurt_finishTimer(device);
+  gpurt_noteOutputs(NULL, 0);
   for (Block *block; (block = thread->scratch);) {
     thread->scratch = block->next;
     gpurt_returnBlock(block);
@@ -92,6 +94,7 @@ int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_co
       gpurt_checkArrays(device, thread->managed, arrays, array_count)) {
     thread->kernels = gpurt_acquireKernels(region, device);
     provideScratch(thread, arrays, array_count);
+    gpurt_noteOutputs(arrays, array_count);
   }
   if (!thread->failed)
     return 1;

@@ -244,7 +244,9 @@ static StagingOutcome stageCopy(Device *device, char *host, CUdeviceptr address,
                                 bool to_device) {
   if (bytes < LEAST_STAGED_BYTES || isDriverMemory(device, host, bytes))
     return STAGING_DECLINED;
-  if (!to_device)
+  if (to_device)
+    gpurt_populateOutputs(host, bytes);
+  else
     gpurt_populate(host, bytes);
   Copy copy = {{device, bytes, 4096, 0, queueCopy, moveBytes, to_device}, host, address};
   return gpurt_stage(&copy.transfer);

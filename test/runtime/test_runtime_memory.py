@@ -1,6 +1,11 @@
 """Pools, the managed heap, staged copies, streams and shutting down."""
 
+import platform
+import re
+
 import pytest
+
+LINUX = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
 def test_large_copies_are_staged(run, target):
@@ -11,6 +16,12 @@ def test_large_copies_are_staged(run, target):
 
 def test_copies_go_on_without_staging_buffers(run):
     assert run("staged", emulator_fail="cuMemHostAlloc").words == ["4", "4"]
+
+
+def test_only_an_array_that_will_be_written_is_given_pages(run):
+    read, write = 1, 2
+    assert run("untouched_input", read).words == ["0"]
+    assert run("untouched_input", write).words == ["16" if LINUX >= (5, 14) else "0"]
 
 
 def test_many_threads_share_the_pools(run, libcuda):

@@ -46,4 +46,7 @@ long *sequence(long n);
 bool isScaled(const long *out, long n);
 long globalIndex(const PollyThread *thread);
 
+/* Pages of files come and go as the system pleases, so they are left out. */
+long residentKibibytes(void);
+
 #endif

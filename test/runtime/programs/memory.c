@@ -47,6 +47,21 @@ SCENARIO(staged) {
   printf("%ld %ld\n", COUNT("cuMemcpyHtoD"), COUNT("cuMemcpyDtoH"));
 }
 
+/* Copies in an array that has never been touched. Prints the MiB that then have pages, to 8. */
+SCENARIO(untouched_input) {
+  enum { BYTES = 16 << 20 };
+  void *array = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  describe(&program, scale_ptx, scaleTwin, 0, 0);
+  CHECK(polly_beginRegion(&program.region, &(PollyArray){array, BYTES, atoi(*arguments)}, 1));
+  PollyGPUDevicePtr *memory = polly_allocateMemoryForDevice(BYTES);
+  polly_copyFromHostToDevice(array, memory, BYTES);
+  polly_freeDeviceMemory(memory);
+  CHECK(polly_endRegion(&program.region) == POLLY_REGION_DONE);
+  long before = residentKibibytes();
+  madvise(array, BYTES, MADV_DONTNEED);
+  printf("%ld\n", (before - residentKibibytes() + 4096) / 8192 * 8);
+}
+
 static void *churn(void *seed) {
   enum { SLOTS = 50 };
   unsigned random = (unsigned)(long)seed, sizes[SLOTS] = {0};

@@ -75,8 +75,7 @@ SCENARIO(main_of) {
   CHECK(library && ((int (*)(void))dlsym(library, "main"))() == 0);
 }
 
-/* Pages of files come and go as the system pleases, so they are left out. */
-static long residentKibibytes(void) {
+long residentKibibytes(void) {
   long pages, of_files;
   FILE *file = fopen("/proc/self/statm", "r");
   CHECK(fscanf(file, "%*d %ld %ld", &pages, &of_files) == 2);
