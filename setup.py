@@ -53,6 +53,7 @@ setup(
         "gpujit",
         "opt_py",
         "opt_py.driver",
+        "opt_py.reporting",
     ],
     package_dir={"passes": "passes", "gpujit": "gpujit", "opt_py": "tools"},
     distclass=NativeDistribution,

@@ -57,7 +57,8 @@ def remembered(
 def _result(stored: list[Any], source: str | bytes, options: passes.Options) -> passes.Result:
     ir, kernels, remarks = stored
     for each in remarks:
-        each["location"] = each["location"] and passes.Location(**each["location"])
+        for key in ("location", "_start"):
+            each[key] = each.get(key) and passes.Location(**each[key])
     return passes.Result(
         ir=ir,
         kernels=tuple(passes.Kernel(**each) for each in kernels),

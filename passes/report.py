@@ -29,6 +29,7 @@ def remarks(search: Search[Generated]) -> list[Remark]:
             message=f"loop stays on the CPU because {rejection}",
             function=function,
             location=place or _start(module, loop),
+            _start=_start(module, loop) if place else None,
         )
     for each in search.accepted:
         loops, names = each.plan.scop.region.loops, [kernel.name for kernel, _ in each.kernels]

@@ -31,6 +31,8 @@ class Remark:
     function: str
     location: Location | None
     """Where the loop starts, or the instruction that kept it on the CPU."""
+    _start: Location | None = field(default=None, repr=False, compare=False)
+    """Where the loop starts, if `location` is elsewhere."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,13 +23,15 @@ def _run() -> int:
     arguments = parser.parse_args()
 
     import gpujit
+    from gpujit import _runtime
 
     from . import probes
 
     try:
         lines = ["# Nanoseconds, measured by calibrate-py.", *_lines(probes.cpu_costs())]
-        if (device := probes.device_name()).startswith("cuda"):
-            lines += [f"# {device}", *_lines(probes.gpu_costs() | probes.start_up_costs())]
+        context = {"context": probes.context_cost()}
+        if (device := _runtime.device_name()).startswith("cuda"):
+            lines += [f"# {device}", *_lines(probes.gpu_costs() | probes.driver_costs() | context)]
         else:
             report(_NAME, "warning", "no GPU is in use, so only the CPU's costs are measured")
     except gpujit.Error as error:

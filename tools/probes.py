@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,6 @@ from llvmlite import binding
 import gpujit
 import passes
 from gpujit import _runtime
-from gpujit._runtime import device_name
-
-__all__ = ["cpu_costs", "device_name", "gpu_costs", "start_up_costs"]
 
 _NEST = """
 define void @{name}(i64 %m, i64 %n, ptr noalias %x, ptr noalias %y) #0 {{
@@ -120,7 +118,7 @@ def cpu_costs() -> dict[str, float]:
 
 
 def _offloaded(ir: str) -> Any:
-    options = passes.Options(min_compute=0, emulate=device_name().startswith("emulator"))
+    options = passes.Options(min_compute=0, emulate=_runtime.device_name().startswith("emulator"))
     return gpujit.load(passes.offload(ir, options))
 
 
@@ -160,9 +158,9 @@ def gpu_costs(side: int = 2048) -> dict[str, float]:
     }
 
 
-def start_up_costs() -> dict[str, float]:
-    """These, and a bare launch, need a real driver."""
-    return {"launch": _launch(), "context": _context(), "kernels": _kernels()}
+def driver_costs() -> dict[str, float]:
+    """The emulator cannot stand in for these."""
+    return {"launch": _launch(), "kernels": _kernels()}
 
 
 def _launch(count: int = 2000) -> float:
@@ -191,13 +189,17 @@ def _launch(count: int = 2000) -> float:
         return statistics.median(_nanoseconds(lambda: library.launch(ptx, name), 5)) / count
 
 
-def _context() -> float:
-    """A whole process that makes one large copy, less one that makes none."""
+def context_cost() -> float:
+    """A whole process that makes one large copy, less one that makes none.
+
+    It comes before this process opens the device, since a GPU that is in use starts faster.
+    """
 
     def process(starts: str) -> float:
         library = _runtime.LIBRARY_DIR / "libGPURuntime.so"
         command = [sys.executable, "-S", "-c", _START, str(library), starts]
-        return statistics.median(_nanoseconds(lambda: subprocess.run(command, check=True), 3))
+        run = partial(subprocess.run, command, stderr=subprocess.DEVNULL, check=False)
+        return statistics.median(_nanoseconds(run, 3))
 
     return max(process("yes") - process(""), 0)
 

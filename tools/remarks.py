@@ -11,7 +11,7 @@ from .diagnostics import printable, report
 from .flags import Settings
 
 if TYPE_CHECKING:
-    from passes import Remark
+    from passes import Location, Remark
 
 PASS_NAME = "polly"
 # Polly's passes report under these names, so command lines written for it ask for them.
@@ -49,16 +49,22 @@ def as_yaml(remarks: Iterable[Remark]) -> str:
             f"Pass:            {PASS_NAME}",
             f"Name:            {_scalar(remark.name)}",
         ]
-        if place := remark.location:
-            fields = f"File: {_scalar(place.file)}, Line: {place.line}, Column: {place.column}"
-            lines.append(f"DebugLoc:        {{ {fields} }}")
+        if remark.location:
+            lines.append(_debug_location(remark.location))
         lines += [
             f"Function:        {_scalar(remark.function)}",
             "Args:",
             f"  - String:          {_scalar(remark.message)}",
-            "...",
         ]
+        if remark._start:
+            lines += ["  - Loop:            ''", f"    {_debug_location(remark._start)}"]
+        lines.append("...")
     return "".join(f"{line}\n" for line in lines)
+
+
+def _debug_location(place: Location) -> str:
+    fields = f"File: {_scalar(place.file)}, Line: {place.line}, Column: {place.column}"
+    return f"DebugLoc:        {{ {fields} }}"
 
 
 def _scalar(text: str) -> str:

@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from passes.algebra.poly import TRUE
 from passes.codegen import nvptx
 from passes.codegen.descriptors import Additions
+from passes.codegen.gate import gated
 from passes.codegen.host import Loaded, host_code
 from passes.codegen.kernel import Kernel
 from passes.codegen.nvptx import Compiled
@@ -89,6 +91,11 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
         descriptor = additions.add_region(function.name, each.location, len(loaded))
         residence = residences.of(function)
         code = host_code(additions.module, each.plan, descriptor, loaded, options, residence)
+        if each.plan.is_profitable != TRUE:
+            code, outlined = gated(
+                additions.module, each.plan, descriptor, residence, code, processor
+            )
+            module.append(outlined)
         offloads.setdefault(function.symbol, []).append(Offload(each.plan.scop, code))
     residences.announce()
     for symbol, listed in offloads.items():

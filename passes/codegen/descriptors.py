@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from passes.codegen import types
 from passes.codegen.kernel import Kernel, shared_layout, stored_type
@@ -30,6 +30,7 @@ class Additions:
 
     def __init__(self, host: Module, options: Options) -> None:
         self.module = ir.Module("additions", ir.Context())
+        self.module.triple = host.target.get("triple") or binding.get_default_triple()
         self._host, self._options = host, options
         self._kernels: list[IrValue] = []
         self._regions = 0

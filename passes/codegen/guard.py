@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Container, Sequence
 
 from llvmlite import ir
 
-from passes.algebra import intervals
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Compare, Condition, Poly
+from passes.algebra.poly import Condition, Poly
 from passes.codegen import types
 from passes.codegen.emitter import Emitter
 from passes.codegen.residence import Residence
@@ -26,7 +24,6 @@ _UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS = range(4)
 _FLAGS_OFFSET, _QUIET = 40, 2
 """In a PollyRegion."""
 _HUGE = 1 << 62
-_LARGEST_SMALL = 1 << 20
 
 
 class GuardEmitter(Emitter):
@@ -57,15 +54,12 @@ class GuardEmitter(Emitter):
             return builder.and_(holds, builder.not_(indices.overflow))
 
         indices.overflow = I1(0)
-        self._parameters()
+        self.parameters(plan.scop.parameters)
         overflow = indices.overflow
-        # Profit comes first, since it is what a small loop that runs often fails on.
         with indices.scope():
-            follows = self._may_follow_data()
-            if (is_large := self._may_be_large()) is not None:
-                require(builder.or_(is_large, follows), _UNPROFITABLE)
             is_large = indices.condition(plan.is_profitable)
-            require(builder.or_(builder.or_(is_large, indices.overflow), follows), _UNPROFITABLE)
+            is_large = builder.or_(is_large, indices.overflow)
+            require(builder.or_(is_large, self._may_follow_data()), _UNPROFITABLE)
         indices.overflow = overflow
         require(exactly(plan.has_work), _UNPROFITABLE)
         for each in plan.footprints:
@@ -91,16 +85,6 @@ class GuardEmitter(Emitter):
             self.residence.announce(builder, start, size, Use.READS)
         return are_evenly_spaced(self, check, start, indices.poly(check.count))
 
-    def _may_be_large(self) -> IrValue | None:
-        """One comparison of all the sizes at once, which turns most small calls away."""
-        builder, enough = self.builder, self.plan.is_profitable
-        if not isinstance(enough, Compare) or not enough.names <= self.plan.scop.parameters.keys():
-            return None
-        if not (limit := intervals.largest_limit(enough.value, _LARGEST_SMALL)):
-            return None
-        sizes = (self.indices.variables[name] for name in sorted(enough.names))
-        return builder.icmp_unsigned(">", reduce(builder.or_, sizes), I64(limit))
-
     def _may_follow_data(self) -> IrValue:
         """Even a small call is weighed while there is data on the device."""
         if self.residence is None or self.plan.work is None:
@@ -125,21 +109,25 @@ class GuardEmitter(Emitter):
         self.builder.cbranch(condition, passed, otherwise)
         self.continue_in(passed)
 
-    def _skip(self, reason: IrValue, original: ir.Block) -> None:
-        """The runtime marks a region as quiet once it knows that nobody is counting."""
+    def is_quiet(self) -> IrValue:
+        """The runtime marks a region so once it knows that nobody is counting its skips."""
         builder = self.builder
         slot = types.offset(builder, self.descriptor, _FLAGS_OFFSET)
         flags = builder.load_atomic(slot, "monotonic", 4, typ=I32)
-        self.leave_unless(
-            builder.icmp_signed("==", builder.and_(flags, I32(_QUIET)), I32(0)), original
-        )
+        return builder.icmp_signed("!=", builder.and_(flags, I32(_QUIET)), I32(0))
+
+    def _skip(self, reason: IrValue, original: ir.Block) -> None:
+        builder = self.builder
+        self.leave_unless(builder.not_(self.is_quiet()), original)
         types.add_attribute(self.runtime("skipRegion", self.descriptor, reason), "cold")
         builder.branch(original)
 
-    def _parameters(self) -> None:
+    def parameters(self, names: Container[str]) -> None:
         """Nothing here may trap, and undefined values must not reach a branch."""
         builder = self.builder
         for name, parameter in self.plan.scop.parameters.items():
+            if name not in names:
+                continue
             definition, type_ = parameter.definition, types.ir_type(parameter.type)
             if isinstance(definition, HostLoad):
                 slot = types.offset(

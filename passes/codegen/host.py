@@ -45,6 +45,24 @@ class HostCode:
     live_outs: Mapping[str, str]
     """The GPU's value for each that the code after the region uses."""
 
+    @classmethod
+    def of(
+        cls,
+        function: ir.Function,
+        original: ir.Block,
+        done: ir.Block,
+        live_outs: Mapping[str, IrValue],
+    ) -> HostCode:
+        allocas, *blocks = function.blocks
+        return cls(
+            _unquoted("\n".join(f"  {each}" for each in allocas.instructions)),
+            _unquoted("\n".join(_text(block) for block in blocks)),
+            f"%{blocks[0].name}",
+            f"%{original.name}",
+            f"%{done.name}",
+            {name: _unquoted(value.get_reference()) for name, value in live_outs.items()},
+        )
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -65,6 +83,14 @@ class _Prefixed(NameScope):  # type: ignore[misc]
         return str(super().register(own, deduplicate))
 
 
+def detached_function(module: ir.Module, descriptor: IrValue) -> ir.IRBuilder:
+    """Where to write a region's `HostCode`."""
+    function = types.unlisted(module, ir.FunctionType(VOID, []), "polly.host")
+    function.scope = _Prefixed(descriptor.name.replace("_region_", "."))
+    function.append_basic_block("allocas")
+    return ir.IRBuilder(function.append_basic_block("guard"))
+
+
 def host_code(
     module: ir.Module,
     plan: Plan,
@@ -73,25 +99,20 @@ def host_code(
     options: Options,
     residence: Residence | None,
 ) -> HostCode:
-    function = ir.Function(module, ir.FunctionType(VOID, []), "polly.host")
-    del module.globals[function.name]
-    module.scope._useset.discard(function.name)
-    function.scope = _Prefixed(descriptor.name.replace("_region_", "."))
-    return _HostEmitter(function, plan, descriptor, kernels, options, residence).emit()
+    builder = detached_function(module, descriptor)
+    return _HostEmitter(builder, plan, descriptor, kernels, options, residence).emit()
 
 
 class _HostEmitter(GuardEmitter):
     def __init__(
         self,
-        function: ir.Function,
+        builder: ir.IRBuilder,
         plan: Plan,
         descriptor: IrValue,
         kernels: Mapping[Launch, Loaded],
         options: Options,
         residence: Residence | None,
     ) -> None:
-        function.append_basic_block("allocas")
-        builder = ir.IRBuilder(function.append_basic_block("guard"))
         super().__init__(builder, plan, descriptor, residence)
         self._kernels, self._options = kernels, options
         self._on_host = [each for each in plan.footprints if not each.array.is_on_device]
@@ -126,24 +147,13 @@ class _HostEmitter(GuardEmitter):
             for handle in handles:
                 self.runtime("freeDeviceMemory", handle)
         self.runtime("freeContext", context)
-        live_outs = {
-            each.original.text: self.value(each.value).get_reference()
-            for each in plan.scop.live_outs
-        }
+        live_outs = {each.original.text: self.value(each.value) for each in plan.scop.live_outs}
         self._end(uses, declined, done)
         if self.residence:
             self.residence.announce(builder, PTR(None), I64(-1), Use.WRITES)
             builder.branch(original)
             self.continue_in(original)
-        allocas, *blocks = builder.function.blocks
-        return HostCode(
-            _unquoted("\n".join(f"  {each}" for each in allocas.instructions)),
-            _unquoted("\n".join(_text(block) for block in blocks)),
-            f"%{blocks[0].name}",
-            f"%{original.name}",
-            f"%{done.name}",
-            {name: _unquoted(value) for name, value in live_outs.items()},
-        )
+        return HostCode.of(builder.function, original, done, live_outs)
 
     def address(self, access: Access) -> IrValue:
         """The host reads only results."""
@@ -197,7 +207,6 @@ class _HostEmitter(GuardEmitter):
     def _choose(self, work: Sequence[Poly], uses: Sequence[IrValue], original: ir.Block) -> None:
         counts = self._table("work", self.counts(work))
         chosen = self._with_residence("chooseDevice", counts, I32(len(work)), *uses)
-        types.add_attribute(chosen, "cold")
         self.leave_unless(self.builder.icmp_signed("!=", chosen, I32(0)), original)
 
     def _begin(self, uses: Sequence[IrValue], original: ir.Block) -> None:

@@ -96,8 +96,7 @@ class Residences:
         with builder.if_then(builder.icmp_unsigned("!=", held, PTR(None))):
             for pointer in exclusive:
                 builder.asm(ir.FunctionType(VOID, [PTR]), "", "r", [pointer], side_effect=True)
-            left = types.call(builder, "polly_shareWithHost", PTR, [held, start, size, use])
-            types.add_attribute(left, "cold")
+            left = builder.call(self._rare_call(), [held, start, size, use])
             ends = builder.and_(
                 builder.icmp_signed("<", size, I64(0)),
                 builder.icmp_signed("==", use, I32(int(Use.WRITES))),
@@ -105,6 +104,20 @@ class Residences:
             builder.store(builder.select(ends, PTR(None), left), slot)
         builder.ret_void()
         return function
+
+    def _rare_call(self) -> IrValue:
+        """polly_shareWithHost, at no cost in registers to the code around it."""
+        name = f"polly.{self._suffix}.call"
+        if name not in self._additions.globals:
+            signature = ir.FunctionType(PTR, [PTR, PTR, I64, I32])
+            function = ir.Function(self._additions, signature, name)
+            function.linkage = "internal"
+            function.calling_convention = types.rare_convention(self._additions)
+            for attribute in ("cold", "noinline", "nounwind"):
+                function.attributes.add(attribute)
+            builder = ir.IRBuilder(function.append_basic_block())
+            builder.ret(types.call(builder, "polly_shareWithHost", PTR, function.args))
+        return self._additions.globals[name]
 
     def announce(self) -> None:
         """Comes before the splice, which renames the values that regions leave."""

@@ -64,6 +64,19 @@ def call(
     return builder.call(function, arguments)
 
 
+def unlisted(module: ir.Module, type_: ir.FunctionType, name: str) -> IrValue:
+    """A function that the module does not print."""
+    function = ir.Function(module, type_, name)
+    del module.globals[name]
+    module.scope._useset.discard(name)
+    return function
+
+
+def rare_convention(module: ir.Module) -> str:
+    """The calling convention that leaves a caller's integer registers alone, where there is one."""
+    return "preserve_mostcc" if module.triple.startswith(("x86_64", "aarch64")) else "ccc"
+
+
 def add_attribute(holder: Any, text: str) -> None:
     """Adds an attribute that `llvmlite.ir` does not list."""
     if isinstance(holder.attributes, dict):

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, var
+from passes.mapping.footprints import Footprint
 from passes.mapping.looptree import WARP
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -27,7 +29,8 @@ _LEAST_WEIGHED = 100_000
 """Operations. A CPU does fewer in less time than it takes to launch a kernel and wait for it."""
 _DIVISION, _CALL = 4, 32
 """What each counts as towards that."""
-_CACHE_LINE = 64
+_CACHE_LINE, _CACHE = 64, 2 << 20
+"""In bytes. Within an array that fits a core's own cache, jumping about costs little."""
 _MOST = 1 << 56
 
 
@@ -67,8 +70,8 @@ class Work(NamedTuple):
     serial: Poly
 
 
-def work(schedule: Schedule) -> Work:
-    parts, arrays = tree.parts(schedule.nodes), schedule.scop.arrays
+def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
+    parts = tree.parts(schedule.nodes)
     instances = {part.statement: _instances(part) for part in parts}
 
     def total(each_instance: Callable[[Statement], int]) -> Poly:
@@ -85,7 +88,10 @@ def work(schedule: Schedule) -> Work:
         total(lambda each: sum(map(_is_division, _steps(each)))),
         total(lambda each: sum(map(_is_call, _steps(each)))),
         algebra.total(count * length for length, count in chains.values()),
-        total(lambda each: _strided(each, arrays)),
+        algebra.total(
+            algebra.select(each.touched.size > _CACHE, total(partial(_strided, each.array)), 0)
+            for each in footprints
+        ),
         algebra.total(_count(part, part.domain, part.hosts) for part in firsts),
         algebra.total(
             _count(part, part.domain, [*part.hosts, *part.loops], _groups(part))
@@ -113,11 +119,11 @@ def _is_division(node: Expr) -> bool:
     return isinstance(node, Op) and (node.opcode == "fdiv" or node.detail == "sqrt")
 
 
-def _strided(statement: Statement, arrays: Mapping[str, Array]) -> int:
-    """How many of its accesses go to another cache line in each turn of its innermost loop."""
-    accesses = {use.access for use in statement.uses if arrays[use.access.array].base}
+def _strided(array: Array, statement: Statement) -> int:
+    """How many of its accesses reach another cache line in each turn of the innermost loop."""
+    accesses = {use.access for use in statement.uses if use.access.array == array.name}
     steps = (
-        arrays[each.array].offset(each).step(name).constant
+        array.offset(each).step(name).constant
         for name in statement.iterators[-1:]
         for each in accesses
     )

@@ -80,7 +80,7 @@ def plan(schedule: Schedule, options: Options) -> Plan:
         is_trusted = options.ignore_aliasing and not scop.row_checks
         is_disjoint = algebra.TRUE if is_trusted else _is_disjoint(scop, touched)
         if options.min_compute is None:
-            work = cost.work(schedule)
+            work = cost.work(schedule, touched)
             is_profitable = cost.is_worth_weighing(work)
         else:
             work, is_profitable = None, cost.is_large(schedule, options.min_compute)

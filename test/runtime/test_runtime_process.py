@@ -154,8 +154,9 @@ def test_errors_outside_a_region_are_fatal(run):
     ],
     ids=str,
 )
-def test_starting_the_gpu_has_to_pay(run, steps, answers):
-    outcome = run("pays_off", *steps, device="mock")
+def test_starting_the_gpu_has_to_pay(run, tmp_path, steps, answers):
+    (costs := tmp_path / "costs").write_text("context = 450e6\nkernels = 100e6\npatience = 10\n")
+    outcome = run("pays_off", *steps, device="mock", costs=costs)
     assert outcome.stdout.strip() == answers
     assert outcome.reasons == "not yet worth starting the GPU"
 

@@ -1,0 +1,146 @@
+"""Moves a region's host code out of its function, and leaves a test of a few instructions.
+
+A call that is plainly too small then costs no stack frame, no registers and no call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+
+from llvmlite import ir
+
+from passes.algebra import intervals
+from passes.algebra.poly import Compare
+from passes.codegen import types
+from passes.codegen.guard import GuardEmitter
+from passes.codegen.host import HostCode, detached_function
+from passes.codegen.residence import Residence
+from passes.codegen.types import I1, I64, PTR, IrValue
+from passes.ir.instruction import Instruction
+from passes.ir.module import read_blocks
+from passes.mapping.looptree import address
+from passes.mapping.plan import Plan
+from passes.scop import expr
+from passes.scop.expr import Index, Outside, Test, Uniform
+from passes.scop.model import HostLoad, Scop
+
+_LARGEST_SMALL = 1 << 20
+
+
+def gated(
+    module: ir.Module,
+    plan: Plan,
+    descriptor: IrValue,
+    residence: Residence | None,
+    code: HostCode,
+    attributes: str,
+) -> tuple[HostCode, str]:
+    """What to splice in instead of `code`, and a function with these attributes that holds it."""
+    builder = detached_function(module, descriptor)
+    name, convention = f"{descriptor.name}.offload", types.rare_convention(module)
+    inputs = _inputs(plan.scop, residence)
+    outputs = {each.original.text: each.original.type for each in plan.scop.live_outs}
+    gate = _Gate(builder, plan, descriptor, None)
+    weigh, original, done = map(builder.append_basic_block, ("weigh", "original", "done"))
+    gate.turn_away(residence, weigh, original)
+
+    gate.continue_in(weigh)
+    arguments = {text: types.spelled(type_, text) for text, type_ in inputs.items()}
+    if residence:
+        # The callee gets a copy of the slot, so that LLVM can keep the slot in a register.
+        slot, copy = arguments[residence.slot], types.stack_slot(builder, PTR, "residence")
+        builder.store(builder.load(slot, typ=PTR), copy)
+        arguments[residence.slot] = copy
+    results = [types.stack_slot(builder, types.ir_type(each), "out") for each in outputs.values()]
+    passed = [*arguments.values(), *results]
+    callee = types.unlisted(module, ir.FunctionType(I1, [each.type for each in passed]), name)
+    offloaded = builder.call(callee, passed, cconv=convention)
+    if residence:
+        builder.store(builder.load(copy, typ=PTR), slot)
+    builder.cbranch(offloaded, done, original)
+    gate.continue_in(done)
+    live_outs = {
+        text: builder.load(result, typ=types.ir_type(type_))
+        for (text, type_), result in zip(outputs.items(), results, strict=True)
+    }
+    gate.continue_in(original)
+    header = f'define internal {convention} i1 @"{name}"'
+    outlined = _function(header, inputs, outputs, f"noinline nounwind {attributes}", code)
+    return HostCode.of(builder.function, original, done, live_outs), outlined
+
+
+class _Gate(GuardEmitter):
+    def turn_away(self, residence: Residence | None, weigh: ir.Block, original: ir.Block) -> None:
+        builder, enough = self.builder, self.plan.is_profitable
+        # With data on the device even a small call is weighed, and no load may run unannounced.
+        if residence:
+            held = builder.load(types.spelled("ptr", residence.slot), typ=PTR)
+            self.leave_unless(self._likely(builder.icmp_unsigned("==", held, PTR(None))), weigh)
+        self.leave_unless(self._likely(self.is_quiet()), weigh)
+        self.indices.overflow = I1(0)
+        self.parameters(_needed(self.plan.scop, enough.names))
+        if (is_small := self._is_small()) is not None:
+            self.leave_unless(builder.not_(self._likely(is_small)), original)
+        is_large = self.indices.condition(enough)
+        is_small = builder.not_(builder.or_(is_large, self.indices.overflow))
+        builder.cbranch(self._likely(is_small), original, weigh)
+
+    def _is_small(self) -> IrValue | None:
+        """One comparison of all the sizes at once, which settles most small calls."""
+        builder, enough = self.builder, self.plan.is_profitable
+        if not isinstance(enough, Compare) or not enough.names <= self.plan.scop.parameters.keys():
+            return None
+        if not (limit := intervals.largest_limit(enough.value, _LARGEST_SMALL)):
+            return None
+        sizes = (self.indices.variables[name] for name in sorted(enough.names))
+        return builder.icmp_unsigned("<=", reduce(builder.or_, sizes), I64(limit))
+
+    def _likely(self, condition: IrValue) -> IrValue:
+        return types.call(self.builder, "llvm.expect.i1", I1, [condition, I1(1)])
+
+
+def _inputs(scop: Scop, residence: Residence | None) -> dict[str, str]:
+    """The type of each of the function's own values that the host code names."""
+    roots = [
+        p.definition for p in scop.parameters.values() if not isinstance(p.definition, HostLoad)
+    ]
+    nodes = expr.walk(*roots, *(each.value for each in scop.live_outs))
+    found = {n.text: n.type for n in nodes if isinstance(n, Outside) and n.text.startswith("%")}
+    return found | dict.fromkeys([residence.slot, *residence.exclusive] if residence else [], "ptr")
+
+
+def _needed(scop: Scop, names: frozenset[str]) -> set[str]:
+    """The parameters behind some variables, and those that they are made from."""
+    needed = set(names)
+    for name, parameter in reversed(list(scop.parameters.items())):
+        if name in needed or str(address(name)) in needed:
+            needed |= {name, *_sources(parameter.definition)}
+    return needed
+
+
+def _sources(definition: expr.Expr | HostLoad) -> Iterator[str]:
+    if isinstance(definition, HostLoad):
+        yield from (definition.base, *definition.offset.names, *definition.when.names)
+        return
+    for node in expr.walk(definition):
+        if isinstance(node, Uniform):
+            yield node.text
+        elif isinstance(node, Index | Test):
+            yield from (node.value if isinstance(node, Index) else node.condition).names
+
+
+def _function(
+    header: str, inputs: dict[str, str], outputs: dict[str, str], attributes: str, code: HostCode
+) -> str:
+    """Its arguments are named like the values that they stand for. It answers whether it ran."""
+    places = {text: f"{code.done}.out{number}" for number, text in enumerate(outputs)}
+    arguments = [f"{type_} {text}" for text, type_ in inputs.items()]
+    arguments += [f"ptr {each}" for each in places.values()]
+    stores = [f"  store {outputs[t]} {code.live_outs[t]}, ptr {at}" for t, at in places.items()]
+    blocks = {each.label: each for each in read_blocks(code.blocks)}
+    blocks[code.done].instructions += map(Instruction, [*stores, "  ret i1 true"])
+    blocks[code.original].instructions.append(Instruction("  ret i1 false"))
+    opening = [f"{code.start[1:]}.allocas:", code.allocas, f"  br label {code.start}"]
+    lines = [f"{header}({', '.join(arguments)}) {attributes} {{", *opening]
+    return "\n".join([*lines, *map(str, blocks.values()), "}"])

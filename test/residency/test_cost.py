@@ -1,0 +1,162 @@
+"""The cost model: what it counts, what it decides, and where its constants come from."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from gpujit import _runtime
+from passes.algebra import intervals
+from passes.algebra import poly as algebra
+from support import ROOT, command, compile_c, offload
+from support.commands import environment
+from tools import compilation, probes
+
+PROGRAM = """
+#include <stdio.h>
+#include <stdlib.h>
+#define APART __attribute__((noinline))
+
+APART void scale(long n, double *x) { for (long i = 0; i < n; i++) x[i] = 0.5 * x[i] + 1; }
+APART void product(long n, double *c, double *a, double *b) {
+  for (long i = 0; i < n; i++)
+    for (long j = 0; j < n; j++)
+      for (long k = 0; k < n; k++)
+        c[i * n + j] += a[i * n + k] * b[k * n + j];
+}
+static void nothing(void) {}
+void (*volatile opaque)(void) = nothing;
+
+int main(int argc, char **argv) {
+  long n = atol(argv[2]), times = atol(argv[3]);
+  double *x = calloc(argv[1][0] == 'p' ? 3 * n * n : n, sizeof *x);
+  for (long turn = 0; turn < times; turn++) {
+    if (argv[1][0] == 'p')
+      product(n, x, x + n * n, x + 2 * n * n);
+    else
+      scale(n, x);
+    if (argv[1][0] == 'o')
+      opaque();
+    if (argv[1][0] == 'e')
+      scale(8, x);
+  }
+  printf("%a\\n", x[0]);
+}
+"""
+STARTING, COPIES = "not yet worth starting the GPU", "the copies would take longer"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Runs the program, built with default flags. The device "mock" is a stand-in libcuda."""
+    folder = tmp_path_factory.mktemp("cost")
+    ir = offload(compile_c(PROGRAM), min_compute=None, process_unprofitable=False).ir
+    (folder / "p.o").write_bytes(compilation.to_object(ir, 2))
+    runtime = [f"-L{_runtime.LIBRARY_DIR}", f"-Wl,-rpath,{_runtime.LIBRARY_DIR}", "-lGPURuntime"]
+    subprocess.run(["cc", "p.o", *runtime, "-o", "p"], cwd=folder, check=True)
+    subprocess.run(
+        ["cc", "-shared", "-xc", "/dev/null", "-o", "libcuda.so.1"], cwd=folder, check=True
+    )
+
+    def run_program(*arguments, device="emulator", costs="", **variables):
+        (folder / "costs").write_text(costs)
+        variables |= {"POLLY_STATS": "stats.json", "POLLY_COSTS": "costs"}
+        variables |= {"LD_LIBRARY_PATH": folder, "POLLY_DEVICE": device.replace("mock", "")}
+        done = subprocess.run(
+            ["./p", *map(str, arguments)],
+            cwd=folder,
+            env=environment(**variables),
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        done.stats = json.loads((folder / "stats.json").read_text())
+        (region,) = done.stats["regions"]
+        done.calls = lambda why: sum(n for text, n in region["reasons"].items() if why in text)
+        return done
+
+    return run_program
+
+
+@pytest.mark.parametrize(
+    ("arguments", "why"),
+    [
+        (("scale", 16, 1000), "too little work"),
+        (("opaque", 1_000_000, 20), COPIES),
+        (("product", 200, 3), STARTING),
+    ],
+    ids=["small", "copies", "start-up"],
+)
+def test_a_program_that_offloads_nothing_never_opens_the_driver(run, arguments, why):
+    done = run(*arguments, device="mock", LD_DEBUG="libs")
+    assert done.calls(why) == arguments[2]
+    assert "libc.so" in done.stderr
+    assert "libcuda" not in done.stderr
+    assert done.stats["startup_ms"] == 0
+
+
+def test_repeated_calls_earn_the_start_up(run):
+    costs = "context = 10e6\nkernels = 0\npatience = 4\n"
+    done = run("product", 100, 100, device="mock", costs=costs, LD_DEBUG="libs", POLLY_DEBUG=1)
+    cpu, gpu = map(float, re.search(r"estimates: (\S+) ms on the CPU, (\S+)", done.stderr).groups())
+    assert done.calls(STARTING) == pytest.approx(40 / (cpu - gpu), abs=3)
+    # This driver is of no use, but it was asked.
+    assert done.calls("no usable GPU") == 100 - done.calls(STARTING) > 0
+    assert "libcuda" in done.stderr
+
+
+def test_cheap_calls_earn_their_copies_and_then_stay(run):
+    done = run("scale", 200_000, 80)
+    assert 0 < done.calls(COPIES) == done.stats["regions_on_cpu"] < 60
+    assert (done.stats["bytes_to_device"], done.stats["bytes_to_host"]) == (1_600_000, 1_600_000)
+    assert done.stdout == run("scale", 200_000, 80, device="cpu").stdout
+
+
+def test_a_small_call_moves_no_more_than_it_needs(run):
+    done = run("edge", 200_000, 80)
+    assert done.stats["regions_offloaded"] > 20
+    assert done.stats["bytes_to_device"] < 1_600_000 + 80 * 64
+    assert done.stdout == run("edge", 200_000, 80, device="cpu").stdout
+
+
+def test_the_users_constants_decide(run):
+    assert run("opaque", 200_000, 2).stats["launches"] == 0
+    assert (
+        run("opaque", 200_000, 2, costs="# A fast bus\n\n byte=0\ncopy = 0").stats["launches"] == 2
+    )
+
+
+def test_bad_constants_are_reported_and_ignored(run):
+    done = run(
+        "opaque", 200_000, 1, costs="bite = 0\nbyte = -1\nbyte 0\nbyte = 0 0\npatience = 0\n"
+    )
+    assert re.findall(r"warning: costs:(\d): ignored", done.stderr) == list("12345")
+    assert done.stats["launches"] == 0
+
+
+def test_calibration_gives_constants_that_the_runtime_reads(run, tmp_path):
+    done = command("calibrate-py", "-o", tmp_path / "costs", POLLY_DEVICE="emulator")
+    assert "only the CPU's costs" in done.stderr
+    _runtime.select_device("emulator")
+    lines = [f"{name} = {value}" for name, value in probes.gpu_costs(64).items()]
+    text = (tmp_path / "costs").read_text() + "\n".join(lines)
+    assert not run("scale", 200_000, 1, costs=text).stderr
+    known = re.findall(r"\n +COST\((\w+)", (ROOT / "gpujit/runtime/costs.h").read_text())
+    unmeasured = set(known) - set(re.findall(r"(?m)^(\w+) = ", text))
+    assert unmeasured == {"launch", "context", "kernels", "patience"}
+
+
+@pytest.mark.gpu
+def test_calibration_on_a_gpu():
+    measured = dict(re.findall(r"(?m)^(\w+) = (\S+)", command("calibrate-py").stdout))
+    assert all(float(measured[name]) > 0 for name in ("launch", "byte", "context", "kernels"))
+
+
+def test_the_quick_test_passes_only_small_sizes():
+    m, n = algebra.param("m"), algebra.param("n")
+    work = algebra.select(n > 2, (n - 2) * algebra.minimum(m, n) // 2, 0) + 3 * m - 1000
+    limit = intervals.largest_limit(work, 1 << 20)
+    sizes = [algebra.poly(each) for each in range(limit + 1)]
+    assert -200 < max(work.substitute({"m": a, "n": b}).offset for a in sizes for b in sizes) < 0
+    assert intervals.largest_limit(m, 100) is None

@@ -1,0 +1,1 @@
+"""What `report-py` reads, and its two ways of showing it."""
