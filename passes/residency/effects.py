@@ -26,7 +26,7 @@ _PURE = frozenset(
     ]
 )
 _REPLACEABLE = re.compile(r"(?:define )?(weak|linkonce|extern_weak|common|external) ")
-_PERCENT_N = re.compile(r"%[-+ #0-9'.*$hlLqjzZtI]*n")
+_PERCENT_N = re.compile(r"%[-+ #0-9'.*$hlLqjzZtIwf]*n")
 _MOST_RANGES = 8
 _DEEPEST_CALL = 16
 
@@ -271,7 +271,9 @@ class Effects:
     def _is_plain_format(self, pointer: Value) -> bool:
         """Whether it is known to have no `%n`."""
         text = re.search(r' c("[^"]*")', self._module.globals.get(pointer.text, ""))
-        return bool(text and self._is_constant(pointer.text) and not _PERCENT_N.search(text[1]))
+        if not text or not self._is_constant(pointer.text):
+            return False
+        return not _PERCENT_N.search(syntax.unquote(text[1]))
 
 
 def _by_attributes(attributes: str, is_intrinsic: bool) -> list[Touch]:
