@@ -114,10 +114,10 @@ def test_cheap_calls_earn_their_copies_and_then_stay(run):
 
 
 def test_a_small_call_moves_no_more_than_it_needs(run):
-    done = run("edge", 200_000, 80)
+    done = run("edge", 400_000, 80)
     assert done.stats["regions_offloaded"] > 20
-    assert done.stats["bytes_to_device"] < 1_600_000 + 80 * 64
-    assert done.stdout == run("edge", 200_000, 80, device="cpu").stdout
+    assert done.stats["bytes_to_device"] < 3_200_000 + 80 * 64
+    assert done.stdout == run("edge", 400_000, 80, device="cpu").stdout
 
 
 def test_the_users_constants_decide(run):
