@@ -16,7 +16,7 @@ from numba.core.compiler_machinery import register_pass
 from numba.cpython.numbers import static_power_impl
 
 import passes
-from passes.ir.module import Module
+from passes.ir.module import Function, Module
 from passes.ir.normalise import SKIP, run_on_function
 
 from . import _numba_ir
@@ -136,7 +136,7 @@ class Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         main = next((each for each in module.functions.values() if each.name == self.main), None)
         if main and not state.func_ir.is_generator:
             _numba_ir.drop_borrowed_counts(main)
-            _numba_ir.fix_strides(main, _item_strides(state))
+            _describe_arrays(main, state)
         self._plain = _Plain(str(module), self._reload_init)
         result = state.offloader(self._prepared(module), self.main)
         checks = state.flags.error_model == "python"
@@ -183,11 +183,9 @@ def _without_owner(ir: str) -> str:
     return ir.replace("= extern_weak hidden global i8", "= internal global i8 0")
 
 
-def _item_strides(state: Any) -> dict[str, int]:
-    """The LLVM arguments that hold the stride of a contiguous vector, with its item size."""
+def _describe_arrays(main: Function, state: Any) -> None:
     context = state.targetctx
-    return {
-        f"arg.{name}.6.0": context.get_abi_sizeof(context.get_data_type(type_.dtype))
-        for name, type_ in zip(state.func_ir.arg_names, state.args, strict=False)
-        if isinstance(type_, types.Array) and type_.ndim == 1 and type_.layout in "CF"
-    }
+    for name, type_ in zip(state.func_ir.arg_names, state.args, strict=False):
+        if isinstance(type_, types.Array) and type_.layout in "CF":
+            item_bytes = context.get_abi_sizeof(context.get_data_type(type_.dtype))
+            _numba_ir.describe_contiguous(main, name, type_.ndim, item_bytes)

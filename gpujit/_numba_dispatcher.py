@@ -9,18 +9,17 @@ from collections.abc import Callable, Mapping
 from typing import Any, TextIO
 
 from llvmlite import binding
-from numba.core import caching, cgutils, registry, typeinfer
+from numba.core import caching, registry, typeinfer
 
 import passes
-from passes.ir import llvm, syntax
+from passes.ir import llvm
 from passes.ir.module import Module
 
-from . import _cache, _foreign, _numba_compiler, _offload, _runtime
+from . import _cache, _foreign, _numba_compiler, _numba_ir, _offload, _runtime
 from ._errors import DeviceError
 
 _EXCEPTION_IS_SET = "-1"
 """The status with which a compiled function makes its wrapper fail."""
-_DATA_FIELD = 4
 
 
 def decorated(
@@ -90,6 +89,8 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         found = {n: each for n, each in enumerate(values) if type(each) is _foreign.DeviceArray}
         if not found:
             return _runtime.checked(super().__call__, *values)
+        if inspect.isgeneratorfunction(self.py_func):
+            raise TypeError("a generator cannot take device arrays")
         if self._has_varargs() and max(found) >= len(self._names) - 1:
             raise TypeError("a device array cannot be among a function's *args")
         variant = self._variant(tuple(self._names[n] for n in found if n < len(self._names)))
@@ -124,9 +125,10 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         if not self._on_device:
             return _offload.offload(source, self._options)
         function = next(each for each in Module(ir).functions.values() if each.name == main)
-        names = list(map(syntax.unquote, function.arguments))
-        wanted = (cgutils.normalize_ir_text(f"arg.{n}.{_DATA_FIELD}") for n in self._on_device)
-        positions = tuple(map(names.index, wanted))
+        names = [_numba_ir.field(function, each, _numba_ir.DATA) for each in self._on_device]
+        if None in names:
+            raise TypeError(f"{self.__name__}() cannot take device arrays")
+        positions = tuple(n for n, each in enumerate(function.arguments) if each in names)
         return _offload.for_device(source, main, positions, self._options, _EXCEPTION_IS_SET)
 
     def enable_caching(self) -> None:

@@ -6,12 +6,15 @@ import dataclasses
 import re
 from pathlib import Path
 
+from numba.core.cgutils import normalize_ir_text
+
 from passes import Remark
-from passes.ir import syntax
+from passes.ir import pointers, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function
 
+_LENGTH, DATA, _STRIDE = "2", "4", "6.0"
 _COUNTING = ("@NRT_incref", "@NRT_decref")
 _NO_ARRAYS = "it makes, or lets go of, an array; allocate arrays before the loop"
 _REWORDING = {
@@ -21,6 +24,9 @@ _REWORDING = {
     r"compile it with -fno-vectorize.*": "decorate the functions that it calls with this njit too",
     r"__attribute__\(\(always_inline\)\)": 'inline="always"',
     r"'if \(k >= 0 && k < n\)'": "'if 0 <= k < n'",
+    r", which cannot run on the GPU; move the call out of the loop, or define .*": (
+        ", which cannot run on the GPU; move the call out of the loop"
+    ),
     r"'value', which does not change by a fixed step;.*": (
         "an iterator that does not advance by a fixed step; use nested range loops"
     ),
@@ -40,16 +46,26 @@ def drop_borrowed_counts(function: Function) -> None:
         block.instructions = [each for each in block.instructions if each not in unneeded]
 
 
-def fix_strides(function: Function, strides: dict[str, int]) -> None:
-    """Iterators step by an array's stride, and subscripts by its item size, where both are one."""
+def field(function: Function, parameter: str, number: str) -> str | None:
+    """The LLVM argument that holds one field of an array parameter."""
+    wanted = normalize_ir_text(f"arg.{parameter}.{number}")
+    return next((each for each in function.arguments if syntax.unquote(each) == wanted), None)
+
+
+def describe_contiguous(function: Function, parameter: str, rank: int, item_bytes: int) -> None:
+    length, data, stride = (field(function, parameter, each) for each in (_LENGTH, DATA, _STRIDE))
+    if not (length and data and stride):
+        return
+    position = list(function.arguments).index(length)
+    function.mark_argument(data, pointers.length_attribute(item_bytes, position))
+    # Iterators step by a vector's stride, and subscripts by its item size.
     flow = ControlFlow(function)
-    known = {n: strides[key] for n in function.arguments if (key := syntax.unquote(n)) in strides}
-    for block in function.blocks if known else ():
-        for position, each in enumerate(block.instructions):
-            users = flow.users.get(each.name, ()) if each.opcode == "mul" else ()
-            if users and all(user.opcode == "getelementptr" for user in users):
-                sizes = {name: str(size) for name, size in known.items()}
-                block.instructions[position] = Instruction(syntax.rename_locals(each.text, sizes))
+    for each in flow.users.get(stride, ()) if rank == 1 else ():
+        users = flow.users.get(each.name, ())
+        if each.opcode == "mul" and all(user.opcode == "getelementptr" for user in users):
+            listed = flow.block_of[each].instructions
+            text = syntax.rename_locals(each.text, {stride: str(item_bytes)})
+            listed[listed.index(each)] = Instruction(text)
 
 
 def reworded(remark: Remark, name: str, file: str, checks_division: bool) -> Remark:

@@ -38,7 +38,9 @@ def offload(
             module.set_attributes(
                 function, f"{module.attributes(function.header)} {normalise.SKIP}"
             )
-    _mark_arguments(module.functions[symbol], positions)
+    function = module.functions[symbol]
+    for position in positions:
+        function.mark_argument(list(function.arguments)[position], pointers.ON_DEVICE)
     text = _flattened(str(module), symbol)
     if _RUNTIME_CALL.search(Module(text).functions[symbol].body):
         raise InputError(f"'{name}' calls the runtime itself, so it cannot be given device arrays")
@@ -47,15 +49,6 @@ def offload(
     module = Module(result.ir)
     _confine(module, module.functions[symbol], failure or "zeroinitializer")
     return replace(result, ir=str(llvm.reparse(str(module))))
-
-
-def _mark_arguments(function: Function, positions: Collection[int]) -> None:
-    start = function.header.index(function.symbol + "(")
-    for position in positions:
-        name = list(function.arguments)[position]
-        pattern = re.compile(rf" (?={re.escape(name)}[,)])")
-        header = function.header
-        function.header = header[:start] + pattern.sub(f" {pointers.ON_DEVICE} ", header[start:], 1)
 
 
 def _flattened(text: str, symbol: str) -> str:

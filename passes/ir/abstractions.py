@@ -5,9 +5,12 @@ Plain C has little of this, and is easier to analyse without the clean-up that r
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from passes.ir import syntax
 from passes.ir.cfg import ControlFlow, Loop
 from passes.ir.instruction import Instruction
+from passes.ir.module import Block
 from passes.ir.syntax import Value
 
 _LARGEST_CLOSURE = 256
@@ -88,10 +91,51 @@ def localise_arguments(flow: ControlFlow) -> bool:
                 ),
             ]
     for block in function.blocks if copies else ():
-        renamed = (syntax.rename_locals(each.text, copies) for each in block.instructions)
-        block.instructions = list(map(Instruction, renamed))
+        _rename(block, copies)
     function.blocks[0].instructions[:0] = added
     return bool(copies)
+
+
+def straighten_single_trips(flow: ControlFlow) -> bool:
+    """Removes the loops that run exactly once, as code for arrays has when it is given scalars."""
+    names: dict[str, str] = {}
+    for loop in filter(lambda each: _runs_once(flow, each), flow.all_loops()):
+        header, latch, before = loop.header, loop.latches[0], flow.preheader(loop)
+        assert before is not None
+        body, after = header.terminator.targets
+        first = {phi.name: phi.incoming[before.label].text for phi in header.phis}
+        last = {phi.name: phi.incoming[latch.label].text for phi in header.phis}
+        names |= {name: first.get(value, value) for name, value in last.items()}
+        _rename(latch, first)
+        _rename(flow.by_label[after], {header.label: latch.label})
+        header.instructions = [Instruction(f"  br label {body}")]
+        latch.instructions[-1] = Instruction(f"  br label {after}")
+    for name, value in names.items():
+        while value in names:
+            value = names[name] = names[value]
+    for block in flow.function.blocks if names else ():
+        _rename(block, names)
+    return bool(names)
+
+
+def _runs_once(flow: ControlFlow, loop: Loop) -> bool:
+    header, latch, before = loop.header, loop.latches[0], flow.preheader(loop)
+    if len(loop.blocks) != 2 or before is None or flow.successors[latch] != [header]:
+        return False
+    *others, branch = (e for e in header.instructions if e.opcode != "phi" and e.opcode[0] != "#")
+    if others or latch.phis or branch.opcode != "br" or branch.targets[0] != latch.label:
+        return False
+    test = flow.definitions.get(branch.operands[0].text) if branch.operands else None
+    if test is None or test not in header.phis:
+        return False
+    if flow.predecessors[flow.by_label[branch.targets[1]]] != [header]:
+        return False
+    return (test.incoming[before.label].text, test.incoming[latch.label].text) == ("true", "false")
+
+
+def _rename(block: Block, names: Mapping[str, str]) -> None:
+    renamed = (syntax.rename_locals(each.text, names) for each in block.instructions)
+    block.instructions = list(map(Instruction, renamed))
 
 
 def unclamp_counters(flow: ControlFlow) -> None:

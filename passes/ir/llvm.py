@@ -22,6 +22,8 @@ _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _PLACE = re.compile(r"^<string>:(\d+):(\d+): error: (.*)$", re.MULTILINE)
 _LONGEST_CHAIN = 1000
 _TRIPLE = re.compile(r'^\s*target\s+triple\s*=\s*"([^"]*)"', re.MULTILINE)
+_UNSTATED = re.compile(r'(?m)^target (triple = "unknown-unknown-unknown"|datalayout = "")$')
+"""What llvmlite's builder prints for a module that names no target."""
 _LAYOUT = re.compile(r"^\s*target\s+datalayout\b", re.MULTILINE)
 
 _PROCESSOR = re.compile(r'"(?:target|tune)-cpu"="([^"]*)"')
@@ -83,7 +85,7 @@ def _parse_bitcode(data: bytes) -> ModuleRef:
 
 
 def _parse_text(text: str, *, is_valid: bool) -> ModuleRef:
-    text, preface = input_text.cleaned(text), ""
+    text, preface = _UNSTATED.sub("", input_text.cleaned(text)), ""
     # LLVM's default layout is no real machine's, and already its parser takes alignments from it.
     if not _LAYOUT.search(text):
         triple = _TRIPLE.search(text)

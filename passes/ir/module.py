@@ -88,6 +88,13 @@ class Function:
         for block in self.blocks:
             yield from block.instructions
 
+    def mark_argument(self, name: str, attribute: str) -> None:
+        start = self.header.index(self.symbol + "(")
+        place = re.compile(rf" (?={re.escape(name)}[,)])").search(self.header, start)
+        assert place, name
+        self.header = f"{self.header[: place.start()]} {attribute}{self.header[place.start() :]}"
+        vars(self).pop("arguments", None)
+
     def edit(self, change: Callable[[str], str]) -> None:
         """Changes the text of the body. Its blocks are then read anew."""
         self.body = change(self._text())

@@ -83,8 +83,10 @@ def _dissolve(module: Module, symbols: Collection[str], budgets: dict[str, int])
         for symbol in filter(module.functions.__contains__, symbols):
             flow = ControlFlow(module.functions[symbol])
             feeding = abstractions.feeding_loops(flow)
-            if abstractions.localise_arguments(flow) or _mark_calls(
-                module, symbol, budgets, feeding
+            if (
+                abstractions.straighten_single_trips(flow)
+                or abstractions.localise_arguments(flow)
+                or _mark_calls(module, symbol, budgets, feeding)
             ):
                 inlining.append(symbol)
             elif symbol not in combined and (

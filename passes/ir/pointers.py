@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
+from passes.ir.module import Function
+from passes.ir.syntax import Value
 
 ON_DEVICE = '"polly.device"'
 """The attribute of an argument that points into device memory."""
 
+_LENGTH = re.compile(r'"polly\.length"="(\d+)\*(\d+)"')
 _ENDS = ("load", "icmp", "invoke", "atomicrmw", "cmpxchg", "sitofp", "uitofp")
 
 
@@ -19,6 +23,20 @@ def on_device(flow: ControlFlow) -> set[str]:
         return set()
     arguments = flow.function.arguments
     return derived(flow, (name for name, words in arguments.items() if ON_DEVICE in words))
+
+
+def length_attribute(element_bytes: int, position: int) -> str:
+    """Says that a pointer argument is a whole array, whose length is the argument at `position`."""
+    return f'"polly.length"="{element_bytes}*{position}"'
+
+
+def stated_size(function: Function, name: str) -> tuple[int, tuple[Value, ...]] | None:
+    """The element size and the length, for an argument with a `length_attribute`."""
+    stated = _LENGTH.search("".join(function.arguments.get(name, ())))
+    if stated is None or int(stated[2]) >= len(function.arguments):
+        return None
+    length, words = list(function.arguments.items())[int(stated[2])]
+    return int(stated[1]), (Value(words[0], length),)
 
 
 def derived(flow: ControlFlow, roots: Iterable[str]) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from passes.algebra.poly import Condition, Poly, poly, select, var
+from passes.algebra.poly import Condition, Poly, Select, atom, poly, select, var
 from passes.ir import syntax
 from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
@@ -160,6 +160,8 @@ class Induction(Part):
         step = following.poly - var(name)
         if step.names.isdisjoint([name, counter.name]):
             value = first.poly + (var(counter.name) - counter.first) * step
+        elif (kept := _kept_or_set(following.poly, name, first.poly, counter)) is not None:
+            value = kept
         elif name in following.poly.names:
             # A toggle, such as `side = 1 - side`.
             second = following.poly.substitute({name: first.poly})
@@ -193,3 +195,18 @@ class Induction(Part):
             for phi, loop in pending:
                 done.add(phi)
                 self.analysis.integers.at(self.following(phi, loop), loop.latches[0])
+
+
+def _kept_or_set(following: Poly, name: str, first: Poly, counter: Counter) -> Poly | None:
+    """For `if (fixed) k = e`, as a subscript that may be broadcast is updated."""
+    for choice in (each for monomial in following.terms for each in monomial):
+        if not isinstance(choice, Select) or not choice.condition.is_invariant:
+            continue
+        if (
+            following == atom(choice)
+            and choice.right == var(name)
+            and name not in choice.left.names
+        ):
+            earlier = choice.left.substitute({counter.name: var(counter.name) - 1})
+            return select(choice.condition & (var(counter.name) > counter.first), earlier, first)
+    return None

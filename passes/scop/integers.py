@@ -273,14 +273,34 @@ class Integers(Part):
 
     def _select(self, instruction: Instruction, block: Block, bits: int) -> Integer | None:
         chooser = self.analysis.conditions.at(instruction.operands[0], block)
-        if chooser is None or not chooser.condition.is_affine:
+        if chooser is None:
             return None
+        if not chooser.condition.is_affine:
+            return self._unwrapped(instruction, block, chooser.condition, chooser.needs)
         left: Integer | None = literal(1 if instruction.opcode == "zext" else -1, bits)
         right: Integer | None = literal(0, bits)
         if instruction.opcode == "select":
             left, right = (self.at(each, block) for each in instruction.operands[1:])
         result = left and right and merge(chooser.condition, left, right)
         return result.needing(*chooser.needs) if result and _is_small(result.poly) else None
+
+    def _unwrapped(
+        self, select: Instruction, block: Block, is_taken: Condition, needs: tuple[Condition, ...]
+    ) -> Integer | None:
+        """`k < 0 ? k + n : k`, where isl cannot hold `k`. The guard checks that `k >= 0`."""
+        test = self.flow.definitions.get(select.operands[0].text)
+        if select.opcode != "select" or test is None or test.opcode != "icmp":
+            return None
+        if (test.parts.detail, test.operands[1].integer) != ("slt", 0):
+            return None
+        index, wrapped, plain = (
+            self.at(v, block) for v in (test.operands[0], *select.operands[1:])
+        )
+        if not (index and wrapped and plain) or coefficients(index.poly) is None:
+            return None
+        length = wrapped.poly - plain.poly
+        is_length = length.is_invariant and length.constant is None
+        return plain.needing(~is_taken, *needs) if is_length else None
 
     def address(self, gep: Instruction, operands: list[Integer]) -> Integer | None:
         result = operands[0]

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import islpy as isl
+
 from passes.algebra import poly as algebra
 from passes.algebra.poly import FALSE, TRUE, Atom, Poly, Select, var
+from passes.algebra.sets import Sets
 from passes.scop import expr
 from passes.scop.expr import Access, Choice, Constant, Expr, Read, Test
 from passes.scop.model import Statement
@@ -44,19 +47,21 @@ def _decided(statement: Statement) -> Statement:
     decided = replace(statement, value=value, guard=None if is_always else guard)
     return decided.moved(
         lambda access: replace(
-            access, subscripts=tuple(_chosen(statement, each) for each in access.subscripts)
+            access, subscripts=tuple(_chosen(sets, domain, each) for each in access.subscripts)
         )
     )
 
 
-def _chosen(statement: Statement, value: Poly) -> Poly:
+def _chosen(sets: Sets, domain: isl.Set, value: Poly) -> Poly:
     """Resolves such choices in a subscript, as in `i < 0 ? i + n : i` for a counter from 0."""
 
     def resolved(atom: Atom) -> Poly:
         if isinstance(atom, Select) and not atom.is_invariant and atom.condition.is_affine:
-            for side, when in ((atom.right, ~atom.condition), (atom.left, atom.condition)):
-                if statement.sets.implies(statement.domain, when):
-                    return _chosen(statement, side)
+            sides = ((atom.left, atom.condition), (atom.right, ~atom.condition))
+            parts = [(side, domain.intersect(sets.where(when))) for side, when in sides]
+            taken = [_chosen(sets, part, side) for side, part in parts if not part.is_empty()]
+            if taken:
+                return algebra.select(atom.condition, taken[0], taken[-1])
         return algebra.atom(atom)
 
     if not any(isinstance(atom, Select) for monomial in value.terms for atom in monomial):

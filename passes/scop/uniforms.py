@@ -229,12 +229,14 @@ class Uniforms(Part):
         return module.layout.size(syntax.leading_type(words[0])) or None if words else None
 
     def allocated_size(self, base: str) -> Poly | None:
-        """The size of the block that a base pointer names, where this function allocates it."""
+        """The size of the block that a base pointer names, if this function makes or is told it."""
         definition, layout = self.parameters[base].definition, self.region.module.layout
         if not isinstance(definition, Outside):
             return None
         source = self.flow.definitions.get(definition.text)
-        if source and source.opcode == "alloca":
+        if stated := pointers.stated_size(self.flow.function, definition.text):
+            size, factors = poly(stated[0]), stated[1]
+        elif source and source.opcode == "alloca":
             size, factors = poly(layout.size(source.parts.detail)), source.operands
         elif source and source.opcode == "call" and source.parts.detail in _ALLOCATORS:
             size, factors = poly(1), source.operands[_ALLOCATORS[source.parts.detail] :]

@@ -59,7 +59,7 @@ class Builder:
         self.ours("clang++-py", REMARKS, *flags, *rest, "offloaded")
 
     def fortran(self):
-        words = ("-O2", "-ffp-contract=off", "loops.f90", "main.f90", "harness.o", "-o")
+        words = ("-O3", "-ffp-contract=off", "loops.f90", "main.f90", "harness.o", "-o")
         self.tool("flang", *words, "plain")
         self.ours("flang-py", REMARKS, *words, "offloaded")
 

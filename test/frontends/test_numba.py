@@ -24,7 +24,6 @@ OPTIONS = passes.Options(min_compute=0, emulate=True, verify=True)
 MISSES = {
     "ratios": 'error_model="numpy"',
     "transpose": "nested range loops",
-    "mandelbrot": "it can stop early",
 }
 
 
@@ -78,6 +77,30 @@ def test_negative_indices_count_from_the_end(device):
 
     for start in (0, -30, -100):
         assert assert_as_in_python(shifted, lambda s=start: (np.zeros(100), random_array(100), s))
+
+
+def test_flat_subscripts_lookups_and_scalar_ufuncs(device):
+    @njit(options=OPTIONS)
+    def look_up(out, rows, columns, table, keys, start):
+        for i in range(rows):
+            for j in range(columns):
+                out[start + i * columns + j] = np.sqrt(table[keys[i, j]])
+
+    keys = np.arange(-50, 70).reshape(10, 12)
+    for start, launches in ((3, 1), (-60, 0)):
+        arguments = (np.zeros(130), 10, 12, np.arange(70.0), keys, start)
+        assert assert_as_in_python(look_up, lambda a=arguments: copy.deepcopy(a)) == launches
+
+
+def test_an_array_expression_broadcasts(device):
+    @njit(options=OPTIONS)
+    def affine(a, b):
+        return 2 * a + b
+
+    for shape in ((20, 30), (1, 30), (20, 1)):
+        assert assert_as_in_python(
+            affine, lambda s=shape: (random_array((20, 30)), random_array(s))
+        )
 
 
 def test_errors_are_raised_after_the_same_work(device):

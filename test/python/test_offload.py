@@ -64,6 +64,7 @@ def test_input_that_would_abort_llvm_is_an_exception():
         bitcode[:200] + bytes(100) + bitcode[300:],
         "define i32 @f() { %x = add i32 %x, 1\n ret i32 %x }\n" + DEBUG_FLAG,
         'target datalayout = "p:0"',
+        "@x = external global " + "[1 x " * 100_000 + "i8" + "]" * 100_000,
     ]
     script = """
 import sys, gpujit, passes

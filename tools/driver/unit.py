@@ -43,7 +43,9 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     wanted += _NO_FLANG_PASSES if job.is_flang else ["-disable-llvm-passes"]
     if not job.is_flang and not job.last("-debug-info-kind=.*"):
         wanted.append("-fdebug-compilation-dir=.")
-    words = job.edited(add=wanted, drop=[job.action or "", "-discard-value-names"]).words
+    # A second copy of each loop, for unit strides, would hide that the two use the same array.
+    unwanted = [job.action or "", "-discard-value-names", "-fversion-loops-for-stride"]
+    words = job.edited(add=wanted, drop=unwanted).words
     front_end = run_quietly(words)
     if front_end.returncode != 0:
         return Unit(job)
