@@ -23,7 +23,13 @@ _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _TENSOR = struct.Struct("PiiiBBHPPQ")
 _VERSIONED = struct.Struct("IIPPQ")
 """What comes before the tensor in a DLManagedTensorVersioned."""
-_READ_ONLY = 1
+_READ_ONLY, _COMPLEX = 1, 5
+_EXCHANGE = struct.Struct("IIPPPPPP")
+_Tensor = ctypes.c_uint64 * (_TENSOR.size // 8)
+_DESCRIBE = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
+_FIND_STREAM = ctypes.PYFUNCTYPE(
+    ctypes.c_int, ctypes.c_int, ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p)
+)
 _BORROWED = struct.Struct("PqP")
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -88,6 +94,8 @@ def imported(value: Any) -> Any:
         return value if interface is None else _from_interface(interface, value)
     if isinstance(value, np.ndarray):
         return value
+    if found := _by_exchange(value):
+        return found
     kind, _ = value.__dlpack_device__()
     if kind == _CPU:
         return np.from_dlpack(value)
@@ -131,14 +139,52 @@ def _from_capsule(capsule: object, value: object) -> DeviceArray:
         if major != 1:
             raise TypeError(f"version {major} of DLPack is not supported")
         start, is_writable = start + _VERSIONED.size, not flags & _READ_ONLY
-    data, _, _, rank, code, bits, lanes, sizes, steps, offset = _TENSOR.unpack_from(_MEMORY, start)
+    return _from_tensor(_TENSOR.unpack_from(_MEMORY, start), is_writable, 0, capsule)
+
+
+@functools.lru_cache(maxsize=64)
+def _exchange(type_: type) -> tuple[Any, Any] | None:
+    """The functions of DLPack's C table that describe a tensor and find the current stream."""
+    try:
+        capsule = getattr(type_, "__dlpack_c_exchange_api__", None)
+        start = _capsule_pointer(capsule, b"dlpack_exchange_api") - 8
+    except ValueError:
+        return None
+    if struct.unpack_from("I", _MEMORY, start) != (1,):
+        return None
+    *_, describe, find_stream = _EXCHANGE.unpack_from(_MEMORY, start)
+    return (_DESCRIBE(describe), _FIND_STREAM(find_stream)) if describe else None
+
+
+def _by_exchange(value: Any) -> DeviceArray | None:
+    """For PyTorch, whose `__dlpack__` takes longer than a launch.
+
+    The table cannot say that a tensor is read-only, or has a sign or conjugation pending.
+    """
+    functions = _exchange(type(value))  # type: ignore[arg-type]
+    if functions is None or not hasattr(value, "is_neg") or value.requires_grad:
+        return None
+    tensor, stream = _Tensor(), ctypes.c_void_p()
+    functions[0](value, tensor)
+    fields = _TENSOR.unpack(tensor)
+    _, kind, device, _, code, *_ = fields
+    if kind != _CUDA or code == _COMPLEX or value.is_neg():
+        return None
+    functions[1](kind, device, stream)
+    return _from_tensor(fields, True, stream.value or 0, value)
+
+
+def _from_tensor(
+    fields: tuple[int, ...], is_writable: bool, stream: int, owner: object
+) -> DeviceArray:
+    data, _, _, rank, code, bits, lanes, sizes, steps, offset = fields
     if code not in _KINDS or lanes != 1 or bits % 8:
         raise TypeError(f"NumPy has no type like the array's (DLPack's code {code}, {bits} bits)")
     size, shape, strides = bits // 8, _numbers(sizes, rank), None
     if steps and (given := _numbers(steps, rank)) != _c_order(shape):
         strides = tuple(each * size for each in given)
     dtype = _dtype(f"{_KINDS[code]}{size}")
-    return DeviceArray(data + offset, shape, strides, dtype, is_writable, 0, capsule)
+    return DeviceArray(data + offset, shape, strides, dtype, is_writable, stream, owner)
 
 
 def _numbers(address: int, count: int) -> tuple[int, ...]:

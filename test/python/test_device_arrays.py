@@ -7,7 +7,7 @@ import gpujit
 import passes
 from gpujit import _runtime
 from support import ROOT, compile_c, offload, random_array
-from support.foreign import ByDLPack, ByInterface, ByOldDLPack
+from support.foreign import ByDLPack, ByExchange, ByInterface, ByOldDLPack
 
 BLUR = (ROOT / "examples/blur.ll").read_text()
 SOURCE = """
@@ -59,7 +59,7 @@ def test_numpy_arrays_are_checked_against_the_code(library):
     assert x[0] == 0
 
 
-@pytest.mark.parametrize("kind", [ByInterface, ByDLPack, ByOldDLPack])
+@pytest.mark.parametrize("kind", [ByInterface, ByDLPack, ByOldDLPack, ByExchange])
 def test_device_arrays_move_no_bytes(device, library, kind):
     x, y, by = random_array(100), random_array(100), np.array([0.5])
     on_device = [kind(each) for each in (y, x, by)]

@@ -1,5 +1,9 @@
 """Arrays in device memory, as other libraries offer them."""
 
+import ctypes
+from ctypes import c_char_p, c_int, c_void_p, py_object
+from ctypes import pythonapi as api
+
 import numpy as np
 
 import gpujit
@@ -50,3 +54,31 @@ class ByDLPack(_DeviceArray):
 class ByOldDLPack(ByDLPack):
     def __dlpack__(self, *, stream):
         return super().__dlpack__(stream=stream)
+
+
+def _describe(tensor, out):
+    capsule = tensor.capsule = np.asarray(tensor).__dlpack__()
+    ctypes.memmove(out, _capsule_pointer(capsule, b"dltensor"), 48)
+    ctypes.c_int32.from_address(out + 8).value = 2
+    return 0
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", api))
+_new_capsule = ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", api))
+_NAME = b"dlpack_exchange_api"
+_FUNCTIONS = (
+    ctypes.PYFUNCTYPE(c_int, py_object, c_void_p)(_describe),
+    ctypes.PYFUNCTYPE(c_int, c_int, c_int, c_void_p)(lambda *_: 0),
+)
+_TABLE = (c_void_p * 7)(1 | 3 << 32, 0, 0, 0, 0, *(ctypes.cast(f, c_void_p) for f in _FUNCTIONS))
+
+
+class ByExchange(ByDLPack):
+    """With DLPack's C table, as a PyTorch tensor has it."""
+
+    __dlpack_c_exchange_api__ = _new_capsule(_TABLE, _NAME, None)
+    __dlpack__ = None
+    requires_grad = False
+
+    def is_neg(self):
+        return False

@@ -60,6 +60,8 @@ def alternatives() -> None:
     """The function of examples/distances.py."""
     import cupy
     import numba
+
+    vars(np).setdefault("row_stack", np.vstack)  # numba-cuda still asks for this old name
     from numba import cuda
 
     example = runpy.run_path(str(_BLUR.with_name("distances.py")))["distances"]
