@@ -12,7 +12,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import Layout
 from passes.ir.syntax import NAME
 
-_FUNCTION = re.compile(r"^(define [^\n]*\{)\n(.*?)^\}$", re.MULTILINE | re.DOTALL)
+_FUNCTION = re.compile(r"\n(define .*\{)\n((?:(?!\}).*\n)*+)\}")
 _SYMBOL = re.compile(rf"@{NAME}(?=\()")
 _BLOCK = re.compile(rf"({NAME}):")
 _GROUP = re.compile(r'"[^"]*"| #(\d+)')
@@ -119,54 +119,55 @@ class Function:
 
 class Module:
     def __init__(self, text: str) -> None:
-        text = syntax.with_inert_strings(text)
+        text = "\n" + syntax.with_inert_strings(text)
         self._pieces: list[str | Function] = []
         self.functions: dict[str, Function] = {}
         end = 0
         for match in _FUNCTION.finditer(text):
             function = Function(match[1], match[2], self)
             self.functions[function.symbol] = function
-            self._pieces += [text[end : match.start()], function]
+            self._pieces += [text[end : match.start(1)], function]
             end = match.end()
         self._pieces.append(text[end:])
         self._outside = "".join(piece for piece in self._pieces if isinstance(piece, str))
 
     def __str__(self) -> str:
-        return "".join(map(str, self._pieces))
+        return "".join(map(str, self._pieces))[1:]
 
     def append(self, text: str) -> None:
         self._pieces.append(f"\n{text}\n")
 
     def _table(self, pattern: str) -> dict[str, str]:
-        return dict(re.findall(pattern, self._outside, re.MULTILINE))
+        """A pattern for whole lines. Python searches for a newline far faster than for `^`."""
+        return dict(re.findall(f"\n{pattern}$", self._outside, re.MULTILINE))
 
     @cached_property
     def target(self) -> dict[str, str]:
         """`triple` and `datalayout`, where the module states them."""
-        return self._table(r'^target (\w+) = "(.*)"$')
+        return self._table(r'target (\w+) = "(.*)"')
 
     @cached_property
     def layout(self) -> Layout:
-        named = self._table(rf"^(%{NAME}) = type (.*)$")
+        named = self._table(rf"(%{NAME}) = type (.*)")
         return Layout(self.target.get("datalayout", ""), named, self.target.get("triple", ""))
 
     @cached_property
     def globals(self) -> dict[str, str]:
         """What follows the `=` of each global variable and alias."""
-        return self._table(rf"^(@{NAME}) = (.*)$")
+        return self._table(rf"(@{NAME}) = (.*)")
 
     @cached_property
     def declarations(self) -> dict[str, str]:
-        found = re.findall(rf"^(declare [^@\n]*(@{NAME})\(.*)$", self._outside, re.MULTILINE)
+        found = re.findall(rf"\n(declare [^@\n]*(@{NAME})\(.*)$", self._outside, re.MULTILINE)
         return {symbol: line for line, symbol in found}
 
     @cached_property
     def metadata(self) -> dict[str, str]:
-        return self._table(r"^(!\d+) = (.*)$")
+        return self._table(r"(!\d+) = (.*)")
 
     @cached_property
     def attribute_groups(self) -> dict[str, str]:
-        return self._table(r"^attributes #(\d+) = \{ (.*) \}$")
+        return self._table(r"attributes #(\d+) = \{ (.*) \}")
 
     def defines(self, symbol: str) -> bool:
         return symbol in self.functions or symbol in self.globals or symbol in self.declarations

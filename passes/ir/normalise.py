@@ -7,7 +7,7 @@ loop has a preheader and one latch, and every value and block has a name.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import llvmlite.binding as binding
@@ -96,8 +96,11 @@ def _dissolve(module: Module, symbols: Collection[str], budgets: dict[str, int])
                 combining.append(symbol)
         if not (symbols := inlining + combining):
             break
-        module = run_on(inline(module), inlining, _CLEAN_UP) if inlining else module
-        module = run_on(module, combining, _COMBINE + _CLEAN_UP) if combining else module
+        if inlining:
+            passes: dict[str, Sequence[str]] = dict.fromkeys(inlining, _CLEAN_UP)
+            module = inline(module, passes | dict.fromkeys(combining, _COMBINE + _CLEAN_UP))
+        else:
+            module = run_on(module, combining, _COMBINE + _CLEAN_UP)
         combined = combined.difference(inlining).union(combining)
         for symbol in filter(module.functions.__contains__, combining):
             abstractions.unclamp_counters(ControlFlow(module.functions[symbol]))
@@ -178,27 +181,42 @@ def with_always_inline(call: Instruction) -> Instruction:
     return Instruction(f"{call.text[:end]} alwaysinline{call.text[end:]}")
 
 
-def inline(module: Module) -> Module:
+def inline(module: Module, then: Mapping[str, Sequence[str]] | None = None) -> Module:
+    """Inlines the marked calls, and `then` runs some passes on each of some functions."""
     # A `return` out of a scope leaves the result unset on other paths. Once inlined into a loop,
     # it would seem to last from one iteration to the next.
-    marked = set(_MARKED_CALL.findall(str(module)))
+    callers = (text for text in map(str, module.functions.values()) if "alwaysinline" in text)
+    marked = {symbol for text in callers for symbol in _MARKED_CALL.findall(text)}
     scoped = [s for s, each in module.functions.items() if s in marked and "switch " in each.body]
-    parsed = llvm.reparse(str(run_on(module, scoped, ["sroa"]) if scoped else module))
+    parsed, definitions = _parsed(module)
+    machine = _any_machine(module)
+    for symbol in scoped:
+        run_on_function(definitions[symbol], ["sroa"], machine)
     manager = binding.create_new_module_pass_manager()
     manager.add_always_inliner_pass()
-    llvm.run_passes(manager, parsed, llvm.pass_builder(_any_machine(module), 0))
+    llvm.run_passes(manager, parsed, llvm.pass_builder(machine, 0))
+    remaining = {each for each in parsed.functions if not each.is_declaration}
+    for symbol, passes in (then or {}).items():
+        if definitions[symbol] in remaining:
+            run_on_function(definitions[symbol], passes, machine)
     return Module(str(parsed))
 
 
 def run_on(module: Module, symbols: Collection[str], passes: Sequence[str]) -> Module:
-    parsed = llvm.reparse(str(module))
-    wanted = set(symbols)
-    definitions = (each for each in parsed.functions if not each.is_declaration)
+    if not symbols:
+        return module
+    parsed, definitions = _parsed(module)
     machine = _any_machine(module)
-    for symbol, function in zip(module.functions, definitions, strict=True):
-        if symbol in wanted:
-            run_on_function(function, passes, machine)
+    for symbol in filter(definitions.__contains__, symbols):
+        run_on_function(definitions[symbol], passes, machine)
     return Module(str(parsed))
+
+
+def _parsed(module: Module) -> tuple[llvm.ModuleRef, dict[str, Any]]:
+    """LLVM's reading, with its definitions by symbol. On a large module this is the slow step."""
+    parsed = llvm.reparse(str(module))
+    definitions = (each for each in parsed.functions if not each.is_declaration)
+    return parsed, dict(zip(module.functions, definitions, strict=True))
 
 
 def run_on_function(function: Any, passes: Sequence[str], machine: llvm.TargetMachine) -> None:

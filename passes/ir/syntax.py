@@ -9,7 +9,6 @@ from dataclasses import dataclass
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _TOKEN = re.compile(r'[^\s,()\[\]{}<>"]*"[^"]*"|[^\s,()\[\]{}<>"]+|\S')
 _LOCAL = re.compile(rf'%{NAME}|"[^"]*"')
-_ESCAPES = {ord(each): f"\\{ord(each):02X}" for each in "%@!#=;"}
 _TYPE = re.compile(r"(i\d+|half|bfloat|float|double|x86_fp80|fp128|ppc_fp128|void|ptr)$|[<\[{%]")
 _CONSTANT_EXPRESSIONS = frozenset(
     [
@@ -121,7 +120,9 @@ def rename_locals(text: str, names: Mapping[str, str]) -> str:
 def with_inert_strings(text: str) -> str:
     """The same IR, but nothing between quotes looks like a name, metadata or a definition."""
     pieces = text.split('"')
-    quoted = '"'.join(pieces[1::2]).translate(_ESCAPES)
+    quoted = '"'.join(pieces[1::2])
+    for character in "%@!#=;":
+        quoted = quoted.replace(character, f"\\{ord(character):02X}")
     pieces[1::2] = quoted.split('"') if len(pieces) > 1 else []
     return '"'.join(pieces)
 
