@@ -43,6 +43,7 @@ class Command:
 def guarded(name: str, action: Callable[[], int]) -> int:
     """The exit status of a command's `action`, whose exceptions become diagnostics."""
     _restore_signals()
+    sys.setrecursionlimit(6000)  # the analysis takes about five frames for each link of a chain
     try:
         return action()
     except CommandError as error:

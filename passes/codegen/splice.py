@@ -24,17 +24,19 @@ def splice(module: Module, function: Function, offloads: Sequence[Offload]) -> N
     """Goes by names alone, so the function may be another reading of the one that was analysed."""
     module.set_attributes(function, BROKEN_PROMISES.sub("", module.attributes(function.header)))
     blocks = {block.label: block for block in function.blocks}
-    for offload in offloads:
-        _prepare_original(
-            function, [blocks[b.label] for b in offload.scop.region.blocks], offload.scop.rewrites
-        )
+    insides = [[blocks[b.label] for b in each.scop.region.blocks] for each in offloads]
+    _drop_lifetimes(function, [block for inside in insides for block in inside])
+    for offload, inside in zip(offloads, insides, strict=True):
+        _rewrite_original(inside, offload.scop.rewrites)
         _insert(function, blocks, offload)
+    flow = ControlFlow(function)
+    users = {name: [flow.block_of[i] for i in listed] for name, listed in flow.users.items()}
     for offload in offloads:
-        _merge_live_outs(function, blocks[offload.scop.region.exit.label], offload)
+        _merge_live_outs(flow, users, offload)
 
 
-def _prepare_original(function: Function, inside: list[Block], rewrites: Mapping[str, str]) -> None:
-    """The GPU path passes no lifetime marker in the region, so their variables live throughout."""
+def _drop_lifetimes(function: Function, inside: list[Block]) -> None:
+    """The GPU path passes no lifetime marker in a region, so their variables live throughout."""
     marked = {
         each.operands[-1] for block in inside for each in block.instructions if _is_lifetime(each)
     }
@@ -42,6 +44,9 @@ def _prepare_original(function: Function, inside: list[Block], rewrites: Mapping
         block.instructions = [
             i for i in block.instructions if not (_is_lifetime(i) and i.operands[-1] in marked)
         ]
+
+
+def _rewrite_original(inside: list[Block], rewrites: Mapping[str, str]) -> None:
     for block in inside if rewrites else ():
         block.instructions = [
             Instruction(line)
@@ -108,21 +113,25 @@ def _edit_phis(block: Block, pairs: Callable[[Instruction], list[tuple[str, str]
     ]
 
 
-def _merge_live_outs(function: Function, exit_: Block, offload: Offload) -> None:
+def _merge_live_outs(flow: ControlFlow, users: Mapping[str, list[Block]], offload: Offload) -> None:
     """A value of the original loops, and the GPU's, meet in a new phi that later code uses."""
-    region, code, flow = offload.scop.region, offload.code, ControlFlow(function)
+    region, code = offload.scop.region, offload.code
+    exit_ = flow.by_label[region.exit.label]
     inside = {each.name for block in region.blocks for each in block.instructions if each.name}
     values = [each.original for each in offload.scop.live_outs if each.original.text in inside]
     done = code.done
     merged = {value.text: f"{done}.value{number}" for number, value in enumerate(values)}
-    after = {block.label for block in flow.order if flow.dominates(exit_, block)}
-    for block in flow.order:
+
+    def is_after(label: str) -> bool:
+        return flow.by_label[label] in flow.rank and flow.dominates(exit_, flow.by_label[label])
+
+    for block in {block for name in inside for block in users.get(name, ())}:
         if merged:
             _edit_phis(
                 block,
-                lambda phi: [(b, merged.get(v, v) if b in after else v) for b, v in _pairs(phi)],
+                lambda phi: [(b, merged.get(v, v) if is_after(b) else v) for b, v in _pairs(phi)],
             )
-        if block.label in after:
+        if is_after(block.label):
             renamed = (i if i.opcode == "phi" else _renamed(i, merged) for i in block.instructions)
             # A debug record may still name a value that only the original loops compute.
             block.instructions = [
@@ -131,7 +140,10 @@ def _merge_live_outs(function: Function, exit_: Block, offload: Offload) -> None
                 if each.opcode[0] != "#" or inside.isdisjoint(syntax.locals_in(each.text))
             ]
     sources = [
-        b.label for b in function.blocks for target in b.terminator.targets if target == exit_.label
+        block.label
+        for block in (flow.function.blocks if values else ())
+        for target in block.terminator.targets
+        if target == exit_.label
     ]
     for value in values:
         pairs = [

@@ -92,9 +92,20 @@ class ControlFlow:
         self._classify_exits()
 
     def dominates(self, above: Block, below: Block) -> bool:
-        while self.rank[below] > self.rank[above]:
-            below = self.idom[below]
-        return below is above
+        return self._subtrees[below].start in self._subtrees[above]
+
+    @cached_property
+    def _subtrees(self) -> dict[Block, range]:
+        """The blocks that each one dominates, by their numbers in a preorder of the tree."""
+        sizes = dict.fromkeys(self.order, 1)
+        for block in self.order[:0:-1]:
+            sizes[self.idom[block]] += sizes[block]
+        result, next_free = {self.order[0]: range(len(self.order))}, {self.order[0]: 1}
+        for block in self.order[1:]:
+            start = next_free[self.idom[block]]
+            result[block], next_free[block] = range(start, start + sizes[block]), start + 1
+            next_free[self.idom[block]] += sizes[block]
+        return result
 
     def all_loops(self) -> list[Loop]:
         return [inner for loop in self.loops for inner in loop.nest()]

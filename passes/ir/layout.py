@@ -31,7 +31,7 @@ class Layout:
         # Without a description the module is compiled for this machine, where i64 aligns to 8.
         self._alignments = {"i64": 4 if description else 8}
         self.suits_gpu = not triple.startswith(("nvptx", "amdgcn", "spir"))
-        """Whether it is a host whose memory looks as the GPU's: little-endian, with 64-bit pointers."""
+        """Whether it is a host with memory like the GPU's: little-endian, with 64-bit pointers."""
         for item in description.split("-"):
             key, *numbers = item.split(":")
             if key[:1] in ("i", "f", "v") and numbers:

@@ -111,7 +111,7 @@ def test_an_endless_input_is_refused(monkeypatch):
 
 
 UNCOMPILABLE = {
-    "invalid instruction": 'define void @f() { call void asm sideeffect "nonsense", ""() ret void }',
+    "invalid instruction": 'define void @f() { call void asm "nonsense", ""() ret void }',
     "unsupported GC": 'define void @f() gc "nonsense" { ret void }',
     "Cannot select": "define void @f() { call void @llvm.nvvm.membar.gl() ret void }",
 }

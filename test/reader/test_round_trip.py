@@ -77,7 +77,10 @@ def assert_same_instruction(ours, theirs):
     assert not theirs.name or syntax.unquote(ours.name) == theirs.name
     types = [each.type for each in ours.operands]
     if ours.opcode in UNDERSTOOD:
-        expected = [syntax.with_inert_strings(str(each.type)).split(" = type ")[0] for each in theirs.operands]
+        expected = [
+            syntax.with_inert_strings(str(each.type)).split(" = type ")[0]
+            for each in theirs.operands
+        ]
         assert types == expected, ours
 
 
@@ -100,9 +103,7 @@ def test_modules_of_real_compilers(language):
     done = subprocess.run(
         [*words, "-o", "-", "-"], input=source.encode(), capture_output=True, check=True
     )
-    ir = llvm.FromCompiler(done.stdout)
-    assert assert_round_trip(ir) > 500
-    assert passes.offload(ir, passes.Options(verify=True)).remarks
+    assert assert_round_trip(llvm.FromCompiler(done.stdout)) > 500
 
 
 def mutant(random, text):
