@@ -150,17 +150,22 @@ static void classify(const Mirror *mirror, const PollyUse *uses, uint32_t count,
 }
 
 /* Whether the device might lack room for the region beside what is kept there already. */
-static bool isCrowded(const Mirrors *mirrors, const PollyArray *arrays, uint32_t array_count,
+static bool isCrowded(PollyResidence *residence, const PollyArray *arrays, uint32_t array_count,
                       const PollyUse *uses, uint32_t use_count) {
-  double wanted = 0;
+  const Mirrors *mirrors = &residence->mirrors;
+  double wanted = 0, scratch = 0;
   for (uint32_t i = 0; i < array_count; i++) {
     if (i >= use_count)
-      wanted += (double)arrays[i].bytes;
+      scratch += (double)arrays[i].bytes;
     else if (!isCovered(mirrors, &uses[i]))
       wanted += 2 * (double)uses[i].bytes;
     else if (uses[i].cell_bytes && gpurt_bytesIn(&mirrors->spans, written(&uses[i]), ~SPAN_UNSAVED))
       wanted += (double)uses[i].bytes;
   }
+  if (wanted == 0 && scratch <= residence->scratch_found)
+    return false;
+  residence->scratch_found = scratch;
+  wanted += scratch;
   Device *device = mirrors->device;
   if (wanted < LEAST_CHECKED_BYTES)
     return false;
@@ -173,9 +178,10 @@ static bool isCrowded(const Mirrors *mirrors, const PollyArray *arrays, uint32_t
   return wanted > (double)available;
 }
 
-static void makeRoom(Mirrors *mirrors, const PollyArray *arrays, uint32_t array_count,
+static void makeRoom(PollyResidence *residence, const PollyArray *arrays, uint32_t array_count,
                      const PollyUse *uses, uint32_t use_count) {
-  bool crowded = mirrors->first && isCrowded(mirrors, arrays, array_count, uses, use_count);
+  Mirrors *mirrors = &residence->mirrors;
+  bool crowded = mirrors->first && isCrowded(residence, arrays, array_count, uses, use_count);
   size_t rank = 0;
   for (Mirror *mirror = mirrors->first, *next; mirror; mirror = next) {
     next = mirror->next;
@@ -220,7 +226,7 @@ int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t 
   gpurt_trace(__func__);
   if (*residence) {
     Mirrors *mirrors = &(*residence)->mirrors;
-    makeRoom(mirrors, arrays, array_count, uses, use_count);
+    makeRoom(*residence, arrays, array_count, uses, use_count);
     /* What is there already needs no room, and no check that it can be copied. */
     for (uint32_t i = 0; i < use_count; i++)
       if (isCovered(mirrors, &uses[i]) &&

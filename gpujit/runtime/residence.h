@@ -8,8 +8,9 @@
 struct PollyResidenceT {
   Mirrors mirrors;
   Ledger ledger;
-  size_t questions; /* calls on behalf of host code since the last region that was worth a GPU */
-  bool at_stake;    /* the running region writes data that exists only on the device */
+  size_t questions;     /* calls for host code since the last region that was worth a GPU */
+  double scratch_found; /* the bytes of scratch memory for which there has been room */
+  bool at_stake;        /* the running region writes data that exists only on the device */
 };
 
 /* In bytes, what either way of running a region would have to move. */

@@ -78,7 +78,7 @@ def main() -> int:
         list(builds)
         arguments = {
             "jacobi": (n, 0.05),
-            "conjugate_gradients": (n, 2e-3),
+            "conjugate_gradients": (n, 0.02),
             "wave": (n, steps, str(folder / "frames")),
         }
         rows = [_compare(name, each, folder, xp) for name, each in arguments.items()]
