@@ -25,6 +25,9 @@ _POINTER_PROMISES = frozenset(
 )
 """The runtime keeps a helper's pointers, and may write through any of them later."""
 
+_LONGEST_INLINED = 500
+"""In instructions. A short helper's wrapper gets a copy of it, since a second call would show."""
+
 _LINKAGE = frozenset(
     [
         *("private", "internal", "linkonce_odr", "weak_odr", "dso_local", "dso_preemptable"),
@@ -176,9 +179,10 @@ class Residences:
         function.header = f"define internal {callee}{rest}"
         header, place = self._own_debug_information(header)
         value = "" if result[-1] == "void" else f"{self._slot}.result"
+        is_short = sum(1 for _ in function.instructions()) <= _LONGEST_INLINED
         body = [
             *self._opening(),
-            f"  {value}{' = ' * bool(value)}call {callee}{place}",
+            f"  {value}{' = ' * bool(value)}call {callee}{' alwaysinline' * is_short}{place}",
             *(line + place for line in residence.lines(ANYTHING, "")),
             f"  ret {result[-1]} {value}",
         ]

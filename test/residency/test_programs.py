@@ -1,10 +1,14 @@
 """Whole programs move each array only at the start, at the end and for frames."""
 
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from support import ROOT, command, compile_c
+from support.commands import environment
+from tools.dev import frontend
 
 PROGRAMS = ROOT / "tools" / "benchmark" / "whole"
 N = 20
@@ -73,3 +77,19 @@ def test_arrays_that_do_not_fit_stay_on_the_cpu(both):
     assert stats["launches"] == 0
     reasons = {reason for region in stats["regions"] for reason in region["reasons"]}
     assert reasons == {"the arrays do not fit in the device's free memory"}
+
+
+@pytest.mark.skipif(not frontend.clang(), reason="needs clang")
+def test_exceptions_jumps_and_threads(tmp_path):
+    source, stats = Path(__file__).with_name("callers.cpp"), tmp_path / "stats.json"
+    ours = ["-polly-acc-mincompute=0", "-polly-acc-emulate", "-polly-codegen-verify"]
+    outputs = []
+    for flags in (["-polly=false"], ours):
+        command("clang++-py", "-O3", "-g", *flags, source, "-pthread", cwd=tmp_path)
+        variables = environment(POLLY_DEVICE="emulator", POLLY_STATS=stats)
+        outputs.append(subprocess.check_output(tmp_path / "a.out", env=variables))
+    assert outputs[1] == outputs[0]
+    figures = json.loads(stats.read_text())
+    assert figures["regions_offloaded"] > 90
+    assert figures["regions_on_cpu"] == 0
+    assert figures["bytes_to_device"] < 50 * 512

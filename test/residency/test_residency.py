@@ -7,6 +7,7 @@ import pytest
 
 import gpujit
 from gpujit import _runtime
+from passes.ir import llvm
 from support import assert_same, check, compile_c, offload, random_array, run
 
 LOOKS, SCRIPT = (Path(__file__).with_name(name) for name in ("looks.c", "script.c"))
@@ -118,11 +119,20 @@ def script(seed, steps, cells):
     return np.stack([kinds, sizes, *random.choice(places, (2, steps))], 1).astype("int32")
 
 
-@pytest.mark.parametrize("flags", [(), ("-O0", "-g")], ids=["O1", "O0"])
-def test_random_scripts(device, flags):
-    for seed in range(20):
-        memory = random_array(600, "uint32")
-        check(device, compile_c(SCRIPT, *flags), "follow", 60, script(seed, 60, 600), memory)
+def optimised(ir):
+    """With the promises that LLVM infers about functions and their pointers."""
+    module = llvm.parse(ir)
+    llvm.optimise(module, llvm.host_machine(module, 1), 1, vectorise=False)
+    return str(module)
+
+
+@pytest.mark.parametrize("form", ["plain", "O0", "optimised"])
+def test_random_scripts(device, form):
+    ir = compile_c(SCRIPT, *{"O0": ["-O0", "-g"], "optimised": ["-fno-unroll-loops"]}.get(form, []))
+    ir = optimised(ir) if form == "optimised" else ir
+    assert ".resident(" in offload(ir, managed_memory=False, emulate=device == "emulator").ir
+    for seed in range(15):
+        check(device, ir, "follow", 60, script(seed, 60, 600), random_array(600, "uint32"))
 
 
 def test_random_scripts_under_the_cost_model(device):

@@ -1,0 +1,1 @@
+"""What the guard costs a small loop that is called ten million times."""
