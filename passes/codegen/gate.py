@@ -11,7 +11,7 @@ from functools import reduce
 from llvmlite import ir
 
 from passes.algebra import intervals
-from passes.algebra.poly import Compare
+from passes.algebra.poly import FALSE, Compare, Condition
 from passes.codegen import types
 from passes.codegen.guard import GuardEmitter
 from passes.codegen.host import HostCode, detached_function
@@ -77,27 +77,53 @@ class _Gate(GuardEmitter):
         if residence:
             held = builder.load(types.spelled("ptr", residence.slot), typ=PTR)
             self.leave_unless(self._likely(builder.icmp_unsigned("==", held, PTR(None))), weigh)
-        self.leave_unless(self._likely(self.is_quiet()), weigh)
         self.indices.overflow = I1(0)
         self.parameters(_needed(self.plan.scop, enough.names))
-        if (is_small := self._is_small()) is not None:
-            self.leave_unless(builder.not_(self._likely(is_small)), original)
-        is_large = self.indices.condition(enough)
-        is_small = builder.not_(builder.or_(is_large, self.indices.overflow))
-        builder.cbranch(self._likely(is_small), original, weigh)
+        sizes = {name: self.indices.variables[name] for name in sorted(enough.names)}
+        limit = ir.GlobalVariable(builder.module, I64, f"{self.descriptor.name}.limit")
+        limit.linkage, limit.initializer = "private", I64(0)
+        # One comparison of all the sizes at once settles most small calls.
+        bits = reduce(builder.or_, sizes.values(), I64(0))
+        is_small = builder.icmp_unsigned(
+            "<", bits, builder.load_atomic(limit, "monotonic", 8, typ=I64)
+        )
+        self.leave_unless(builder.not_(self._likely(is_small)), original)
+        is_small = builder.call(self._exact_test(list(sizes), limit), list(sizes.values()))
+        builder.cbranch(is_small, original, weigh)
 
-    def _is_small(self) -> IrValue | None:
-        """One comparison of all the sizes at once, which settles most small calls."""
-        builder, enough = self.builder, self.plan.is_profitable
-        if not isinstance(enough, Compare) or not enough.names <= self.plan.scop.parameters.keys():
-            return None
-        if not (limit := intervals.largest_limit(enough.value, _LARGEST_SMALL)):
-            return None
-        sizes = (self.indices.variables[name] for name in sorted(enough.names))
-        return builder.icmp_unsigned("<=", reduce(builder.or_, sizes), I64(limit))
+    def _exact_test(self, names: list[str], limit: IrValue) -> IrValue:
+        """A function of the sizes. Until the region is quiet it says no, and leaves the limit."""
+        module, enough = self.builder.module, self.plan.is_profitable
+        signature = ir.FunctionType(I1, [I64] * len(names))
+        function = types.rare_function(module, signature, f"{self.descriptor.name}.is_small")
+        builder = ir.IRBuilder(function.append_basic_block())
+        test = GuardEmitter(builder, self.plan, self.descriptor, None)
+        with builder.if_then(builder.not_(test.is_quiet())):
+            builder.ret(I1(0))
+        is_unset = builder.icmp_unsigned(
+            "==", builder.load_atomic(limit, "monotonic", 8, typ=I64), I64(0)
+        )
+        if value := _limit(enough):
+            with builder.if_then(is_unset):
+                builder.store_atomic(I64(value), limit, "monotonic", 8)
+        test.indices.variables, test.indices.overflow = (
+            dict(zip(names, function.args, strict=True)),
+            I1(0),
+        )
+        is_large = test.indices.condition(enough)
+        builder.ret(builder.not_(builder.or_(is_large, test.indices.overflow)))
+        return function
 
     def _likely(self, condition: IrValue) -> IrValue:
         return types.call(self.builder, "llvm.expect.i1", I1, [condition, I1(1)])
+
+
+def _limit(enough: Condition) -> int:
+    """A call is too small if all its sizes are below this, and not negative."""
+    if not isinstance(enough, Compare):
+        return int(enough == FALSE)
+    largest = intervals.largest_limit(enough.value, _LARGEST_SMALL)
+    return 0 if largest is None else largest + 1
 
 
 def _inputs(scop: Scop, residence: Residence | None) -> dict[str, str]:

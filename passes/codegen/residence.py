@@ -113,11 +113,7 @@ class Residences:
         name = f"polly.{self._suffix}.call"
         if name not in self._additions.globals:
             signature = ir.FunctionType(PTR, [PTR, PTR, I64, I32])
-            function = ir.Function(self._additions, signature, name)
-            function.linkage = "internal"
-            function.calling_convention = types.rare_convention(self._additions)
-            for attribute in ("cold", "noinline", "nounwind"):
-                function.attributes.add(attribute)
+            function = types.rare_function(self._additions, signature, name)
             builder = ir.IRBuilder(function.append_basic_block())
             builder.ret(types.call(builder, "polly_shareWithHost", PTR, function.args))
         return self._additions.globals[name]

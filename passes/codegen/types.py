@@ -77,6 +77,15 @@ def rare_convention(module: ir.Module) -> str:
     return "preserve_mostcc" if module.triple.startswith(("x86_64", "aarch64")) else "ccc"
 
 
+def rare_function(module: ir.Module, type_: ir.FunctionType, name: str) -> IrValue:
+    """A new internal function whose calls cost the code around them nothing."""
+    function = ir.Function(module, type_, name)
+    function.linkage, function.calling_convention = "internal", rare_convention(module)
+    for attribute in ("cold", "noinline", "nounwind"):
+        function.attributes.add(attribute)
+    return function
+
+
 def add_attribute(holder: Any, text: str) -> None:
     """Adds an attribute that `llvmlite.ir` does not list."""
     if isinstance(holder.attributes, dict):

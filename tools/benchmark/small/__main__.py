@@ -14,7 +14,7 @@ from pathlib import Path
 from tools.dev import native
 from tools.tables import aligned
 
-_BUILDS = {"plain": ["-polly=false"], "guarded": []}
+_BUILDS = {"plain": ["-polly=false"], "guarded": ["-polly-codegen-verify"]}
 # Where a short loop falls in a cache line can change its time by more than a guard does.
 _FLAGS = ("-O3", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-falign-functions=64", "-falign-loops=64")
 _CASES = {
@@ -24,7 +24,7 @@ _CASES = {
     "constant": (64,),
     "nest": (4, 8),
 }
-_ROUNDS, _CALLS = 100, 100_000
+_ROUNDS, _CALLS = 500, 20_000
 
 
 def _build(folder: Path) -> None:
@@ -44,7 +44,8 @@ def _row(libraries: list[ctypes.CDLL], name: str, n: int) -> list[str]:
             library[name](ctypes.c_long(_CALLS), n)
             listed.append((time.perf_counter_ns() - start) / _CALLS)
     plain, guarded = map(statistics.median, times)
-    return [name, str(n), f"{plain:.2f}", f"{guarded:.2f}", f"{guarded / plain - 1:+.1%}"]
+    loss = statistics.median(after / before for before, after in zip(*times, strict=True)) - 1
+    return [name, str(n), f"{plain:.2f}", f"{guarded:.2f}", f"{loss:+.1%}"]
 
 
 def main() -> int:
