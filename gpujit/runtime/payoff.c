@@ -143,7 +143,7 @@ static int decideLarge(PollyRegion *region, PollyResidence *residence, double ga
   }
   double saving = gain + leaving - larger(moving - ledger->funds, 0);
   int decision = decide(region, gain, saving, residence->mirrors.first ? ledger->gains : 0);
-  ledger->gains += gain;
+  ledger->gains += ledger->latest = gain;
   ledger->funds = larger(ledger->funds + (decision == OFFLOAD ? gain - moving : gain / patience), 0);
   ledger->losses = 0;
   residence->questions = 0;

@@ -8,6 +8,7 @@
 typedef struct {
   PollyRegion *opener; /* the first that a GPU would speed up; null until there is one */
   double gains;        /* what its regions gained, or would have, without any copies */
+  double latest;       /* the last of those gains */
   double funds;        /* what may still be spent on copies */
   double losses;       /* by small regions that followed the data, since the last gain */
 } Ledger;

@@ -15,7 +15,9 @@ enum {
   FREE_MISSES = 16,
   BYTES_PER_MISS = 256 << 10,
   FREE_QUESTIONS = 1024,
-  BYTES_PER_QUESTION = 256
+  BYTES_PER_QUESTION = 256,
+  IDLE_QUESTIONS = 24,
+  NANOSECONDS_PER_QUESTION = 2000
 };
 
 /* The driver is slow to say how much memory is free, so smaller requests just try. */
@@ -94,9 +96,13 @@ static void leave(PollyResidence **residence, uint32_t access) {
   *residence = NULL;
 }
 
-/* Once the host has spent as long on asking as a round trip of the data takes, it stops asking. */
+/* The host stops asking once that has taken as long as a round trip of the data, or, while there is
+ * only a ledger to lose, a small part of the last region's time. */
 static void countQuestion(PollyResidence **residence) {
-  if (++(*residence)->questions > FREE_QUESTIONS + (*residence)->mirrors.bytes / BYTES_PER_QUESTION)
+  size_t bytes = (*residence)->mirrors.bytes;
+  double most = bytes ? FREE_QUESTIONS + (double)bytes / BYTES_PER_QUESTION
+                      : IDLE_QUESTIONS + (*residence)->ledger.latest / NANOSECONDS_PER_QUESTION;
+  if ((double)++(*residence)->questions > most)
     leave(residence, POLLY_HOST_WRITES);
 }
 
