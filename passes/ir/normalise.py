@@ -56,8 +56,9 @@ def normalise(text: str, symbols: Collection[str]) -> Module:
             unoptimised[symbol] = attributes
             module.set_attributes(module.functions[symbol], attributes.replace("optnone", ""))
     budgets = dict.fromkeys(symbols, _GROWTH_PER_FUNCTION)
+    marked = list(symbols)
     for _ in range(_INLINE_ROUNDS):
-        marked = [symbol for symbol in symbols if _mark_calls(module, symbol, budgets)]
+        marked = [symbol for symbol in marked if _mark_calls(module, symbol, budgets)]
         if not marked:
             break
         module = inline(module)

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from support import check, compile_c, offload, random_array
+from support import check, command, compile_c, offload, random_array
 from tools import remarks
 
 SOURCE = """
@@ -48,7 +48,7 @@ def renamed(name):
 
 
 @pytest.mark.parametrize("name", HOSTILE, ids=["quotes", "unicode", "llvm", "markup", "bytes"])
-def test_hostile_names(name):
+def test_hostile_names(name, tmp_path):
     ir = renamed(name)
     stats = check("emulator", ir, "f", 50, random_array(50, seed=1), random_array(50, seed=2))
     result, plain = offload(ir, managed_memory=False), offload(compile_c(SOURCE, "-g"))
@@ -68,3 +68,9 @@ def test_hostile_names(name):
     records = list(yaml.safe_load_all(text))
     assert [each["Function"] for each in records] == [f"{shown}loops"] * len(result.remarks)
     assert all(remarks.as_line(each).isprintable() for each in result.remarks)
+
+    (tmp_path / "remarks.yaml").write_text(remarks.as_yaml(result.remarks))
+    (tmp_path / "stats.json").write_text(json.dumps(stats))
+    page = command("report-py", "remarks.yaml", "stats.json", "--html", "-", cwd=tmp_path).stdout
+    assert "loops" in page
+    assert not re.search("<script|\x1b", page)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import sys
 import tempfile
@@ -70,6 +71,7 @@ def _measure(ir: str) -> tuple[float, float]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(prog="python -m tools.dev.scaling", description=__doc__).parse_args()
     for name, (source, size) in _SERIES.items():
         for each in (size, 10 * size):
             seconds, megabytes = _measure(frontend.compile_c(source(each)))
