@@ -18,7 +18,7 @@ _LENGTH, DATA, _STRIDE = "2", "4", "6.0"
 _COUNTING = ("@NRT_incref", "@NRT_decref")
 _NO_ARRAYS = "it makes, or lets go of, an array; allocate arrays before the loop"
 _REWORDING = {
-    r"it calls '(NRT_|_ZN5numba2np8arrayobj).*": _NO_ARRAYS,
+    r"it calls '(NRT_|_ZN5numba2np8arrayobj|numba::np::arrayobj).*": _NO_ARRAYS,
     r"-polly-acc-fastmath or -ffast-math": "fastmath=True",
     r"-polly-process-unprofitable": "process_unprofitable=True",
     r"compile it with -fno-vectorize.*": "decorate the functions that it calls with this njit too",

@@ -12,7 +12,7 @@ from typing import Any
 
 import llvmlite.binding as binding
 
-from passes.ir import abstractions, llvm, pairs, syntax
+from passes.ir import abstractions, counters, llvm, pairs, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
@@ -104,7 +104,7 @@ def _dissolve(module: Module, symbols: Collection[str], budgets: dict[str, int])
             module = run_on(module, combining, _COMBINE + _CLEAN_UP)
         combined = combined.difference(inlining).union(combining)
         for symbol in filter(module.functions.__contains__, combining):
-            abstractions.unclamp_counters(ControlFlow(module.functions[symbol]))
+            counters.simplify(ControlFlow(module.functions[symbol]))
     return module
 
 

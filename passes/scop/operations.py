@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from passes.ir import llvm, syntax
+from passes.ir.demangle import demangled
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.normalise import inlining_obstacle
 from passes.ir.pairs import PAIR
@@ -201,7 +202,7 @@ class Operations:
 
     def _describe(self, call: Instruction) -> str:
         callee, module = call.parts.detail, self._region.module
-        name = f"'{syntax.unquote(callee)}'"
+        name = f"'{demangled(syntax.unquote(callee))}'"
         if not callee.startswith("@"):
             return "a function through a pointer; call it by name, so that it can be inlined"
         if function := module.functions.get(callee):

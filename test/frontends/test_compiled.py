@@ -2,8 +2,13 @@
 
 import re
 
+import pytest
 
-def assert_all_offloaded(comparison, count):
+from passes.ir.demangle import demangled
+
+
+def assert_same_results(comparison, count):
+    """Gives the programs that launched nothing."""
     plain, offloaded = comparison.plain, comparison.offloaded
     assert len(plain.digests) == count
     assert offloaded.digests == plain.digests
@@ -14,7 +19,7 @@ def assert_all_offloaded(comparison, count):
 def test_cpp(compare):
     comparison = compare("cpp")
     # That call's `at()` throws halfway, so it runs on the CPU.
-    assert assert_all_offloaded(comparison, 20) == ["out_of_bounds"]
+    assert assert_same_results(comparison, 20) == ["out_of_bounds"]
     assert (comparison.offloaded.status, comparison.offloaded.errors) == (0, "")
     # Of these two, only the inner loops have kernels.
     diffuse, add_rows = comparison.remarks
@@ -24,15 +29,29 @@ def test_cpp(compare):
 
 def test_fortran(compare):
     comparison = compare("fortran")
-    assert assert_all_offloaded(comparison, 20) == []
+    assert assert_same_results(comparison, 22) == ["absent"]
     assert (comparison.offloaded.status, comparison.offloaded.errors) == (0, "")
     assert [each for each in comparison.remarks if "loops.f90" in each] == []
 
 
 def test_rust(compare):
     comparison = compare("rust")
-    assert assert_all_offloaded(comparison, 19) == []
-    assert [each for each in comparison.remarks if "loops" in each] == []
+    assert assert_same_results(comparison, 23) == ["resumed"]
+    assert all("resumed" in each for each in comparison.remarks if "loops" in each)
     panic = "loops.rs:63:9:\nindex out of bounds: the len is 100 but the index is 100"
     assert panic in comparison.plain.errors
     assert panic in comparison.offloaded.errors
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("_Znwm", "operator new(unsigned long)"),
+        ("_Zbroken", "_Zbroken"),
+        ("_QMloopsPred_sweep", "red_sweep"),
+        ("_RNvNtNtCsjrHSEGnQ3l9_3std2io5stdio6__print", "std::io::stdio::_print"),
+        ("_ZN5alloc15RawVec$LT$T$GT$4grow17h4273070832867100E", "alloc::RawVec<T>::grow"),
+    ],
+)
+def test_remarks_spell_a_callee_as_its_language_does(symbol, name):
+    assert demangled(symbol) == name

@@ -188,4 +188,14 @@ contains
       u(i) = 0.5d0 * (u(i - 1) + u(i + 1))
     end do
   end subroutine
+
+  ! The descriptor of b is read only under a test of data, and may be absent.
+  subroutine mark(a, limit, b)
+    real(8), intent(in) :: a(:), limit
+    real(8), intent(inout), optional :: b(:)
+    integer :: i
+    do i = 1, size(a)
+      if (a(i) > limit) b(i) = 1
+    end do
+  end subroutine
 end module

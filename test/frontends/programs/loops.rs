@@ -148,3 +148,31 @@ pub fn red_sweep(u: &mut [f64]) {
         u[i] = 0.5 * (u[i - 1] + u[i + 1]);
     }
 }
+
+// The ends of inclusive ranges, and of a walk backwards.
+
+pub fn around_zero(out: &mut [i32], n: i32) {
+    for i in -n..=n {
+        out[(i + n) as usize] = i;
+    }
+}
+
+pub fn up_to_the_largest(out: &mut [i32], first: i32) {
+    for i in first..=i32::MAX {
+        out[(i - first) as usize] = i;
+    }
+}
+
+pub fn resumed(out: &mut [i32], last: usize) {
+    let mut range = 0..=last;
+    for i in &mut range {
+        out[i] = 1;
+    }
+    out[0] = *range.start() as i32;
+}
+
+pub fn backwards(out: &mut [i32], values: &[i32]) {
+    for (i, value) in values.iter().rev().enumerate() {
+        out[i] = *value;
+    }
+}

@@ -53,5 +53,9 @@ fn main() {
     add_rows(&mut c, &x[..45]); show("add_rows", &c);
     inclusive(&mut y, &x, 250); show("inclusive", &y);
     red_sweep(&mut y); show("red_sweep", &y);
+    around_zero(&mut p, 100); show("around_zero", &p);
+    up_to_the_largest(&mut p, i32::MAX - 99); show("up_to_the_largest", &p);
+    resumed(&mut p, 99); show("resumed", &p);
+    backwards(&mut p, &q); show("backwards", &p);
     differences(&mut y[..100], &x);
 }
