@@ -56,8 +56,8 @@ class Image:
 
     @functools.cached_property
     def module(self) -> binding.ModuleRef:
-        """The IR as it came, which has been found to be valid."""
-        return llvm.parse(self._ir if isinstance(self._ir, bytes) else _known_valid(self._ir))
+        """The IR as it came."""
+        return parse_again(self._ir)
 
     def construct(self) -> None:
         """Runs the static constructors, and registers the destructors with the C library."""
@@ -78,8 +78,9 @@ class Image:
         return [entry.function for entry in ordered if entry.function]
 
 
-def _known_valid(text: str) -> llvm.FromCompiler:
-    return llvm.FromCompiler(text.removeprefix("\ufeff").encode())
+def parse_again(ir: str | bytes) -> binding.ModuleRef:
+    """Reads IR that was valid before, and so needs no trial in a child process."""
+    return llvm.parse(llvm.FromCompiler(ir if isinstance(ir, bytes) else ir.encode()))
 
 
 def _compile(ir: str | bytes, speed_level: int) -> bytes:

@@ -13,7 +13,7 @@ from passes.ir.arguments import Arguments
 
 from . import _foreign, _offload, _runtime
 from ._errors import DeviceError
-from ._jit import Image
+from ._jit import Image, parse_again
 from ._signature import Signature
 
 
@@ -34,7 +34,7 @@ class Loaded:
 
     @functools.cached_property
     def uses(self) -> Arguments:
-        return Arguments(self.image.module)
+        return Arguments(parse_again(self._origin[0]) if self._origin else self.image.module)
 
     def call_on_device(
         self,

@@ -12,7 +12,6 @@ from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
 
 _VARIABLE = re.compile(r"(?!extern)(\w+(\(\w+\))? )*global ")
-_OURS = ("@polly", "@kernel_")
 _WRITERS = ("@llvm.memset.", "@llvm.memcpy.", "@llvm.memmove.")
 
 
@@ -47,10 +46,9 @@ class Arguments:
         pending = [self._function(name).symbol]
         for symbol in pending:  # which grows on the way
             text = functions[symbol].body if symbol in functions else variables.get(symbol, "")
-            if symbol in variables and _VARIABLE.match(text) and not symbol.startswith(_OURS):
+            if symbol in variables and _VARIABLE.match(text):
                 return syntax.unquote(symbol)
-            if not symbol.startswith(_OURS):
-                pending += set(re.findall(f"@{syntax.NAME}", text)).difference(pending)
+            pending += set(re.findall(f"@{syntax.NAME}", text)).difference(pending)
         return None
 
     def _function(self, name: str) -> Function:
@@ -60,7 +58,8 @@ class Arguments:
         if (symbol, position) not in self._known:
             result = self._known[symbol, position] = ArrayUse()
             flow = self._flow(symbol)
-            for pointer in _offsets(flow, list(flow.function.arguments)[position : position + 1]):
+            argument = list(flow.function.arguments)[position : position + 1]
+            for pointer in pointers.certain(flow, pointers.derived(flow, argument)):
                 for user in flow.users.get(pointer, ()):
                     result |= self._by(user, pointer)
             self._known[symbol, position] = result
@@ -79,21 +78,3 @@ class Arguments:
             elif position == 0 and callee.startswith(_WRITERS):
                 result |= ArrayUse(is_written=True)
         return result
-
-
-def _offsets(flow: ControlFlow, roots: list[str]) -> set[str]:
-    """The pointers that lead into an array whichever way the program goes."""
-    found = pointers.derived(flow, roots)
-
-    def is_sure(name: str) -> bool:
-        source = flow.definitions.get(name)
-        if source is None:
-            return True
-        if source.opcode not in ("getelementptr", "bitcast", "phi"):
-            return False
-        inputs = source.operands if source.opcode == "phi" else source.operands[:1]
-        return all(each.text in found for each in inputs)
-
-    while unsure := {name for name in found if not is_sure(name)}:
-        found -= unsure
-    return found

@@ -14,6 +14,11 @@ ON_DEVICE = '"polly.device"'
 """The attribute of an argument that points into device memory."""
 
 _LENGTH = re.compile(r'"polly\.length"="(\d+)\*(\d+)"')
+_SOURCES = {
+    **dict.fromkeys(["getelementptr", "bitcast", "freeze"], slice(1)),
+    "phi": slice(None),
+    "select": slice(1, None),
+}
 _ENDS = ("load", "icmp", "invoke", "atomicrmw", "cmpxchg", "sitofp", "uitofp")
 
 
@@ -49,6 +54,21 @@ def derived(flow: ControlFlow, roots: Iterable[str]) -> set[str]:
             if user.name and user.name not in found and _carries(flow, user, name):
                 found.add(user.name)
                 pending.append(user.name)
+    return found
+
+
+def certain(flow: ControlFlow, addresses: set[str]) -> set[str]:
+    """Those of the `derived` values that come from the roots whichever way the program goes."""
+    found = set(addresses)
+
+    def is_sure(name: str) -> bool:
+        source = flow.definitions.get(name)
+        if source is None or source.opcode not in _SOURCES:
+            return source is None
+        return all(each.text in found for each in source.operands[_SOURCES[source.opcode]])
+
+    while unsure := {name for name in found if not is_sure(name)}:
+        found -= unsure
     return found
 
 

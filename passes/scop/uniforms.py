@@ -11,6 +11,7 @@ from passes.ir import debug, pointers, syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
+from passes.rejection import Reason, Rejection
 from passes.scop import expr
 from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.expr import Constant, Expr, Index, Op, Outside, Uniform
@@ -199,16 +200,23 @@ class Uniforms(Part):
         return param(self.computed(Op("i1", ends, "icmp", "ne"), "present").text) < 0
 
     def is_on_device(self, base: str) -> bool:
-        """Whether a base pointer may lead into device memory."""
-        definition = self.parameters[base].definition
-        if isinstance(definition, HostLoad) or not self._on_device:
+        """Whether a base pointer leads into device memory."""
+        sources = self._sources(base) if self._on_device else set()
+        if sources.isdisjoint(self._on_device):
             return False
-        return any(
-            node.text in self._on_device
-            if isinstance(node, Outside)
-            else isinstance(node, Uniform) and node.type == "ptr" and self.is_on_device(node.text)
-            for node in expr.walk(definition)
-        )
+        if not sources <= pointers.certain(self.flow, self._on_device):
+            problem = "a pointer that may lead to a host array or to a device array"
+            raise Rejection(Reason.UnsupportedInstruction, None, problem)
+        return True
+
+    def _sources(self, pointer: str) -> set[str]:
+        """The values before the region that a pointer parameter is computed from."""
+        definition = self.parameters[pointer].definition
+        if isinstance(definition, HostLoad):
+            return {pointer}
+        nodes = [each for each in expr.walk(definition) if each.type == "ptr"]
+        inner = (self._sources(each.text) for each in nodes if isinstance(each, Uniform))
+        return {each.text for each in nodes if isinstance(each, Outside)}.union(*inner)
 
     def object_size(self, base: str) -> int | None:
         """The size of the variable that a base pointer names."""

@@ -22,6 +22,10 @@ void prefix(int n, double *x) { for (int i = 1; i < n; i++) x[i] += x[i - 1]; }
 double first(double *x, int wanted) { return wanted ? x[0] : -1; }
 void clear(double *x, int n) { memset(x, 0, n); }
 void keep(double *x, double **slot) { *slot = x; }
+void either(int n, double *x, double *y, int which) {
+  double *z = which ? x : y;
+  for (int i = 0; i < n; i++) z[i] = i;
+}
 void counted(double *x) { calls++; }
 """
 
@@ -79,6 +83,12 @@ def test_host_arrays_beside_them_are_copied_and_results_come_back(device, librar
     assert library.total(1000, ByDLPack(np.arange(1000, dtype="int32"))) == 499500
 
 
+def test_a_choice_between_device_arrays_is_one_too(device, library):
+    x, y = ByDLPack(np.zeros(100)), ByDLPack(np.zeros(100))
+    library.either(100, x, y, 0)
+    assert (x.read()[99], y.read()[99]) == (0, 99)
+
+
 def test_they_are_checked_too(device, library):
     x = np.zeros((4, 4))
     for kind in (ByInterface, ByDLPack):
@@ -98,6 +108,7 @@ def test_the_cpu_never_touches_them(device, library):
         "pass a device array to 'llvm.memset": lambda: library.clear(x, 8),
         "keep the address": lambda: library.keep(x, np.zeros(1, "int64")),
         "depend on each other": lambda: library.prefix(100, x),
+        "a host array or to a device array": lambda: library.either(100, x, np.zeros(100), 1),
         "arrays overlap": lambda: library.scaled(100, x, x, x),
     }
     for words, call in refusals.items():

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from ...dev import cache
-from . import arrays, languages
+from . import arrays, languages, warm
 
 
 def _compare(folder: Path, emulate: bool) -> None:
@@ -24,7 +24,8 @@ def _compare(folder: Path, emulate: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark.frontends")
-    parser.add_argument("step", choices=["prepare", "languages", "overhead", "alternatives"])
+    steps = ["prepare", "languages", "overhead", "alternatives", "cache"]
+    parser.add_argument("step", choices=steps)
     parser.add_argument("--ir", type=Path, default=cache.FOLDER / "frontends", metavar="FOLDER")
     parser.add_argument("--emulate", action="store_true", help="small languages, on the emulator")
     given = parser.parse_args()
@@ -33,6 +34,8 @@ def main() -> None:
         languages.prepare(given.ir)
     elif given.step == "languages":
         _compare(given.ir, given.emulate)
+    elif given.step == "cache":
+        warm.measure(given.ir / "C.ll")
     else:
         getattr(arrays, given.step)()
 
