@@ -232,6 +232,9 @@ enum {
  * memory ends the residence. A failure is fatal. */
 PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int64_t bytes,
                                     uint32_t access);
+/* memmove, which needs no announcement. What is newer on the device is copied there if it can be. */
+PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const void *from,
+                                      int64_t bytes);
 
 /* ---- The cost model ------------------------------------------------------------------------ */
 

@@ -9,7 +9,7 @@
 #include "process.h"
 #include "thread.h"
 
-enum { LEAST_BYTES = 4 << 20, BLOCK_THREADS = 256, WORD_CELLS = 64 };
+enum { BLOCK_THREADS = 256, WORD_CELLS = 64 };
 
 /* Each thread compares 8 cells, by the first and last 4 bytes of each, and writes one byte. */
 static const char ptx[] =
@@ -115,7 +115,7 @@ static void storeMarked(const Transfer *transfer, const Piece *piece, size_t ski
 
 StagingOutcome gpurt_stageByMask(Device *device, char *host, CUdeviceptr now, CUdeviceptr before,
                                  size_t bytes, size_t cell) {
-  if (bytes < LEAST_BYTES || (cell != 4 && cell != 8) || bytes % cell || (now | before) % 4)
+  if (bytes < LEAST_MASKED_BYTES || (cell != 4 && cell != 8) || bytes % cell || (now | before) % 4)
     return STAGING_DECLINED;
   char why[MESSAGE_BYTES];
   size_t blocks = (bytes / cell - 1) / (8 * BLOCK_THREADS) + 1;

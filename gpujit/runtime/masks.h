@@ -5,6 +5,8 @@
 
 #include "staging.h"
 
+enum { LEAST_MASKED_BYTES = 4 << 20 };
+
 /* Stores the cells in which `now` differs from `before`. It takes large, aligned ranges of cells of
  * 4 or 8 bytes, and declines all others. */
 StagingOutcome gpurt_stageByMask(Device *device, char *host, CUdeviceptr now, CUdeviceptr before,

@@ -177,6 +177,29 @@ void gpurt_bringBack(Mirrors *mirrors, Mirror *mirror, Range range) {
   *figures = (Figures){0};
 }
 
+void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken) {
+  char why[MESSAGE_BYTES];
+  if (!gpurt_bytesIn(&mirrors->spans, from, SPAN_UNSAVED) ||
+      !gpurt_activate(&gpurt_thread.active, mirrors->device, why))
+    return;
+  uintptr_t shift = to - from.start;
+  for (Mirror *target = mirrors->first; target; target = target->next) {
+    Range room = gpurt_common(target->range, (Range){to, from.end + shift});
+    for (Mirror *source = mirrors->first; source && gpurt_length(room); source = source->next) {
+      Range rest = gpurt_common(source->range, (Range){room.start - shift, room.end - shift});
+      for (Span span; gpurt_nextSpan(&mirrors->spans, &rest, SPAN_UNSAVED, &span);) {
+        Range copy = {span.range.start + shift, span.range.end + shift};
+        if (copyOnDevice(mirrors->device, gpurt_mirroredAddress(target, copy.start),
+                         gpurt_mirroredAddress(source, span.range.start), copy) &&
+            gpurt_paint(&mirrors->spans, copy, SPAN_DIRTY))
+          gpurt_paint(taken, span.range, SPAN_CLEAN);
+      }
+    }
+  }
+  gpurt_settle(mirrors->device);
+  gpurt_leave();
+}
+
 void gpurt_dropMirror(Mirrors *mirrors, Mirror *mirror) {
   gpurt_paint(&mirrors->spans, mirror->range, SPAN_ABSENT);
   detach(mirrors, mirror);

@@ -3,8 +3,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "arrays.h"
+#include "masks.h"
 #include "process.h"
 #include "thread.h"
 
@@ -50,8 +52,10 @@ Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uin
   const Spans *spans = residence ? &residence->mirrors.spans : &(const Spans){0};
   Traffic traffic = {0};
   for (const PollyUse *use = uses; use < uses + count; use++) {
-    /* Finding the cells that changed takes the snapshot across as well. */
-    double copies = use->cell_bytes ? 2 : 1;
+    /* Without a mask, finding the cells that changed takes the snapshot across as well. */
+    bool is_masked =
+        (use->cell_bytes == 4 || use->cell_bytes == 8) && use->written_bytes >= LEAST_MASKED_BYTES;
+    double copies = use->cell_bytes && !is_masked ? 2 : 1;
     traffic.missing += (double)gpurt_bytesIn(spans, needed(use), SPAN_ABSENT);
     traffic.unsaved += copies * (double)gpurt_bytesIn(spans, written(use), ~SPAN_UNSAVED);
     traffic.stranded += (double)gpurt_bytesIn(spans, touched(use), SPAN_UNSAVED);
@@ -120,6 +124,29 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
       gpurt_chargeHostAccess(&residence->ledger, (double)bytes);
     countQuestion(&residence);
   }
+  errno = saved_errno;
+  return residence;
+}
+
+PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const void *from,
+                                      int64_t bytes) {
+  int saved_errno = errno;
+  gpurt_trace(__func__);
+  Mirrors *mirrors = residence ? &residence->mirrors : &(Mirrors){0};
+  Range rest = rangeAt(from, 0, bytes);
+  bool overlap = gpurt_length(gpurt_common(rest, rangeAt(to, 0, bytes))) != 0;
+  Spans taken = {0};
+  if (!overlap)
+    gpurt_copyUnsaved(mirrors, (uintptr_t)to, rest, &taken);
+  for (Span span; gpurt_nextSpan(&taken, &rest, SPAN_ABSENT, &span);) {
+    size_t skip = span.range.start - (uintptr_t)from, length = gpurt_length(span.range);
+    share(mirrors, span.range, POLLY_HOST_READS);
+    share(mirrors, rangeAt(to, (int64_t)skip, (int64_t)length), POLLY_HOST_DISCARDS);
+    memmove((char *)to + skip, (const char *)from + skip, length);
+  }
+  gpurt_freeSpans(&taken);
+  if (residence)
+    countQuestion(&residence);
   errno = saved_errno;
   return residence;
 }

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from llvmlite import ir
 
 from passes.codegen import types
-from passes.codegen.types import I32, I64, PTR, VOID, IrValue
+from passes.codegen.types import I1, I32, I64, PTR, VOID, IrType, IrValue
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
@@ -60,7 +60,7 @@ class Residence:
             size = f"{name}.{number}"
         arguments = [f"ptr {self.slot}", f"ptr {touch.start or 'null'}", f"i64 {size}"]
         arguments += [f"i32 {int(touch.use)}", *(f"ptr {each}" for each in self.exclusive)]
-        return [*lines, f"  call void {self.share.get_reference()}({', '.join(arguments)})"]
+        return [*lines, f"  {name} = call i1 {self.share.get_reference()}({', '.join(arguments)})"]
 
 
 class Residences:
@@ -84,39 +84,69 @@ class Residences:
         )
         return Residence(self._slot, self._share(len(exclusive)), exclusive)
 
+    # The runtime's calls, behind a test for null. Each takes the slot first, and the `noalias`
+    # arguments last.
+
     def _share(self, escaping: int) -> IrValue:
-        name = f"polly.{self._suffix}.share{escaping or ''}"
+        def finish(builder: ir.IRBuilder, left: IrValue, *arguments: IrValue) -> IrValue:
+            _, size, use = arguments
+            is_whole = builder.icmp_signed("<", size, I64(0))
+            is_write = builder.icmp_signed("==", use, I32(int(Use.WRITES)))
+            return builder.select(builder.and_(is_whole, is_write), PTR(None), left)
+
+        return self._tested("shareWithHost", [PTR, I64, I32], escaping, finish)
+
+    def _tested(
+        self,
+        call: str,
+        parameters: list[IrType],
+        escaping: int,
+        finish: Callable[..., IrValue] | None = None,
+    ) -> IrValue:
+        """Answers whether it made the call. `finish` may spell out what the residence becomes."""
+        name = f"polly.{self._suffix}.{call}{escaping or ''}"
         if name in self._additions.globals:
             return self._additions.globals[name]
-        signature = ir.FunctionType(VOID, [PTR, PTR, I64, I32, *[PTR] * escaping])
+        signature = ir.FunctionType(I1, [PTR, *parameters, *[PTR] * escaping])
         function = ir.Function(self._additions, signature, name)
         function.linkage = "internal"
         for attribute in ("alwaysinline", "nounwind"):
             function.attributes.add(attribute)
-        slot, start, size, use, *exclusive = function.args
+        slot, *arguments = function.args[: 1 + len(parameters)]
         builder = ir.IRBuilder(function.append_basic_block())
         held = builder.load(slot, typ=PTR)
         with builder.if_then(builder.icmp_unsigned("!=", held, PTR(None))):
-            for pointer in exclusive:
+            for pointer in function.args[1 + len(parameters) :]:
                 builder.asm(ir.FunctionType(VOID, [PTR]), "", "r", [pointer], side_effect=True)
-            left = builder.call(self._rare_call(), [held, start, size, use])
-            ends = builder.and_(
-                builder.icmp_signed("<", size, I64(0)),
-                builder.icmp_signed("==", use, I32(int(Use.WRITES))),
-            )
-            builder.store(builder.select(ends, PTR(None), left), slot)
-        builder.ret_void()
+            left = builder.call(self._rare_call(call, parameters), [held, *arguments])
+            builder.store(finish(builder, left, *arguments) if finish else left, slot)
+            builder.ret(I1(1))
+        builder.ret(I1(0))
         return function
 
-    def _rare_call(self) -> IrValue:
-        """polly_shareWithHost, at no cost in registers to the code around it."""
-        name = f"polly.{self._suffix}.call"
+    def _rare_call(self, call: str, parameters: list[IrType]) -> IrValue:
+        name = f"polly.{self._suffix}.{call}.rare"
         if name not in self._additions.globals:
-            signature = ir.FunctionType(PTR, [PTR, PTR, I64, I32])
+            signature = ir.FunctionType(PTR, [PTR, *parameters])
             function = types.rare_function(self._additions, signature, name)
             builder = ir.IRBuilder(function.append_basic_block())
-            builder.ret(types.call(builder, "polly_shareWithHost", PTR, function.args))
+            builder.ret(types.call(builder, f"polly_{call}", PTR, function.args))
         return self._additions.globals[name]
+
+    def _copy(self, call: Instruction, residence: Residence, name: str) -> list[Instruction]:
+        """Once the runtime has made a copy, the program's own has no bytes left."""
+        function = self._tested("copyInResidence", [PTR, PTR, I64], len(residence.exclusive))
+        given = [f"ptr {self._slot}", *map(str, call.operands[:3])]
+        given += [f"ptr {each}" for each in residence.exclusive]
+        before, arguments, after = _around(call.text, call.parts.detail)
+        listed = [" ".join(each) for each in syntax.fields(arguments)]
+        listed[2] = f"i64 {name}.left"
+        lines = [
+            f"  {name} = call i1 {function.get_reference()}({', '.join(given)}){_place_of(call)}",
+            f"  {name}.left = select i1 {name}, i64 0, {call.operands[2]}",
+            f"{before}{call.parts.detail}({', '.join(listed)}){after}",
+        ]
+        return list(map(Instruction, lines))
 
     def announce(self) -> None:
         """Comes before the splice, which renames the values that regions leave."""
@@ -124,14 +154,17 @@ class Residences:
             function = self._module.functions[symbol]
             residence, calls = self.of(function), set(placement.calls)
             assert residence
-            names = (f"{self._slot}.size{number}" for number in itertools.count())
+            names = (f"{self._slot}.at{number}" for number in itertools.count())
             for block in function.blocks:
                 edited: list[Instruction] = []
                 for each in block.instructions:
                     for touch in placement.touches.get(each, ()):
                         lines = residence.lines(touch, next(names))
                         edited += (Instruction(line + _place_of(each)) for line in lines)
-                    edited.append(self._redirected(each) if each in calls else each)
+                    if each in placement.copies:
+                        edited += self._copy(each, residence, next(names))
+                    else:
+                        edited.append(self._redirected(each) if each in calls else each)
                 block.instructions = edited
 
     def finish(self) -> None:
@@ -179,7 +212,7 @@ class Residences:
         body = [
             *self._opening(),
             f"  {value}{' = ' * bool(value)}call {callee}{' alwaysinline' * is_short}{place}",
-            *(line + place for line in residence.lines(ANYTHING, "")),
+            *(line + place for line in residence.lines(ANYTHING, f"{self._slot}.ended")),
             f"  ret {result[-1]} {value}",
         ]
         self._module.append("\n".join([header, *body, "}"]))

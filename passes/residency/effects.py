@@ -27,6 +27,9 @@ _PURE = frozenset(
 )
 _REPLACEABLE = re.compile(r"(?:define )?(weak|linkonce|extern_weak|common|external) ")
 _PERCENT_N = re.compile(r"%[-+ #0-9'.*$hlLqjzZtIwf]*n")
+_COPY = re.compile(r"@(llvm\.)?mem(cpy|move)(\.p0\.p0\.i64)?")
+_LEAST_COPY = 1024
+"""In bytes. A shorter one of constant length becomes a few instructions."""
 _MOST_RANGES = 8
 _DEEPEST_CALL = 16
 
@@ -114,6 +117,18 @@ class Effects:
         size = self._module.layout.size(type_) if "addrspace" not in type_ else 0
         factors = [Value("i64", str(size))] if size else []
         return self._touch(Use.READS if is_load else Use.WRITES, instruction.operands[-1], factors)
+
+    def is_large_copy(self, instruction: Instruction) -> bool:
+        """Whether it is a `memcpy` or `memmove` that might go from one device array to another."""
+        if instruction.opcode != "call" or not _COPY.fullmatch(instruction.parts.detail):
+            return False
+        operands, touches = instruction.operands, self.of(instruction)
+        return (
+            instruction.parts.detail in self._module.declarations
+            and [each.start for each in touches] == [each.text for each in operands[:2]]
+            and all(each.factors == (operands[2].text,) for each in touches)
+            and (operands[2].is_local or (operands[2].integer or 0) >= _LEAST_COPY)
+        )
 
     def over(
         self, instructions: Iterable[Instruction], is_available: Callable[[str], bool]

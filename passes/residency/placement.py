@@ -38,6 +38,8 @@ class Placement:
     """What to announce before each instruction."""
     calls: list[Instruction] = field(default_factory=list)
     """Those that pass the residence on."""
+    copies: set[Instruction] = field(default_factory=set)
+    """The calls of `memcpy` that the runtime makes instead, while it holds data."""
     gains: bool = False
     """Whether a site may find data on the device."""
 
@@ -171,6 +173,8 @@ class _Placer:
             if each in self._calls:
                 result.gains |= may_hold
                 may_hold = True
+            elif may_hold and self._effects.is_large_copy(each):
+                result.copies.add(each)
             elif may_hold and (touches := self._before(each, block, result.is_helper)):
                 result.touches[each] = touches
                 may_hold = ANYTHING not in touches

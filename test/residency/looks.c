@@ -102,6 +102,13 @@ void hoisted_load(int n, double *x, double *y) {
   }
 }
 
+void copied_back(int n, double *x, double *y, int steps) {
+  for (int step = 0; turn(step, steps); step++) {
+    add(n, y, x);
+    memcpy(x, y, n * sizeof *x);
+  }
+}
+
 APART static double first(const double *x) { return x[0]; }
 APART static void clear(double *x) { x[1] = 0; }
 

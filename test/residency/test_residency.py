@@ -66,6 +66,11 @@ def test_a_guard_reads_current_data(device):
     assert traffic(device, "hoisted_load", N, x, y)[0] == 2 * BYTES
 
 
+def test_memcpy_between_arrays_stays_on_the_device(device):
+    x, y = random_array(N), random_array(N, seed=1)
+    assert traffic(device, "copied_back", N, x, y, 9) == (2 * BYTES, 2 * BYTES)
+
+
 def test_a_function_that_only_reads_leaves_the_copy_valid(device):
     assert traffic(device, "visible_calls", N, random_array(N)) == (2 * BYTES, 3 * BYTES)
 
@@ -113,7 +118,7 @@ def test_it_can_be_turned_off():
 def script(seed, steps, cells):
     """Mostly regions, on a few favourite places, so that data does stay and overlap."""
     random = np.random.default_rng(seed)
-    kinds = random.choice(10, steps, p=np.array([8, 12, 6, 6, 4, 6, 6, 2, 1, 1]) / 52)
+    kinds = random.choice(10, steps, p=np.array([8, 12, 6, 6, 4, 6, 6, 6, 1, 1]) / 56)
     places = random.integers(0, cells // 2, 4 + seed % 20)
     sizes = random.choice([0, 1, cells // 50, cells // 8, cells // 3], steps)
     return np.stack([kinds, sizes, *random.choice(places, (2, steps))], 1).astype("int32")
