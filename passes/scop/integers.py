@@ -17,12 +17,14 @@ from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
+from passes.scop import constants
 from passes.scop.analysis import Part, memoised
 from passes.scop.expr import Op, Uniform
 from passes.scop.model import iterator
 
 _MOST_TERMS = 64
 _LONGEST_TEXT = 2000
+_MOST_ENTRIES = 27
 _DEEPEST_OUTSIDE = 12
 RING: dict[str, Callable[[Poly, Poly], Poly]] = {
     "add": Poly.__add__,
@@ -240,6 +242,8 @@ class Integers(Part):
             opcode in ("zext", "sext") and instruction.operands[0].type == "i1"
         ):
             return self._select(instruction, block, bits)
+        if opcode == "load":
+            return self._offset_from_table(instruction, bits)
         if checked := self.analysis.operations.checked(instruction):
             opcode, instruction = checked[0][1:], checked[1]
         if opcode == "sub" and (difference := self._difference(instruction, block)):
@@ -258,6 +262,14 @@ class Integers(Part):
         else:
             result = _RULES[opcode](instruction, bits, *operands)
         return result if result and _is_small(result.poly) else None
+
+    def _offset_from_table(self, load: Instruction, bits: int) -> Integer | None:
+        """isl pays for each case, so this is only for bounds and the subscripts of stores."""
+        is_needed = load in self.analysis.uniforms.slots.shaping
+        found = constants.entries(self.analysis, load) if is_needed else None
+        if found is None or len(found.values) > _MOST_ENTRIES:
+            return None
+        return Integer(found.chosen(), bits, is_signed=True)
 
     def _difference(self, sub: Instruction, block: Block) -> Integer | None:
         """`p - q`, for two pointers."""

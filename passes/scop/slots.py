@@ -18,7 +18,7 @@ _DEEPEST = 8
 
 class Slots(Part):
     def may_be_stored_to(self, load: Instruction) -> bool:
-        if load in self._shaping and load.operands[0] not in self._stored_pointers:
+        if load in self.shaping and load.operands[0] not in self._stored_pointers:
             return False
         return self.is_in_written_array(load)
 
@@ -105,7 +105,7 @@ class Slots(Part):
         return None if is_inside else value.text
 
     @cached_property
-    def _shaping(self) -> set[Instruction]:
+    def shaping(self) -> set[Instruction]:
         """What the bounds and the stores' addresses come from. Nothing helps if these vary."""
         exits = (source for loop in self.region.levels for source, _ in loop.exits)
         pending = [*self._stored_pointers, *(v for b in exits for v in b.terminator.operands)]

@@ -16,6 +16,7 @@ from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
+from passes.scop import constants
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Flag, Predicate
 from passes.scop.memory import Memory
@@ -173,6 +174,8 @@ class Spans(Part):
             for other in others:
                 result = result.hull(other)
             return result
+        if opcode == "load" and (found := constants.entries(self.analysis, source)):
+            return _between(min(found.values.values()), max(found.values.values()))
         if opcode == "call":
             opcode = self.analysis.operations.function(source) or ""
         if opcode not in _UNDERSTOOD or not syntax.bits(operands[0].type):
