@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from llvmlite import ir
 
+from passes.algebra.magnitudes import UNKNOWN
 from passes.codegen import types
 from passes.codegen.indices import Indices
 from passes.codegen.repeats import repeat
@@ -51,10 +52,10 @@ class Emitter:
         self.pointers: dict[str, IrValue] = {}
         """Where each array starts."""
 
-    def define_parameter(self, name: str, value: IrValue) -> None:
+    def define_parameter(self, name: str, value: IrValue, bound: int = UNKNOWN) -> None:
         self.uniforms[name] = value
         if isinstance(value.type, ir.IntType) and value.type.width <= 64:
-            self.indices.define(name, self.builder.sext(value, I64))
+            self.indices.define(name, self.builder.sext(value, I64), bound)
 
     def address(self, access: Access) -> IrValue:
         raise NotImplementedError
@@ -181,7 +182,7 @@ class Emitter:
     def nodes(self, body: Iterable[Node]) -> None:
         for node in body:
             if isinstance(node, Let):
-                self.indices.define(node.name, self.indices.poly(node.value))
+                self.indices.let(node.name, node.value)
             elif isinstance(node, If):
                 otherwise = (
                     functools.partial(self.nodes, node.otherwise) if node.otherwise else None
@@ -213,20 +214,23 @@ class Emitter:
 
     def _loop(self, node: For) -> None:
         builder, indices = self.builder, self.indices
-        first, before = indices.poly(node.first), builder.block
+        bound = indices.counter_magnitude(node.name, node.first, node.condition, node.step)
+        type_ = indices.type_for(bound)
+        first, before = indices.poly(node.first, type_), builder.block
         header, body, after = (builder.append_basic_block() for _ in range(3))
         builder.branch(header)
         self.continue_in(header)
-        counter = builder.phi(I64)
+        counter = builder.phi(type_)
         counter.add_incoming(first, before)
         with indices.scope():
-            indices.define(node.name, counter)
+            define = indices.define_unrolled if node.unroll == 0 else indices.define
+            define(node.name, counter, bound)
             builder.cbranch(indices.condition(node.condition), body, after)
             self.continue_in(body)
             with indices.scope():
                 self.nodes(node.body)
             counter.add_incoming(
-                builder.add(counter, indices.poly(node.step), flags=["nsw"]), builder.block
+                builder.add(counter, indices.poly(node.step, type_), flags=["nsw"]), builder.block
             )
             self.annotate(builder.branch(header), node)
         self.continue_in(after)

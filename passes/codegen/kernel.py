@@ -8,12 +8,24 @@ from typing import Literal
 
 from llvmlite import ir
 
+from passes.algebra.magnitudes import UNKNOWN, Magnitudes, magnitude, of_counter
 from passes.algebra.poly import Condition, Poly
 from passes.codegen import types
 from passes.codegen.emitter import Emitter
 from passes.codegen.types import I8, I64, IrValue
 from passes.mapping import looptree
-from passes.mapping.looptree import BLOCK, BLOCK_SIZE, GRID_SIZE, THREAD, For, Launch, Let, Variant
+from passes.mapping.looptree import (
+    BLOCK,
+    BLOCK_SIZE,
+    GRID_SIZE,
+    THREAD,
+    Body,
+    For,
+    If,
+    Launch,
+    Let,
+    Variant,
+)
 from passes.mapping.plan import Plan
 from passes.scop import expr
 from passes.scop.expr import Access, Expr
@@ -37,6 +49,8 @@ class Kernel:
     arguments: tuple[Argument, ...]
     arrays: Mapping[str, Array]
     written: frozenset[str]
+    magnitudes: Magnitudes
+    """Of its integer arguments and of the hardware's indices."""
 
     @classmethod
     def of(cls, name: str, launch: Launch, plan: Plan) -> Kernel:
@@ -66,7 +80,35 @@ class Kernel:
         written = frozenset(
             node.target.array for node in nodes if isinstance(node, looptree.Assign)
         )
-        return cls(name, launch, tuple(arguments), arrays, written)
+        return cls(name, launch, tuple(arguments), arrays, written, _magnitudes(launch, plan))
+
+
+def _magnitudes(launch: Launch, plan: Plan) -> Magnitudes:
+    known = _on_the_way(launch, plan.host, launch.magnitudes)
+    assert known is not None
+    for axis, blocks in enumerate(launch.grid):
+        known |= {str(each[axis]): launch.most_threads for each in (THREAD, BLOCK_SIZE)}
+        known |= {str(each[axis]): magnitude(blocks, known) for each in (BLOCK, GRID_SIZE)}
+    return known
+
+
+def _on_the_way(launch: Launch, body: Body, outer: Magnitudes) -> dict[str, int] | None:
+    """The magnitudes of the variables that the host has defined when it reaches a launch."""
+    known = dict(outer)
+    for node in body:
+        if node is launch:
+            return known
+        if isinstance(node, Let):
+            known[node.name] = magnitude(node.value, known)
+        elif isinstance(node, For | If):
+            inner, sides = known, [node.body, *([node.otherwise] if isinstance(node, If) else [])]
+            if isinstance(node, For) and node.name not in launch.magnitudes:
+                bound = of_counter(node.name, node.first, node.condition, node.step, known)
+                inner = known | {node.name: bound}
+            for side in sides:
+                if (found := _on_the_way(launch, side, inner)) is not None:
+                    return found
+    return None
 
 
 def _parts(values: Iterable[object]) -> Iterator[Poly | Condition | Access | Expr]:
@@ -96,17 +138,18 @@ class KernelEmitter(Emitter):
     def __init__(self, function: ir.Function, kernel: Kernel, variant: Variant) -> None:
         super().__init__(ir.IRBuilder(function.append_basic_block("entry")))
         self.kernel, self.variant = kernel, variant
+        self.indices.narrows = True
         self._buffers = {buffer.name: buffer for buffer in variant.buffers}
 
     def emit(
         self, arguments: Sequence[IrValue], hardware: Sequence[IrValue], shared: IrValue
     ) -> None:
         """`hardware` holds the 32-bit values of `HARDWARE`, one after the other."""
-        builder = self.builder
+        builder, magnitudes = self.builder, self.kernel.magnitudes
         for index, value in zip(
             (each for group in HARDWARE for each in group), hardware, strict=True
         ):
-            self.indices.define(str(index), builder.zext(value, I64))
+            self.indices.define(str(index), value, magnitudes[str(index)])
         for argument, value in zip(self.kernel.arguments, arguments, strict=True):
             if argument.kind == "array":
                 self.pointers[argument.name] = value
@@ -115,7 +158,7 @@ class KernelEmitter(Emitter):
                 )
             else:
                 own = builder.trunc(value, types.I1) if argument.type == "i1" else value
-                self.define_parameter(argument.name, own)
+                self.define_parameter(argument.name, own, magnitudes.get(argument.name, UNKNOWN))
         starts, _ = shared_layout(self.variant)
         for name, buffer in self._buffers.items():
             if buffer.is_shared:
@@ -129,9 +172,10 @@ class KernelEmitter(Emitter):
 
     def address(self, access: Access) -> IrValue:
         storage = self._buffers.get(access.array) or self.kernel.arrays[access.array]
-        offset = storage.offset(access)
-        # The constant comes last, so it folds into the instruction and neighbours share the rest.
-        pointer = types.offset(
-            self.builder, self.pointers[access.array], self.indices.poly(offset - offset.offset)
-        )
-        return types.offset(self.builder, pointer, offset.offset)
+        rest, unrolled = self.indices.split(storage.offset(access))
+        # Constants come last, so they fold into the instruction and neighbours share the rest.
+        pointer = self.pointers[access.array]
+        for part in (rest - rest.offset, unrolled):
+            if part != 0:
+                pointer = types.offset(self.builder, pointer, self.indices.poly(part))
+        return types.offset(self.builder, pointer, rest.offset)

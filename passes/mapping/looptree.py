@@ -13,8 +13,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
+from passes.algebra.magnitudes import Magnitudes
 from passes.algebra.poly import FALSE, TRUE, Condition, Operand, Poly, poly, total, var
 from passes.scop import expr
 from passes.scop.expr import Access, Expr
@@ -167,6 +168,8 @@ class Launch(Node):
     variants: tuple[Variant, ...]
     blocks_per_processor: int = 0
     """How many blocks should fit on a multiprocessor at once, which limits their registers."""
+    magnitudes: Magnitudes = field(default_factory=dict)
+    """Bounds on parameters and host variables that the host has checked before it launches."""
 
 
 def when(condition: Condition, body: Iterable[Node], otherwise: Iterable[Node] = ()) -> list[Node]:

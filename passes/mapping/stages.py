@@ -14,6 +14,7 @@ from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Barrier, CommitCopies, For, Let, Node, WaitCopies, repeat, when
 from passes.mapping.tiles import Span
 from passes.mapping.work import Task, Work
+from passes.scop import expr
 from passes.scop.expr import Access
 from passes.scop.model import Use
 
@@ -64,6 +65,11 @@ class Stages:
         """The most iterations that the loop can have, if there is a limit."""
         low, high = self.task.sets.constant_extent(self.instances, var(self.loop))
         return None if low is None or high is None else high - low + 1
+
+    @cached_property
+    def size(self) -> int:
+        """The nodes in the expressions of one iteration."""
+        return sum(1 for work in self.during for _ in expr.walk(work.value, work.guard))
 
     def is_later(self, work: Work, other: Work) -> bool:
         """Whether work comes after another within one iteration."""

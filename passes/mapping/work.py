@@ -10,6 +10,7 @@ from itertools import zip_longest
 import islpy as isl
 
 from passes.algebra import poly as algebra
+from passes.algebra.magnitudes import Magnitudes
 from passes.algebra.poly import Binary, Condition, Poly, Substitution, atom, atoms, poly, var
 from passes.algebra.sets import Sets
 from passes.mapping.looptree import Assign, Buffer
@@ -164,6 +165,23 @@ class Task:
         """The parameters and host iterations in which it has anything to do."""
         return self.sets.drop(self.points, self.axes)
 
+    @cached_property
+    def magnitudes(self) -> Magnitudes:
+        """Bounds on what its domains depend on, under which its counters fit in 32 bits."""
+        return dict.fromkeys(map(str, self._sizes), _NARROW)
+
+    @property
+    def is_narrow(self) -> Condition:
+        """Whether `magnitudes` holds."""
+        return algebra.all_of(each.between(-_NARROW, _NARROW) for each in self._sizes)
+
+    @cached_property
+    def _sizes(self) -> list[Poly]:
+        names = (name for work in self.works for name in self.sets.names(work.domain))
+        found = {each for name in names for each in self.sets.meaning(name).variables}
+        outer = (each for each in found if each.is_invariant or each.text in self.hosts)
+        return sorted(map(atom, outer), key=str)
+
     def extent(self, axis: str) -> tuple[Poly, Poly]:
         return self.sets.extent(self.points, var(axis), self.hosts)
 
@@ -200,3 +218,4 @@ class Task:
 
 
 _NEARBY_BYTES = 32
+_NARROW = 1 << 26

@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import islpy as isl
+
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.mapping.grid import Grid, corner
@@ -19,16 +21,20 @@ from passes.mapping.looptree import (
     THREAD,
     WARP,
     Assign,
+    Buffer,
+    For,
     Launch,
     Let,
     MatrixMultiply,
     Node,
     Variant,
+    copy,
     repeat,
     unrolled,
     when,
 )
 from passes.mapping.program import program
+from passes.mapping.shapes.general import general
 from passes.mapping.stages import CHUNK_START, Stages
 from passes.mapping.tiles import Span, Tile, none_in
 from passes.mapping.work import Placement, Task, Work, may_trap
@@ -36,6 +42,11 @@ from passes.scop import expr
 from passes.scop.expr import Access, Expr, Gather, Op, Read
 
 _CHUNK = 16
+_GROUP = 4
+"""The steps of one matrix instruction."""
+_SLOTS = 2
+"""A third gains less than the fourth block on a multiprocessor that it would crowd out."""
+_LARGEST_UNROLLED_BODY = 4
 _PADDING = 4
 """Keeps the four steps and eight rows that a warp reads at once in different banks."""
 _PORTABLE_SHARED = 48 << 10
@@ -89,7 +100,7 @@ def contraction(task: Task) -> list[Node] | None:
         return None
     if any(work.target.array in task.arrays for work in stages.during):
         return None
-    size = sum(1 for work in stages.during for _ in expr.walk(work.value, work.guard))
+    size = stages.size
     registers = sum(max(each.size, 4) for each in task.private) // 4
     layouts = [_Layout(4, 8), _Layout(4, 4), _Layout(2, 4)]
     if registers == 1 and size <= _LARGEST_BODY // 8:
@@ -105,7 +116,7 @@ def contraction(task: Task) -> list[Node] | None:
             replace(stages, task=replace(task, axes=(across, down, *others))), layout
         )
         if kernel.is_worthwhile():
-            return kernel.launch()
+            return when(kernel.is_suited(), kernel.launch(), general(task))
     return None
 
 
@@ -166,20 +177,31 @@ class _Contraction:
                 return False
         return self._slot_bytes <= _PORTABLE_SHARED
 
+    def is_suited(self) -> algebra.Condition:
+        """At run time: whether the tiles will not be nearly empty, and indices fit in 32 bits."""
+        task = self.task
+        extents = (
+            task.sets.extent(self.stages.instances, var(span.name), task.hosts)
+            for span in (self.across, self.down, self.chunk)
+        )
+        is_wide = algebra.all_of(last - first + 1 >= _SHORTEST for first, last in extents)
+        return is_wide & task.is_narrow
+
     def launch(self) -> list[Node]:
         grid = Grid(self.task)
         blocks = grid.cut([self.layout.width, self.layout.height])
-        slots = min(3, _PIPELINED_SHARED // self._slot_bytes)
+        slots = min(_SLOTS, _PIPELINED_SHARED // self._slot_bytes)
         variants = [self._variant(grid, 0, 1, 0)]
         if self._factors:
             variants += [self._variant(grid, 80, slots, 1), self._variant(grid, 90, slots, 2)]
         else:
             variants.append(self._variant(grid, 80, slots, 0))
         block = (poly(self.layout.threads), poly(1), poly(1))
-        return [
-            *grid.setup,
-            Launch("contraction", blocks, block, self.layout.threads, tuple(variants), 3),
-        ]
+        resident = 4 if self._factors and len(self.task.axes) == 2 else 3
+        launch = Launch(
+            "contraction", blocks, block, self.layout.threads, tuple(variants), resident
+        )
+        return [*grid.setup, replace(launch, magnitudes=self.task.magnitudes)]
 
     def _variant(self, grid: Grid, architecture: int, slots: int, mma_rows: int) -> Variant:
         task, layout, tiles = self.task, self.layout, self.operands.values()
@@ -192,10 +214,22 @@ class _Contraction:
             ]
 
         def compute(slot: Poly) -> list[Node]:
-            whole = (
-                self._tensor_cores(slot, mma_rows) if mma_rows else self._steps(slot, is_whole=True)
+            if not mma_rows:
+                step = [Let(self.chunk.name, CHUNK_START + _STEP), *self._step(slot, _STEP)]
+                unroll = 0 if self.stages.size <= _LARGEST_UNROLLED_BODY else _GROUP
+                whole = repeat(str(_STEP), _CHUNK, step, unroll)
+                return when(self._is_whole(self.chunk), [whole], self._ragged(slot, self.chunk))
+            group = Span(self.chunk.name, var("group_start"), _GROUP)
+            product = self._tensor_cores(slot, mma_rows)
+            each_group = [
+                Let(str(group.start), CHUNK_START + _STEP * _GROUP),
+                *when(self._is_whole(group), [product], self._ragged(slot, group)),
+            ]
+            return when(
+                self._is_whole(self.chunk),
+                [unrolled(str(_STEP), _CHUNK // _GROUP, [product])],
+                [repeat(str(_STEP), _CHUNK // _GROUP, each_group, 1)],
             )
-            return when(self._is_whole, whole, self._steps(slot, is_whole=False))
 
         body = [
             *self._each_cell(
@@ -208,7 +242,7 @@ class _Contraction:
         buffers = [
             replace(each, shape=(layout.rows, layout.columns, *each.shape)) for each in task.private
         ]
-        buffers += [tile.buffer(slots) for tile in tiles]
+        buffers += [each for tile in tiles for each in (tile.buffer(slots), self._fragment(tile))]
         return Variant(
             architecture, (*layout.lanes(), *grid.each_tile(when(has_work, body))), tuple(buffers)
         )
@@ -248,14 +282,17 @@ class _Contraction:
             tiles[access].cell(slot, offsets) if access in tiles else self._own(access)
         )
 
+    def _is_whole(self, steps: Span) -> algebra.Condition:
+        """Whether some steps need no tests."""
+        return none_in(self.task, self._idle, self.across, self.down, steps)
+
     @cached_property
-    def _is_whole(self) -> algebra.Condition:
-        """Whether the chunk needs no tests. A cell that is never stored may compute anything."""
+    def _idle(self) -> isl.Set:
+        """Where a work must not run. A cell that is never stored may compute anything."""
         task = self.task
         is_harmless = all(map(self._is_harmless, self.stages.during))
         cells = task.points if is_harmless else task.sets.universe
-        everywhere = task.sets.intersection(work.domain for work in self.stages.during)
-        return none_in(task, cells.subtract(everywhere), self.across, self.down, self.chunk)
+        return cells.subtract(task.sets.intersection(work.domain for work in self.stages.during))
 
     def _is_harmless(self, work: Work) -> bool:
         """Whether it can run for any cell: it cannot trap, and stays in the tiles and registers."""
@@ -266,18 +303,36 @@ class _Contraction:
         )
         return all(inside) and not may_trap(work.value, work.guard)
 
-    def _steps(self, slot: Poly, *, is_whole: bool) -> list[Node]:
-        place = self._staged(slot, self._offsets() | {self.chunk.name: _STEP})
+    def _step(self, slot: Poly, step: Poly) -> list[Node]:
+        place = self._staged(slot, self._offsets() | {self.chunk.name: step})
+        return self._each_cell(work.instance(None, place) for work in self.stages.during)
+
+    def _fragment(self, tile: Tile) -> Buffer:
+        """A thread's share of one step of an operand."""
+        is_across = self.across in (tile.rows, tile.columns)
+        length = self.layout.columns if is_across else self.layout.rows
+        return Buffer(f"{tile.name}_fragment", False, tile.buffer(1).cell, (length,))
+
+    def _ragged(self, slot: Poly, steps: Span) -> list[Node]:
+        """Tests each instance. Operands are fetched beforehand, so that cells still share them."""
+        task, loop = self.task, var(steps.name)
+        offsets = self._offsets() | {steps.name: loop - CHUNK_START}
+        fetches, moves = [], {}
+        for access, tile in self.operands.items():
+            fragment = self._fragment(tile)
+            counter = _COLUMN if self.across in (tile.rows, tile.columns) else _ROW
+            moves[access] = Access(fragment.name, (counter,), access.type, fragment.cell)
+            fetch = copy(moves[access], tile.cell(slot, offsets))
+            fetches.append(unrolled(str(counter), fragment.shape[0], [fetch]))
         body: list[Node] = []
         for work in self.stages.during:
-            runs = (
-                algebra.TRUE
-                if is_whole
-                else self.task.sets.condition(work.domain, self.task.launched)
-            )
-            body += when(runs, [work.instance(None, place)])
-        step = [Let(self.chunk.name, CHUNK_START + _STEP), *self._each_cell(body)]
-        return [repeat(str(_STEP), _CHUNK, step, 4 if is_whole else 1)]
+            instance = work.instance(None, lambda access: moves.get(access) or self._own(access))
+            body += when(task.sets.condition(work.domain, task.launched), [instance])
+        has_work = ~none_in(task, self.stages.instances, self.across, self.down)
+        step = when(has_work, [*fetches, *self._each_cell(body)])
+        return [
+            For(steps.name, steps.start, loop < steps.start + steps.length, poly(1), tuple(step), 1)
+        ]
 
     @cached_property
     def _factors(self) -> tuple[Expr, Expr] | None:
@@ -301,9 +356,9 @@ class _Contraction:
                 return down, across
         return None
 
-    def _tensor_cores(self, slot: Poly, rows: int) -> list[Node]:
+    def _tensor_cores(self, slot: Poly, rows: int) -> Node:
         assert self._factors is not None
-        step = {self.chunk.name: _STEP * 4 + _LANE_COLUMN}
+        step = {self.chunk.name: _STEP * _GROUP + _LANE_COLUMN}
         own_rows = [_ROW * rows + each for each in range(rows)]
 
         def factor(value: Expr, offsets: dict[str, Poly]) -> Expr:
@@ -319,8 +374,4 @@ class _Contraction:
             self.layout.columns // 2,
             [MatrixMultiply(tuple(cells), tuple(left), right)],
         )
-        return [
-            unrolled(
-                str(_STEP), _CHUNK // 4, [unrolled(str(_ROW), self.layout.rows // rows, [columns])]
-            )
-        ]
+        return unrolled(str(_ROW), self.layout.rows // rows, [columns])

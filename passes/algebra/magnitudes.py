@@ -1,0 +1,42 @@
+"""Bounds on the absolute values of polynomials, and of every step in computing them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from passes.algebra.poly import Atom, Binary, Compare, Condition, Poly, Select, var
+
+Magnitudes = Mapping[str, int]
+"""A bound for some variables. The others may hold any 64-bit value."""
+
+UNKNOWN = 1 << 63
+
+
+def magnitude(value: Poly, known: Magnitudes) -> int:
+    return sum(
+        abs(factor) * math.prod(max(1, _of_atom(each, known)) for each in monomial)
+        for monomial, factor in value.terms.items()
+    )
+
+
+def _of_atom(value: Atom, known: Magnitudes) -> int:
+    if not isinstance(value, Binary | Select):
+        return known.get(value.text, UNKNOWN)
+    left, right = magnitude(value.left, known), magnitude(value.right, known)
+    if isinstance(value, Binary) and value.kind == "div":
+        return left // (value.right.constant or 1) + 1
+    return right if isinstance(value, Binary) and value.kind == "mod" else max(left, right)
+
+
+def of_counter(name: str, first: Poly, condition: Condition, step: Poly, known: Magnitudes) -> int:
+    """For a loop that counts upwards while a condition holds."""
+    limits = [
+        magnitude(limit, known)
+        for each in condition.conjuncts()
+        if isinstance(each, Compare)
+        and each.relation == ">="
+        and (factor := each.value.step(name).constant or 0) < 0
+        and name not in (limit := each.value - var(name) * factor).names
+    ]
+    return max(magnitude(first, known), min(limits, default=UNKNOWN) + magnitude(step, known))
