@@ -19,6 +19,7 @@ from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.result import Remark, Result
 from passes.schedule.search import schedule
+from passes.schedule.tiling import tile
 from passes.schedule.verify import verify
 from passes.scop.build import build
 from passes.scop.regions import Region, Search
@@ -39,15 +40,16 @@ def run(
         scop = build(region, options)
         stages.add("scops", f"SCoP in {title}", scop)
         scheduled = schedule(scop)
+        tiled = tile(scheduled)
         if options.verify:
-            verify(scheduled)
-        planned = plan(scheduled, options)
+            verify(tiled)
+        planned = plan(scheduled, tiled, options)
         if options.verify:
             from passes.check.compare import check  # NumPy is slow to import
 
             check(scop, scheduled, planned, architecture)
         generated = generator.generate(planned)
-        stages.add("schedule", f"schedule of {title}", scheduled)
+        stages.add("schedule", f"schedule of {title}", tiled)
         stages.add_generated(title, generated)
         return generated
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Literal, TypeAlias
 
 Monomial: TypeAlias = "tuple[Atom, ...]"
@@ -89,20 +89,30 @@ class Select(Atom):
         return select(self.condition.substitute(values), left, right)
 
 
+def _spelt(terms: Iterable[tuple[Monomial, int]]) -> str:
+    words = []
+    for monomial, factor in terms:
+        scale = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
+        words += ["-" if factor < 0 else "+", "*".join(scale + [a.text for a in monomial])]
+    return (words[0].strip("+") + " ".join(words[1:])) if words else "0"
+
+
+def _rank(term: tuple[Monomial, int]) -> str:
+    """Orders terms by their atoms' texts, with the constant last."""
+    monomial = term[0]
+    return monomial[0].text if len(monomial) == 1 else "\0".join(map(str, monomial)) or "\U0010ffff"
+
+
 class Poly(_Term):
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        kept = [(monomial, factor) for monomial, factor in terms.items() if factor]
+        kept = [term for term in terms.items() if term[1]]
         if len(kept) > 1:
-            kept.sort(key=lambda term: (not term[0], [atom.text for atom in term[0]]))
+            kept.sort(key=_rank)
         self.terms: dict[Monomial, int] = dict(kept)
 
     @cached_property
     def text(self) -> str:  # type: ignore[override]
-        words = []
-        for monomial, factor in self.terms.items():
-            scale = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
-            words += ["-" if factor < 0 else "+", "*".join(scale + [a.text for a in monomial])]
-        return (words[0].strip("+") + " ".join(words[1:])) if words else "0"
+        return _spelt(self.terms.items())
 
     @cached_property
     def variables(self) -> frozenset[Var]:  # type: ignore[override]
@@ -139,28 +149,35 @@ class Poly(_Term):
     def substitute(self, values: Substitution) -> Poly:
         if self.names.isdisjoint(values):
             return self
-        return total(
-            reduce(lambda product, atom: product * atom.substitute(values), monomial, poly(factor))
-            for monomial, factor in self.terms.items()
+        changed = [m for m in self.terms if any(not a.names.isdisjoint(values) for a in m)]
+        parts = (
+            reduce(Poly.__mul__, [a.substitute(values) for a in m]) * self.terms[m] for m in changed
         )
+        return total([Poly(self.terms | dict.fromkeys(changed, 0)), *parts])
 
     def step(self, name: str) -> Poly:
         """How much it grows when one variable grows by one."""
-        return self.substitute({name: var(name) + 1}) - self
+        own = Poly({m: f for m, f in self.terms.items() if any(name in a.names for a in m)})
+        return own.substitute({name: var(name) + 1}) - own
 
     def __add__(self, other: Operand) -> Poly:
         return total([self, other])
 
     def __sub__(self, other: Operand) -> Poly:
-        return self + -poly(other)
+        terms = dict(self.terms)
+        for monomial, factor in poly(other).terms.items():
+            terms[monomial] = terms.get(monomial, 0) - factor
+        return Poly(terms)
 
     def __rsub__(self, other: Operand) -> Poly:
-        return -self + other
+        return poly(other) - self
 
     def __neg__(self) -> Poly:
         return self * -1
 
     def __mul__(self, other: Operand) -> Poly:
+        if isinstance(other, int):
+            return Poly({monomial: factor * other for monomial, factor in self.terms.items()})
         terms: dict[Monomial, int] = {}
         for right, right_factor in poly(other).terms.items():
             for left, left_factor in self.terms.items():
@@ -240,8 +257,9 @@ class Compare(Condition):
 
     def __init__(self, relation: Relation, value: Poly) -> None:
         self.relation, self.value = relation, value
-        positive = Poly({m: f for m, f in value.terms.items() if f > 0})
-        self.text = f"{positive} {relation} {positive - value}"
+        left = _spelt((m, f) for m, f in value.terms.items() if f > 0)
+        right = _spelt((m, -f) for m, f in value.terms.items() if f < 0)
+        self.text = f"{left} {relation} {right}"
         self.variables = value.variables
         self.is_affine = value.is_affine
 
@@ -281,6 +299,7 @@ def atom(value: Atom) -> Poly:
     return Poly({(value,): 1})
 
 
+@lru_cache(maxsize=1024)
 def var(name: str) -> Poly:
     return atom(Var(name))
 

@@ -210,6 +210,21 @@ class Sets:
         points = self.values(flat, value, given)
         return self.poly(points.dim_min(0)), self.poly(points.dim_max(0))
 
+    def loose_extent(self, flat: isl.Set, name: str, given: Iterable[str]) -> tuple[Poly, Poly]:
+        """Bounds that need not be reached. For a set of tiles they are far simpler than `extent`."""
+        lows, highs = [], []
+        for piece in self.keep(flat, [*given, name]).remove_divs().coalesce().get_basic_sets():
+            limits: dict[bool, list[Poly]] = {True: [], False: []}
+            for constraint in piece.get_constraints():
+                value = self.poly(isl.PwAff.from_aff(constraint.get_aff()))
+                for side in (value, -value) if constraint.is_equality() else (value,):
+                    if factor := side.step(name).offset:
+                        limit = (side - algebra.var(name) * factor) // abs(factor)
+                        limits[factor > 0].append(-limit if factor > 0 else limit)
+            lows.append(algebra.maximum(*limits[True]))
+            highs.append(algebra.minimum(*limits[False]))
+        return algebra.minimum(*lows), algebra.maximum(*highs)
+
     def constant_extent(self, flat: isl.Set, value: Poly) -> tuple[int | None, int | None]:
         """Bounds on `value` that hold for all parameters, where there are any."""
         points = self.lift(self.bind(flat, ["_0"], [value]), "", ["_0"])

@@ -102,9 +102,9 @@ def _on_the_way(launch: Launch, body: Body, outer: Magnitudes) -> dict[str, int]
             known[node.name] = magnitude(node.value, known)
         elif isinstance(node, For | If):
             inner, sides = known, [node.body, *([node.otherwise] if isinstance(node, If) else [])]
-            if isinstance(node, For) and node.name not in launch.magnitudes:
+            if isinstance(node, For):
                 bound = of_counter(node.name, node.first, node.condition, node.step, known)
-                inner = known | {node.name: bound}
+                inner = known | {node.name: min(bound, launch.magnitudes.get(node.name, bound))}
             for side in sides:
                 if (found := _on_the_way(launch, side, inner)) is not None:
                     return found

@@ -23,7 +23,8 @@ def corner(axis: str) -> Poly:
 class Grid:
     """The first axis runs along x, the second along y, and all others share z."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, *, of_tiles: bool = False) -> None:
+        """With `of_tiles`, the points are not cells of memory, and a few spare ones do no harm."""
         self._axes = task.axes
         self.setup: list[Node] = []
         """What the host computes before the launch."""
@@ -34,8 +35,12 @@ class Grid:
         self._blocks: list[Poly] = []
         self._strides = False
         for axis in task.axes:
-            first, last = task.extent(axis)
-            if axis == task.axes[0]:
+            if of_tiles:
+                first, last = task.sets.loose_extent(task.points, axis, task.hosts)
+                last = algebra.maximum(first, last)
+            else:
+                first, last = task.extent(axis)
+            if not of_tiles and axis == task.axes[0]:
                 is_long = last - first >= 4 * _ALIGNMENT
                 first = algebra.select(is_long, first - first % _ALIGNMENT, first)
             self.first[axis] = self.on_host(f"{axis}_first", first)

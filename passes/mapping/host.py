@@ -10,6 +10,7 @@ from passes.algebra.poly import poly, var
 from passes.mapping.looptree import For, Node, when
 from passes.mapping.recurrences import forward_recurrences
 from passes.mapping.registers import promote
+from passes.mapping.shapes.blockwise import blockwise
 from passes.mapping.shapes.contraction import contraction
 from passes.mapping.shapes.general import general
 from passes.mapping.shapes.persistent import persistent
@@ -47,6 +48,10 @@ class Mapper:
         sets, name = self._sets, loop.iterator
         tasks = [self._tasks[each] for each in tree.launches(loop.body)]
         outer = tasks[0].hosts[: tasks[0].hosts.index(name)]
+        if loop.across is not None:
+            outer = tuple(each for each in outer if each not in loop.across)
+            entered = sets.union(sets.keep(task.launched, outer) for task in tasks)
+            return when(sets.condition(entered, known), blockwise(tasks, name, loop.across))
         runs = sets.union(sets.keep(task.launched, [*outer, name]) for task in tasks).intersect(
             known
         )

@@ -60,20 +60,21 @@ class Plan:
         return "\n".join([*lines, *looptree.lines(self.host)])
 
 
-def plan(schedule: Schedule, options: Options) -> Plan:
+def plan(schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
+    """The kernels follow `tiled`. The plain schedule touches the same memory, and is simpler."""
     scop, sets = schedule.scop, schedule.scop.sets
     with sets.budget(_BUDGET):
         cost.reject_if_tiny(schedule, options)
         runs = sets.union(
             sets.keep(part.domain) for part in tree.parts(schedule.nodes) if part.point
         )
-        around = dict(_enclosing(schedule.nodes, ()))
+        around = dict(_enclosing(tiled.nodes, ()))
         tasks = {launch: Task.of(launch, options) for launch in around}
         placed, scratch = storage.allocate(
             scop, list(tasks.values()), {tasks[k]: v for k, v in around.items()}
         )
         mapper = Mapper(dict(zip(tasks, placed, strict=True)))
-        host = tuple(mapper.nodes(schedule.nodes, runs))
+        host = tuple(mapper.nodes(tiled.nodes, runs))
         scratch += mapper.scratch
         touched = footprints(schedule, runs)
         # The rows of different matrices may alternate without any two pointers aliasing.

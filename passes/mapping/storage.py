@@ -108,7 +108,9 @@ def _scratch(
 ) -> tuple[Scratch, Placement]:
     sets = sites[0][0].sets
     common = [
-        loop for loop in around[sites[0][0]] if all(loop in around[task] for task, _, _ in sites)
+        loop
+        for loop in around[sites[0][0]]
+        if loop.across is None and all(loop in around[task] for task, _, _ in sites)
     ]
     axes = []
     for axis in range(len(sites[0][2].access.subscripts)):

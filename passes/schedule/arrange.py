@@ -31,10 +31,7 @@ def arrange(scop: Scop, found: Dependences) -> Schedule:
 def _arrange(scop: Scop, parts: Sequence[Part], edges: Edges, level: int) -> list[Node]:
     nodes: list[Node] = []
     for cluster in graph.components(parts, [*edges, *_ties(scop, parts, level)]):
-        inside = {part.name for part in cluster}
-        nodes += _cluster(
-            scop, cluster, {p: r for p, r in edges.items() if inside.issuperset(p)}, level
-        )
+        nodes += _cluster(scop, cluster, graph.among(edges, cluster), level)
     return fuse(scop, nodes, edges)
 
 
@@ -53,8 +50,7 @@ def _ties(scop: Scop, parts: Sequence[Part], level: int) -> list[tuple[str, str]
 def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[Node]:
     pieces: list[tuple[list[Part], Edges, Band]] = []
     for component in graph.components(cluster, edges):
-        inside = {part.name for part in component}
-        own = {pair: relation for pair, relation in edges.items() if inside.issuperset(pair)}
+        own = graph.among(edges, component)
         pieces.append((component, own, outer_band(scop, component, own)))
     if all(band.parallel or not any(part.loops for part in parts) for parts, _, band in pieces):
         return [_launch(parts, band.parallel) for parts, _, band in pieces]

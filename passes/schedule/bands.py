@@ -12,7 +12,7 @@ from passes.algebra.poly import Poly, var
 from passes.algebra.sets import BudgetExceededError
 from passes.schedule import dependences
 from passes.schedule.dependences import Edges
-from passes.schedule.graph import stays_at_one_point
+from passes.schedule.graph import is_parallel
 from passes.schedule.tree import Part
 from passes.scop.model import Scop
 
@@ -61,20 +61,13 @@ def _source_rows(parts: Sequence[Part]) -> list[Row]:
 
 def _parallel_rows(parts: Sequence[Part], edges: Edges, rows: Sequence[Row]) -> tuple[Row, ...]:
     """The rows that no dependence crosses, and that do tell instances apart."""
-    by_name = {part.name: part for part in parts}
     result: list[Row] = []
     for row in rows:
-        placed = [_placed(part, result) for part in parts]
         is_new = any(
-            not part.statement.sets.is_determined(
-                part.placed, row[part.name], [*part.hosts, *part.axes]
-            )
-            for part in placed
+            not part.is_determined(row[part.name], [each[part.name] for each in result])
+            for part in parts
         )
-        if is_new and all(
-            stays_at_one_point(relation, by_name[source], [row[source]], by_name[sink], [row[sink]])
-            for (source, sink), relation in edges.items()
-        ):
+        if is_new and is_parallel(edges, [_placed(part, [row]) for part in parts]):
             result.append(row)
     return tuple(result)
 

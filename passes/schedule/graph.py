@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 
 import islpy as isl
 
@@ -22,6 +23,31 @@ def restricted(edges: Edges, parts: Sequence[Part]) -> Edges:
             if not inside.is_empty():
                 result[source, sink] = inside.coalesce()
     return result
+
+
+def among(edges: Edges, parts: Sequence[Part]) -> Edges:
+    names = {part.name for part in parts}
+    return {pair: relation for pair, relation in edges.items() if names.issuperset(pair)}
+
+
+def renamed(edges: Edges, wholes: Mapping[str, str]) -> Edges:
+    """The dependences among pieces, given the statement that each was cut from."""
+    return {
+        (source, sink): edges[pair]
+        .set_tuple_name(isl.dim_type.in_, source)
+        .set_tuple_name(isl.dim_type.out, sink)
+        for source, sink in itertools.product(wholes, repeat=2)
+        if (pair := (wholes[source], wholes[sink])) in edges
+    }
+
+
+def is_parallel(edges: Edges, parts: Sequence[Part]) -> bool:
+    """Whether no dependence leads from one point to another."""
+    named = {part.name: part for part in parts}
+    return all(
+        stays_at_one_point(relation, named[a], named[a].point, named[b], named[b].point)
+        for (a, b), relation in edges.items()
+    )
 
 
 def components(parts: Sequence[Part], pairs: Iterable[tuple[str, str]]) -> list[list[Part]]:

@@ -6,8 +6,8 @@ depend on each other, and those at one point run in source order.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import islpy as isl
@@ -53,6 +53,15 @@ class Part:
     def axes(self) -> list[str]:
         return [grid_axis(each) for each in range(len(self.point))]
 
+    def solve(self, host: str) -> Poly:
+        """The iteration of one of its host loops in which an instance runs."""
+        return self.statement.sets.solve(self.domain, var(host), self.statement.iterators)
+
+    def is_determined(self, value: Poly, given: Sequence[Poly]) -> bool:
+        """Whether, in one iteration of the host loops, other values leave this one no choice."""
+        placed = replace(self, point=tuple(given))
+        return self.statement.sets.is_determined(placed.placed, value, [*self.hosts, *placed.axes])
+
     @cached_property
     def loops(self) -> tuple[str, ...]:
         """The iterators that one thread runs through."""
@@ -79,6 +88,9 @@ class Parallel:
 class HostLoop:
     iterator: str
     body: tuple[Node, ...]
+    across: tuple[str, ...] | None = None
+    """If given, the whole loop is one launch, with a block for each value of these variables.
+    Blocks never depend on each other. The iterator and the points then have constant bounds."""
 
 
 Node = Parallel | HostLoop
@@ -110,7 +122,8 @@ class Schedule:
 def _lines(nodes: Iterable[Node], indent: str) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, HostLoop):
-            yield f"{indent}host loop {node.iterator}:"
+            where = "host" if node.across is None else f"in each block {list(node.across)},"
+            yield f"{indent}{where} loop {node.iterator}:".replace("'", "")
             yield from _lines(node.body, indent + "  ")
             continue
         yield f"{indent}kernel of {node.rank} parallel dimensions:"

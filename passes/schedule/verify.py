@@ -11,40 +11,53 @@ from passes.algebra.poly import Poly, poly, var
 from passes.schedule.tree import Node, Parallel, Part, Schedule
 from passes.scop.model import Scop
 
+_Times = tuple[Sequence[Poly], Sequence[Poly], Sequence[Poly], Sequence[Poly]]
+"""An instance's launch, its block, its phase within that block, and its point."""
+
 
 def verify(schedule: Schedule) -> None:
     """Asserts that each instance runs once, and that conflicting accesses keep their order."""
-    scop, placed = schedule.scop, list(_launch_times(schedule.nodes, []))
+    scop, placed = schedule.scop, list(_placed(schedule.nodes, []))
     assert sorted(part.name for part, _ in placed) == sorted(s.name for s in scop.statements)
-    length = max(len(time) for _, time in placed)
-    rank = max(len(part.point) for part, _ in placed)
+    lengths = [max(map(len, each)) for each in zip(*(times for _, times in placed), strict=True)]
     depth = max(each.depth for each in scop.statements)
-    launch, point, source = {}, {}, {}
-    for part, time in placed:
-        launch[part] = _over_hosts(part, [*time, *[poly(0)] * (length - len(time))])
-        point[part] = _over_hosts(part, [*part.point, *[poly(0)] * (rank - len(part.point))])
+    launch, block, phase, point, source = {}, {}, {}, {}, {}
+    for part, times in placed:
+        launch[part], block[part], phase[part], point[part] = (
+            _over_hosts(part, [*values, *[poly(0)] * (length - len(values))])
+            for values, length in zip(times, lengths, strict=True)
+        )
         source[part] = part.statement.relation(
             part.statement.domain, "", part.statement.time(depth)
         )
-        assert launch[part].is_single_valued(), f"{part.name} runs more than once"
+        for each in (launch, block, phase):
+            assert each[part].is_single_valued(), f"{part.name} runs more than once"
         assert launch[part].domain().is_equal(source[part].domain()), f"{part.name} is incomplete"
     for first, second in itertools.product(launch, repeat=2):
         for conflict in _conflicts(scop, first, second):
-            ordered = conflict.intersect(source[first].lex_lt_map(source[second]))
-            in_one_launch = launch[first].apply_range(launch[second].reverse())
-            in_one_thread = in_one_launch.intersect(
-                point[first].apply_range(point[second].reverse())
-            )
-            kept = launch[first].lex_lt_map(launch[second]).union(in_one_thread)
-            assert ordered.is_subset(kept), f"the schedule reorders {ordered.subtract(kept)}"
+            left = conflict.intersect(source[first].lex_lt_map(source[second]))
+            for level, is_ordered in (
+                (launch, True),
+                (block, False),
+                (phase, True),
+                (point, False),
+            ):
+                if is_ordered:
+                    left = left.subtract(level[first].lex_lt_map(level[second]))
+                together = level[first].apply_range(level[second].reverse())
+                assert left.is_subset(together), f"the schedule reorders {left.subtract(together)}"
 
 
-def _launch_times(nodes: Sequence[Node], outer: list[Poly]) -> Iterator[tuple[Part, list[Poly]]]:
+def _placed(nodes: Sequence[Node], outer: list[Poly]) -> Iterator[tuple[Part, _Times]]:
     for number, node in enumerate(nodes):
+        launch = [*outer, poly(number)]
         if isinstance(node, Parallel):
-            yield from ((part, [*outer, poly(number)]) for part in node.parts)
+            yield from ((part, (launch, [], [], part.point)) for part in node.parts)
+        elif node.across is None:
+            yield from _placed(node.body, [*launch, var(node.iterator)])
         else:
-            yield from _launch_times(node.body, [*outer, poly(number), var(node.iterator)])
+            for part, (phase, _, _, point) in _placed(node.body, [var(node.iterator)]):
+                yield part, (launch, [var(each) for each in node.across], phase, point)
 
 
 def _over_hosts(part: Part, values: list[Poly]) -> isl.Map:

@@ -144,7 +144,6 @@ class _Contraction:
     @cached_property
     def operands(self) -> dict[Access, Tile]:
         task, sets = self.task, self.task.sets
-        written = {work.target.array for work in task.works}
         uses = [use for work in self.stages.during for use in work.reads]
         result: dict[Access, Tile] = {}
         for access in dict.fromkeys(use.access for use in uses):
@@ -153,8 +152,7 @@ class _Contraction:
                 if self.across.name in access.names
                 else (self.down, self.across)
             )
-            is_shared = self.chunk.name in access.names and other.name not in access.names
-            if is_shared and access.array in task.arrays and access.array not in written:
+            if other.name not in access.names and access in self.stages.streamed:
                 # Tensor cores hand a factor from lanes beyond the edge to those inside it.
                 unused = [span.name for span in (own, other) if span.name not in access.names]
                 needed = sets.drop(sets.union(u.domain for u in uses if u.access == access), unused)
