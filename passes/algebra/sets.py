@@ -211,7 +211,7 @@ class Sets:
         return self.poly(points.dim_min(0)), self.poly(points.dim_max(0))
 
     def loose_extent(self, flat: isl.Set, name: str, given: Iterable[str]) -> tuple[Poly, Poly]:
-        """Bounds that need not be reached. For a set of tiles they are far simpler than `extent`."""
+        """Bounds that need not be reached. For a set of tiles, far simpler than `extent`."""
         lows, highs = [], []
         for piece in self.keep(flat, [*given, name]).remove_divs().coalesce().get_basic_sets():
             limits: dict[bool, list[Poly]] = {True: [], False: []}

@@ -13,15 +13,17 @@ from passes.mapping.registers import promote
 from passes.mapping.shapes.blockwise import blockwise
 from passes.mapping.shapes.contraction import contraction
 from passes.mapping.shapes.general import general
+from passes.mapping.shapes.jammed import jammed
 from passes.mapping.shapes.persistent import persistent
 from passes.mapping.shapes.staged import staged
 from passes.mapping.shapes.stencil import stencil
+from passes.mapping.shapes.terms import terms
 from passes.mapping.storage import Scratch
 from passes.mapping.work import Task
 from passes.schedule import tree
 from passes.schedule.tree import HostLoop, Parallel
 
-_SHAPES = (contraction, staged)
+_SHAPES = (contraction, terms, staged, jammed)
 """Tried in order. What none of them takes gets the general shape."""
 
 

@@ -10,7 +10,7 @@ from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Buffer
 from passes.mapping.work import Task, Work, moving
 from passes.scop import expr
-from passes.scop.expr import Access, Gather
+from passes.scop.expr import Access
 
 _BEFORE_ALL, _AFTER_ALL = -1, 1 << 20
 
@@ -58,8 +58,7 @@ def _uses(work: Work, cell: Access) -> bool:
 
 def _may_alias(task: Task, work: Work, cell: Access, users: list[Work]) -> bool:
     """Whether work may reach the cell, in a thread that uses it, through another access."""
-    nodes = expr.walk(work.value, work.guard)
-    if any(isinstance(node, Gather) and node.array == cell.array for node in nodes):
+    if cell.array in expr.gathered(work.value, work.guard):
         return True
     size = task.arrays[cell.array].cell
     threads = task.sets.union(user.points for user in users)

@@ -9,7 +9,7 @@ from functools import cached_property
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Poly, poly, var
+from passes.algebra.poly import Condition, Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Barrier, CommitCopies, For, Let, Node, WaitCopies, repeat, when
 from passes.mapping.tiles import Span
@@ -70,6 +70,13 @@ class Stages:
     def size(self) -> int:
         """The nodes in the expressions of one iteration."""
         return sum(1 for work in self.during for _ in expr.walk(work.value, work.guard))
+
+    def is_as_long_as(self, count: int) -> Condition:
+        """At run time: whether the loop spans so many iterations."""
+        task, sets = self.task, self.task.sets
+        first, last = sets.extent(self.instances, var(self.loop), task.hosts)
+        runs = sets.condition(sets.keep(self.instances, task.hosts), task.launched)
+        return runs & (last - first + 1 >= count)
 
     def is_later(self, work: Work, other: Work) -> bool:
         """Whether work comes after another within one iteration."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import islpy as isl
@@ -95,21 +95,40 @@ class Tile:
         start = address(first.array) + task.arrays[first.array].offset(first)
         return (start % _VECTOR).equals(0) & (row_step % _VECTOR).equals(0)
 
+    def store(self, task: Task, threads: int) -> Node:
+        """All the block's threads copy the needed cells out of the first slot."""
+        is_needed = task.sets.condition(self.needed, task.launched)
+        return self._each_cell(0, threads, is_needed, 1, lambda shared: copy(self.access, shared))
+
     def _copy(self, slot: Operand, threads: int, condition: Condition, chunk: int) -> list[Node]:
         """`chunk` is the size of an asynchronous copy, or 0 for a plain one."""
+
+        def move(shared: Access) -> Node:
+            return CopyAsync(shared, self.access, chunk) if chunk else copy(shared, self.access)
+
         cells = max(1, chunk // scalar_bytes(self.access.type))
+        return [self._each_cell(slot, threads, condition, cells, move)]
+
+    def _each_cell(
+        self,
+        slot: Operand,
+        threads: int,
+        condition: Condition,
+        cells: int,
+        move: Callable[[Access], Node],
+    ) -> Node:
+        """Shares the tile out among the threads, who move so many cells at once."""
         across = min(self.columns.length // cells, threads)
         down = threads // across
         row = THREAD[0] // across + var("pass_down") * down
         column = (THREAD[0] % across + var("pass_across") * across) * cells
         shared = self.cell(slot, {self.rows.name: row, self.columns.name: column})
-        move: Node = CopyAsync(shared, self.access, chunk) if chunk else copy(shared, self.access)
         if self.rows.length % down:
             condition &= row < self.rows.length
         body = [
             Let(self.rows.name, self.rows.start + row),
             Let(self.columns.name, self.columns.start + column),
-            *when(condition, [move]),
+            *when(condition, [move(shared)]),
         ]
         passes = unrolled("pass_across", self.columns.length // (across * cells), body)
-        return [unrolled("pass_down", -(-self.rows.length // down), [passes])]
+        return unrolled("pass_down", -(-self.rows.length // down), [passes])

@@ -17,7 +17,7 @@ from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import THREAD, Buffer, CopyAsync, Let, Node, copy, repeat, when
 from passes.mapping.work import Task, Work
 from passes.scop import expr
-from passes.scop.expr import Access, Gather
+from passes.scop.expr import Access
 from passes.scop.model import Use
 
 Ranges = Mapping[str, tuple[int, int]]
@@ -115,8 +115,7 @@ class Window:
 
 def windows(whole: Task, ranges: Mapping[Work, Ranges], room: int) -> list[Window]:
     """`whole` has the works of one block. What is written has the first claim on `room` bytes."""
-    nodes = expr.walk(*(each for work in whole.works for each in (work.value, work.guard)))
-    gathered = {node.array for node in nodes if isinstance(node, Gather)}
+    gathered = expr.gathered(*(each for work in whole.works for each in (work.value, work.guard)))
     written = {work.target.array for work in whole.works}
     used = dict.fromkeys(use.access.array for _, use in whole.uses())
     result: list[Window] = []

@@ -102,14 +102,17 @@ def work_of(part: Part, depth: int) -> Work:
     domain = sets.drop(part.placed, solved)
     for axis, value in zip(part.axes, part.point, strict=True):
         for each in atoms(value):
-            # A thread that takes a run of iterations counts them from the start of its run.
+            # A thread that takes a group of iterations counts only those.
             if (
                 isinstance(each, Binary)
-                and each.kind == "div"
+                and each.kind in ("div", "mod")
                 and value == atom(each)
                 and str(each.left) in part.loops
             ):
-                shift = {str(each.left): each.left + var(axis) * each.right}
+                slow, fast = (
+                    (var(axis), each.left) if each.kind == "div" else (each.left, var(axis))
+                )
+                shift = {str(each.left): slow * each.right + fast}
                 solved = {name: old.substitute(shift) for name, old in solved.items()} | shift
                 domain = sets.substitute(domain, shift)
     time = tuple(each.substitute(solved) for each in statement.time(depth))
@@ -184,6 +187,11 @@ class Task:
 
     def extent(self, axis: str) -> tuple[Poly, Poly]:
         return self.sets.extent(self.points, var(axis), self.hosts)
+
+    @cached_property
+    def size(self) -> int:
+        """The nodes in its works' expressions."""
+        return sum(1 for work in self.works for _ in expr.walk(work.value, work.guard))
 
     def uses(self) -> Iterable[tuple[Work, Use]]:
         return ((work, use) for work in self.works for use in work.uses)

@@ -24,6 +24,8 @@ class Combiner:
     combine: Callable[[Expr, Expr], Expr]
     restarts_on: Expr | None = None
     """For `x > e ? x : e`, the `e`: a NaN there makes the cell forget all that came before."""
+    commutes: bool = False
+    """Whether the updates may also change places."""
 
 
 def combiner(cell: Access, value: Expr, guard: Expr | None) -> Combiner | None:
@@ -114,7 +116,7 @@ class _Matcher:
         if left in self.carries:
             left, right, order = right, left, _OPPOSITE[order]
             family = {"o": "u", "u": "o"}[family] if chooser.opcode == "fcmp" else family
-        if new in self.carries or not _same(new, left) or not _same(old, right):
+        if new in self.carries or not expr.are_alike(new, left) or not expr.are_alike(old, right):
             return None
         self.challengers.append(left)
         if chooser.opcode == "icmp":
@@ -126,20 +128,6 @@ def _agreed(one: str | None, other: str | None) -> str | None:
     if _UNCHANGED in (one, other):
         return other if one == _UNCHANGED else one
     return one if one == other else None
-
-
-def _same(one: Expr, other: Expr) -> bool:
-    """Whether two expressions are written alike, as two loads of one cell are."""
-    if one is other:
-        return True
-    if (
-        type(one) is not type(other)
-        or one.type != other.type
-        or len(one.operands) != len(other.operands)
-    ):
-        return False
-    own = [{k: v for k, v in vars(each).items() if k != "operands"} for each in (one, other)]
-    return own[0] == own[1] and all(map(_same, one.operands, other.operands))
 
 
 _IDENTITIES: dict[str, Callable[[int], float]] = {
@@ -173,4 +161,5 @@ def _combiner(kind: str, type_: str, restarts_on: Expr | None) -> Combiner:
         return Combiner(
             _number(type_, -_INFINITY if kind[6] == "g" else _INFINITY), combine, restarts_on
         )
-    return Combiner(_number(type_, _IDENTITIES[kind](syntax.bits(type_))), combine)
+    identity = _number(type_, _IDENTITIES[kind](syntax.bits(type_)))
+    return Combiner(identity, combine, commutes=kind not in ("maxnum", "minnum"))

@@ -5,7 +5,8 @@ becomes
     part[k / 256] += a[k];  more[c / 256] += part[c];  s += more[c]
 
 Each group is a run of consecutive iterations, and groups are combined in order. So a minimum or
-maximum still picks among equal values, such as the two zeros, as the source does.
+maximum still picks among equal values, such as the two zeros, as the source does. Where the order
+does not matter, the groups interleave instead, and neighbouring threads read neighbouring cells.
 """
 
 from __future__ import annotations
@@ -28,6 +29,8 @@ from passes.scop.model import Array, Scop, Statement, iterator
 _GROUP = 256
 _MOST_LEVELS = 2
 """Of groups along one loop. What they leave runs in one thread."""
+_INTERLEAVED = (1 << 17, 1 << 11, 1 << 6)
+"""The number of groups at each level."""
 
 
 def parallelise(scop: Scop, found: Dependences, name: str) -> Scop | None:
@@ -40,7 +43,7 @@ def parallelise(scop: Scop, found: Dependences, name: str) -> Scop | None:
     if how is None or outer == statement.depth:
         return None
     tree = _Tree(scop, statement, outer, how)
-    groupings = list(_groupings(statement, outer))
+    groupings = list(_groupings(statement, outer, how))
     for grouping in groupings:
         tree.add_level(grouping)
     others = (each for each in scop.statements if each is not statement)
@@ -63,12 +66,17 @@ def _outer_depth(scop: Scop, statement: Statement) -> int:
     return max([0, *moving, *shared])
 
 
-def _groupings(statement: Statement, outer: int) -> Iterator[list[Poly]]:
+def _groupings(statement: Statement, outer: int, how: Combiner) -> Iterator[list[Poly]]:
     """For each level of the tree, the group of an instance of the level below."""
     names = [var(each) for each in statement.iterators]
     for depth in range(statement.depth - 1, outer, -1):
         yield names[:depth]
     low, high = statement.sets.constant_extent(statement.domain, names[outer])
+    if how.commutes and statement.depth == outer + 1:
+        for count in _INTERLEAVED:
+            if low is None or high is None or high - low >= 2 * count:
+                yield [*names[:outer], names[outer] % count]
+        return
     for level in range(1, _MOST_LEVELS + 1):
         if low is None or high is None or high - low >= _GROUP**level:
             yield [*names[:outer], names[outer] // _GROUP]

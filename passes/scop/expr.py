@@ -209,6 +209,20 @@ def instantiate(root: Expr, values: Substitution, place: Callable[[Access], Acce
     return rewrite(root, change)
 
 
+def are_alike(one: Expr, other: Expr) -> bool:
+    """Whether two expressions are written alike, as two loads of one cell are."""
+    pending, seen = [(one, other)], set()
+    while pending:
+        pair = left, right = pending.pop()
+        if left is not right and pair not in seen:
+            seen.add(pair)
+            own = [{**vars(each), "operands": len(each.operands)} for each in pair]
+            if type(left) is not type(right) or own[0] != own[1]:
+                return False
+            pending += zip(left.operands, right.operands, strict=True)
+    return True
+
+
 def names(*roots: Expr | None) -> set[str]:
     """The variables and parameters that expressions mention."""
     result: set[str] = set()
@@ -231,6 +245,11 @@ def arrays(*roots: Expr | None) -> set[str]:
         for node in walk(*roots)
         if isinstance(node, Read | Gather)
     }
+
+
+def gathered(*roots: Expr | None) -> frozenset[str]:
+    """The arrays that expressions may read anywhere."""
+    return frozenset(node.array for node in walk(*roots) if isinstance(node, Gather))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.scop import expr
-from passes.scop.expr import Access, Expr, Gather, Read
+from passes.scop.expr import Access, Expr, Read
 from passes.scop.regions import Region
 
 
@@ -145,8 +145,7 @@ class Statement:
     @cached_property
     def gathered(self) -> frozenset[str]:
         """The arrays that it may read anywhere."""
-        nodes = expr.walk(self.value, self.guard)
-        return frozenset(node.array for node in nodes if isinstance(node, Gather))
+        return expr.gathered(self.value, self.guard)
 
     @cached_property
     def arrays(self) -> frozenset[str]:

@@ -12,7 +12,6 @@ from passes.mapping.grid import Grid, corner
 from passes.mapping.looptree import THREAD, WARP, Launch, Let, Node, Variant, repeat, unrolled, when
 from passes.mapping.program import program
 from passes.mapping.work import Task
-from passes.scop import expr
 
 _THREADS = 256
 _ROWS = 4
@@ -59,13 +58,9 @@ def _block(grid: Grid, counts: list[Poly], widest: int) -> tuple[Poly, Poly, Pol
     return width, height, poly(1)
 
 
-def _size(task: Task) -> int:
-    return sum(1 for work in task.works for _ in expr.walk(work.value, work.guard))
-
-
 def unrolling(task: Task) -> int:
     """How many iterations of a thread's innermost loop to write out."""
-    return _LOADS_IN_FLIGHT if _size(task) * _LOADS_IN_FLIGHT <= 4 * _LARGEST_UNROLLED_BODY else 1
+    return _LOADS_IN_FLIGHT if task.size * _LOADS_IN_FLIGHT <= 4 * _LARGEST_UNROLLED_BODY else 1
 
 
 def _strip(task: Task, counts: list[Poly]) -> tuple[int, int]:
@@ -80,7 +75,7 @@ def _strip(task: Task, counts: list[Poly]) -> tuple[int, int]:
             along, length = 2, _PLANES
     points, extent = algebra.product(counts).constant, counts[along].constant
     is_small = (points and points < _FEW_POINTS * length) or (extent and extent < length)
-    return (1, 1) if is_small or _size(task) > _LARGEST_UNROLLED_BODY else (along, length)
+    return (1, 1) if is_small or task.size > _LARGEST_UNROLLED_BODY else (along, length)
 
 
 def _each_in_strip(

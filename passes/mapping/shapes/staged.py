@@ -13,7 +13,7 @@ from functools import cached_property
 from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.grid import Grid, corner
-from passes.mapping.looptree import THREAD, Buffer, Launch, Let, Node, Variant, when
+from passes.mapping.looptree import THREAD, Barrier, Buffer, Launch, Let, Node, Variant, when
 from passes.mapping.program import program
 from passes.mapping.shapes.general import general
 from passes.mapping.stages import CHUNK_START, Stages
@@ -32,16 +32,21 @@ _SHORTEST = 48
 _LARGEST_BODY = 64
 _LENGTHS = (512, 256, 128, 64, 32)
 _UNROLL = 8
+_ENOUGH_POINTS = 1 << 15
+"""So many threads hide the wait by themselves, if their reads coalesce."""
 
 
 def staged(task: Task) -> list[Node] | None:
     kernel = Staged.of(task, _THREADS)
     if kernel is None:
         return None
-    sets, instances = task.sets, kernel.stages.instances
-    first, last = sets.extent(instances, var(kernel.stages.loop), task.hosts)
-    runs = sets.condition(sets.keep(instances, task.hosts), task.launched)
-    return when(runs & (last - first + 1 >= _SHORTEST), kernel.launch(), general(task))
+    is_suited = kernel.stages.is_as_long_as(_SHORTEST)
+    if task.axes and not any(
+        kernel.points == tile.rows for tile in (kernel.tiles | kernel.results).values()
+    ):
+        first, last = task.extent(task.axes[0])
+        is_suited &= last - first < _ENOUGH_POINTS
+    return when(is_suited, kernel.launch(), general(task))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +98,39 @@ class Staged:
             result[access] = Tile(f"tile{len(result)}", access, domain, *spans, padding)
         return result
 
+    @cached_property
+    def results(self) -> dict[Access, Tile]:
+        """The stores that would not coalesce. They too pass through shared memory."""
+        task, during, result = self.task, self.stages.during, {}
+        for work in during:
+            target = work.target
+            others = [
+                use for each in during for use in each.reads if use.access.array == target.array
+            ]
+            if (
+                task.axes
+                and task.is_contiguous(target, self.chunk.name)
+                and not task.is_contiguous(target, self.points.name)
+                and work.guard is None
+                and sum(each.target.array == target.array for each in during) == 1
+                and all(use.access in self.stages.streamed for use in others)
+                and not any(target.array in expr.gathered(w.value, w.guard) for w in during)
+            ):
+                name = f"result{len(result)}"
+                result[target] = Tile(name, target, work.domain, self.points, self.chunk, 1)
+        return result
+
     def _fits(self) -> bool:
         is_filled = (
             self.length <= (self.stages.longest or self.length) or self.length < _SHORTEST * 2
         )
-        return is_filled and sum(tile.buffer(1).size for tile in self.tiles.values()) <= _SLOT_BYTES
+        tiles = (*self.tiles.values(), *self.results.values())
+        return is_filled and sum(tile.buffer(1).size for tile in tiles) <= _SLOT_BYTES
 
     def _is_worthwhile(self) -> bool:
         task, axis = self.task, self.points.name
-        if not task.axes:
-            return bool(self.tiles)
+        if not task.axes or self.results:
+            return bool(self.tiles or self.results)
         matrices = [access for access in self.tiles if axis in access.names]
         # What neighbouring points share, as in a convolution, the cache serves well enough.
         matrices = [
@@ -136,7 +164,8 @@ class Staged:
             *stages.pipeline(spans, self.length, slots, load, self._compute),
             *self._each_point(program(stages.after, task.launched)),
         ]
-        return body, (*task.private, *(tile.buffer(slots) for tile in tiles))
+        results = (tile.buffer(1) for tile in self.results.values())
+        return body, (*task.private, *(tile.buffer(slots) for tile in tiles), *results)
 
     def _each_point(self, body: list[Node]) -> list[Node]:
         point = Let(self.points.name, self.points.start + THREAD[0])
@@ -151,8 +180,15 @@ class Staged:
         def place(access: Access) -> Access:
             return self.tiles[access].cell(slot, offsets) if access in self.tiles else access
 
+        targets = {access: tile.cell(0, offsets) for access, tile in self.results.items()}
         works = [
-            replace(work.moved(place), target=work.target, domain=work.domain.intersect(inside))
+            replace(
+                work.moved(place),
+                target=targets.get(work.target, work.target),
+                domain=work.domain.intersect(inside),
+            )
             for work in self.stages.during
         ]
-        return self._each_point(program(works, self.task.launched, unroll=_UNROLL))
+        body = self._each_point(program(works, self.task.launched, unroll=_UNROLL))
+        stores = [tile.store(self.task, self.threads) for tile in self.results.values()]
+        return [*body, Barrier(), *stores] if stores else body
