@@ -193,6 +193,10 @@ class Sets:
             flat, [n for n in present if n not in kept and not self._meanings[n].is_invariant]
         )
 
+    def shadow(self, flat: isl.Set, names: Iterable[str]) -> isl.Set:
+        """A superset of `keep` without divisions. For a set of tiles it is far simpler."""
+        return self.keep(flat, names).remove_divs().coalesce()
+
     def substitute(self, flat: isl.Set, values: algebra.Substitution) -> isl.Set:
         """The set with affine values in place of some variables, all at once."""
         fresh = [f"_{number}" for number in range(len(values))]
@@ -211,9 +215,9 @@ class Sets:
         return self.poly(points.dim_min(0)), self.poly(points.dim_max(0))
 
     def loose_extent(self, flat: isl.Set, name: str, given: Iterable[str]) -> tuple[Poly, Poly]:
-        """Bounds that need not be reached. For a set of tiles, far simpler than `extent`."""
+        """Bounds on the `shadow` of a variable."""
         lows, highs = [], []
-        for piece in self.keep(flat, [*given, name]).remove_divs().coalesce().get_basic_sets():
+        for piece in self.shadow(flat, [*given, name]).get_basic_sets():
             limits: dict[bool, list[Poly]] = {True: [], False: []}
             for constraint in piece.get_constraints():
                 value = self.poly(isl.PwAff.from_aff(constraint.get_aff()))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import islpy as isl
 
 from passes.algebra.poly import poly, var
-from passes.mapping.looptree import For, Node, when
+from passes.mapping.looptree import Body, For, Node, when
 from passes.mapping.recurrences import forward_recurrences
 from passes.mapping.registers import promote
 from passes.mapping.shapes.blockwise import blockwise
@@ -18,16 +18,38 @@ from passes.mapping.shapes.persistent import persistent
 from passes.mapping.shapes.staged import staged
 from passes.mapping.shapes.stencil import stencil
 from passes.mapping.shapes.terms import terms
-from passes.mapping.storage import Scratch
+from passes.mapping.storage import Scratch, allocate
 from passes.mapping.work import Task
+from passes.options import Options
 from passes.schedule import tree
-from passes.schedule.tree import HostLoop, Parallel
+from passes.schedule.tree import HostLoop, Parallel, Schedule
 
 _SHAPES = (contraction, terms, staged, jammed)
 """Tried in order. What none of them takes gets the general shape."""
 
 
-class Mapper:
+def host_program(schedule: Schedule, runs: isl.Set, options: Options) -> tuple[Body, list[Scratch]]:
+    """`runs` is a flat set of the parameters for which the region is offloaded at all."""
+    around = dict(_enclosing(schedule.nodes, ()))
+    tasks = {launch: Task.of(launch, options) for launch in around}
+    placed, scratch = allocate(
+        schedule.scop, list(tasks.values()), {tasks[k]: v for k, v in around.items()}
+    )
+    mapper = _Mapper(dict(zip(tasks, placed, strict=True)))
+    return tuple(mapper.nodes(schedule.nodes, runs)), scratch + mapper.scratch
+
+
+def _enclosing(
+    nodes: Iterable[tree.Node], loops: tuple[HostLoop, ...]
+) -> Iterator[tuple[Parallel, tuple[HostLoop, ...]]]:
+    for node in nodes:
+        if isinstance(node, Parallel):
+            yield node, loops
+        else:
+            yield from _enclosing(node.body, (*loops, node))
+
+
+class _Mapper:
     def __init__(self, tasks: Mapping[Parallel, Task]) -> None:
         self._tasks = tasks
         self._sets = next(iter(tasks.values())).sets
@@ -52,14 +74,17 @@ class Mapper:
         outer = tasks[0].hosts[: tasks[0].hosts.index(name)]
         if loop.across is not None:
             outer = tuple(each for each in outer if each not in loop.across)
-            entered = sets.union(sets.keep(task.launched, outer) for task in tasks)
+            entered = sets.union(sets.shadow(task.launched, outer) for task in tasks)
             return when(sets.condition(entered, known), blockwise(tasks, name, loop.across))
-        runs = sets.union(sets.keep(task.launched, [*outer, name]) for task in tasks).intersect(
-            known
-        )
-        first, last = sets.extent(runs, var(name), outer)
-        entered = sets.drop(runs, [name])
-        steps = entered.intersect(sets.where(var(name).between(first, last))).coalesce()
+        if all(isinstance(each, HostLoop) and each.across for each in loop.body):
+            runs = sets.union(sets.shadow(task.launched, [*outer, name]) for task in tasks)
+            first, last = sets.loose_extent(runs, name, outer)
+            entered = steps = sets.shadow(runs, outer).intersect(known)
+        else:
+            runs = sets.union(sets.keep(task.launched, [*outer, name]) for task in tasks)
+            first, last = sets.extent(runs := runs.intersect(known), var(name), outer)
+            entered = sets.drop(runs, [name])
+            steps = entered.intersect(sets.where(var(name).between(first, last))).coalesce()
         is_innermost = all(isinstance(each, Parallel) for each in loop.body)
         whole = None
         if is_innermost:

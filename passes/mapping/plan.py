@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly
+from passes.algebra.sets import BudgetExceededError
 from passes.ir.layout import scalar_bytes
-from passes.mapping import cost, looptree, storage
+from passes.mapping import cost, looptree
 from passes.mapping.footprints import Footprint, Range, footprints
-from passes.mapping.host import Mapper
+from passes.mapping.host import host_program
 from passes.mapping.looptree import Body, Launch, address
 from passes.mapping.storage import Scratch
-from passes.mapping.work import Task
 from passes.options import Options
 from passes.schedule import tree
-from passes.schedule.tree import HostLoop, Parallel, Schedule
+from passes.schedule.tree import Schedule
 from passes.scop.model import Array, HostLoad, Scop
 
 _BUDGET = 10_000_000
@@ -68,14 +68,13 @@ def plan(schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
         runs = sets.union(
             sets.keep(part.domain) for part in tree.parts(schedule.nodes) if part.point
         )
-        around = dict(_enclosing(tiled.nodes, ()))
-        tasks = {launch: Task.of(launch, options) for launch in around}
-        placed, scratch = storage.allocate(
-            scop, list(tasks.values()), {tasks[k]: v for k, v in around.items()}
-        )
-        mapper = Mapper(dict(zip(tasks, placed, strict=True)))
-        host = tuple(mapper.nodes(tiled.nodes, runs))
-        scratch += mapper.scratch
+        try:
+            with sets.budget(_BUDGET):
+                host, scratch = host_program(tiled, runs, options)
+        except BudgetExceededError:
+            if tiled.nodes == schedule.nodes:
+                raise
+            host, scratch = host_program(schedule, runs, options)
         touched = footprints(schedule, runs)
         # The rows of different matrices may alternate without any two pointers aliasing.
         is_trusted = options.ignore_aliasing and not scop.row_checks
@@ -95,16 +94,6 @@ def plan(schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
             tuple(scratch),
             host,
         )
-
-
-def _enclosing(
-    nodes: Iterable[tree.Node], loops: tuple[HostLoop, ...]
-) -> Iterator[tuple[Parallel, tuple[HostLoop, ...]]]:
-    for node in nodes:
-        if isinstance(node, Parallel):
-            yield node, loops
-        else:
-            yield from _enclosing(node.body, (*loops, node))
 
 
 def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:

@@ -63,8 +63,11 @@ class Stages:
     @cached_property
     def longest(self) -> int | None:
         """The most iterations that the loop can have, if there is a limit."""
-        low, high = self.task.sets.constant_extent(self.instances, var(self.loop))
-        return None if low is None or high is None else high - low + 1
+        sets = self.task.sets
+        again = sets.substitute(self.instances, {self.loop: var("again")})
+        others = sets.drop(again, self.task.axes).intersect(self.instances)
+        _, furthest = sets.constant_extent(others, var("again") - var(self.loop))
+        return None if furthest is None else furthest + 1
 
     @cached_property
     def size(self) -> int:

@@ -8,12 +8,12 @@ Last, neighbouring kernels are fused again where that saves memory traffic.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from passes.algebra.poly import var
 from passes.schedule import graph, tree
-from passes.schedule.bands import Band, Row, outer_band
+from passes.schedule.bands import Band, Row, isl_rows, outer_band
 from passes.schedule.dependences import Dependences, Edges
 from passes.schedule.fuse import fuse
 from passes.schedule.tree import HostLoop, Node, Parallel, Part, Schedule
@@ -26,6 +26,15 @@ _NO_SOURCE_LOOP = 1 << 10
 def arrange(scop: Scop, found: Dependences) -> Schedule:
     parts = [Part(each, each.domain) for each in scop.statements]
     return Schedule(scop, found, tuple(_arrange(scop, parts, found.edges(), 0)))
+
+
+def host_loops(scop: Scop, parts: Sequence[Part], edges: Edges) -> Iterator[HostLoop]:
+    """The ways to run some parts as one host loop around kernels."""
+    edges = graph.restricted(edges, parts)
+    for row in isl_rows(scop, parts, edges):
+        loop = _host_loop(scop, parts, edges, row, _NO_SOURCE_LOOP)
+        if isinstance(loop, HostLoop) and all(isinstance(each, Parallel) for each in loop.body):
+            yield loop
 
 
 def _arrange(scop: Scop, parts: Sequence[Part], edges: Edges, level: int) -> list[Node]:

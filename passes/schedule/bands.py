@@ -37,7 +37,7 @@ def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
         return Band(own)
     try:
         with scop.sets.budget(_BUDGET):
-            rows = _isl_rows(scop, parts, edges)
+            rows = isl_rows(scop, parts, edges)
     except BudgetExceededError:
         return Band(own)
     found = _parallel_rows(parts, edges, rows)
@@ -72,7 +72,8 @@ def _parallel_rows(parts: Sequence[Part], edges: Edges, rows: Sequence[Row]) -> 
     return tuple(result)
 
 
-def _isl_rows(scop: Scop, parts: Sequence[Part], edges: Edges) -> list[Row]:
+def isl_rows(scop: Scop, parts: Sequence[Part], edges: Edges) -> list[Row]:
+    """Loops that may be nested in any order."""
     context = scop.sets.context
     context.set_schedule_outer_coincidence(1)
     context.set_schedule_whole_component(1)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from passes.algebra.sets import BudgetExceededError
 from passes.schedule import tree
+from passes.schedule.arrange import host_loops
 from passes.schedule.blocking import blocked
+from passes.schedule.dependences import Edges
 from passes.schedule.tree import HostLoop, Node, Parallel, Schedule
 from passes.schedule.wavefronts import tiled
+from passes.scop.model import Scop
 
 _BUDGET = 3_000_000
 _FEWEST_STEPS = 64
@@ -19,24 +23,42 @@ def tile(schedule: Schedule) -> Schedule:
     scop, edges = schedule.scop, schedule.dependences.edges()
 
     def change(node: Node) -> Node:
-        if isinstance(node, Parallel):
-            return node
-        if any(isinstance(each, HostLoop) for each in node.body):
-            return replace(node, body=tuple(map(change, node.body)))
-        if _is_short(node):
-            return node
+        if isinstance(node, HostLoop) and any(isinstance(each, HostLoop) for each in node.body):
+            body = tuple(map(change, node.body))
+            return node if body == node.body else replace(node, body=body)
         try:
             with scop.sets.budget(_BUDGET):
-                return blocked(scop, node, edges) or tiled(scop, node, edges) or node
+                if isinstance(node, Parallel):
+                    loops = (each for each in _as_host_loops(scop, node, edges) if _is_long(each))
+                    return next(filter(None, (blocked(scop, each, edges) for each in loops)), node)
+                if _is_long(node):
+                    return blocked(scop, node, edges) or tiled(scop, node, edges) or node
         except BudgetExceededError:
-            return node
+            pass
+        return node
 
     nodes = tuple(map(change, schedule.nodes))
     statements = sorted((part.statement for part in tree.parts(nodes)), key=lambda s: s.position)
     return replace(schedule, scop=replace(scop, statements=tuple(statements)), nodes=nodes)
 
 
-def _is_short(loop: HostLoop) -> bool:
+def _as_host_loops(scop: Scop, launch: Parallel, edges: Edges) -> Iterator[HostLoop]:
+    """A triangular solve in each thread is better run with its pivots on the host."""
+    for part in launch.parts:
+        statement = part.statement
+        pivots = (
+            name
+            for use in statement.reads
+            if use.access.array == statement.target.array
+            for name in part.loops
+            if name in use.access.names - statement.target.names
+        )
+        if launch.rank and len(part.loops) == 2 and next(pivots, None):
+            yield from host_loops(scop, [replace(each, point=()) for each in launch.parts], edges)
+            return
+
+
+def _is_long(loop: HostLoop) -> bool:
     part = tree.parts(loop.body)[0]
     low, high = part.statement.sets.constant_extent(part.domain, part.solve(loop.iterator))
-    return low is not None and high is not None and high - low < _FEWEST_STEPS
+    return low is None or high is None or high - low >= _FEWEST_STEPS

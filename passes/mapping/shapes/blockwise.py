@@ -50,7 +50,8 @@ def blockwise(phases: Sequence[Task], time: str, across: Sequence[str]) -> list[
     points = (math.prod(high - low + 1 for low, high in [*b.values()][1:]) for b in boxes)
     threads = max(_FEWEST_THREADS, *points)
     first, last = (pick(box[time][n] for box in boxes) for n, pick in enumerate((min, max)))
-    known = whole.points.intersect(sets.where(var(time).between(first, last)))
+    tiles = sets.shadow(whole.points, [*outer, *across])
+    known = tiles.intersect(sets.where(var(time).between(first, last)))
     grid = Grid(whole, of_tiles=True)
     blocks = grid.cut([])
     private: dict[str, Buffer] = {each.name: each for phase in phases for each in phase.private}
@@ -65,16 +66,14 @@ def blockwise(phases: Sequence[Task], time: str, across: Sequence[str]) -> list[
             [
                 node
                 for each in kept
-                for node in each.transfer(
-                    whole.points, threads, stores=out, is_async=architecture >= 80
-                )
+                for node in each.transfer(tiles, threads, stores=out, is_async=architecture >= 80)
             ]
             for out in (False, True)
         )
         loads += [CommitCopies(), WaitCopies(0)] * (architecture >= 80)
         loop = For(time, poly(first), var(time) <= last, poly(1), tuple(step), 1)
         body = [*loads, Barrier(), loop, *stores, Barrier()]
-        tile = grid.each_tile(when(sets.condition(whole.points, whole.launched), body))
+        tile = grid.each_tile(when(sets.condition(tiles), body))
         variants.append(Variant(architecture, tile, (*private.values(), *(w.buffer for w in kept))))
     block = (poly(threads), poly(1), poly(1))
     return [*grid.setup, Launch("blockwise", blocks, block, threads, tuple(variants))]

@@ -101,7 +101,8 @@ class Staged:
     @cached_property
     def results(self) -> dict[Access, Tile]:
         """The stores that would not coalesce. They too pass through shared memory."""
-        task, during, result = self.task, self.stages.during, {}
+        task, during = self.task, self.stages.during
+        result: dict[Access, Tile] = {}
         for work in during:
             target = work.target
             others = [
