@@ -55,7 +55,12 @@ def kernels(regions: Sequence[Generated]) -> Iterator[Kernel]:
     for region in regions:
         for kernel, variants in region.kernels:
             texts = {f"sm_{each.architecture}": each.ptx for each in variants}
-            yield Kernel(name=kernel.name, function=region.function.name, variants=texts)
+            yield Kernel(
+                name=kernel.name,
+                function=region.function.name,
+                variants=texts,
+                _shape=kernel.launch.shape,
+            )
 
 
 class Dumps:

@@ -44,6 +44,7 @@ class Kernel:
     """The host function that launches it."""
     variants: Mapping[str, str]
     """The PTX for each target, such as `"sm_80"`, from the oldest to the newest."""
+    _shape: str = field(default="", repr=False, compare=False)
 
     @property
     def ptx(self) -> str:

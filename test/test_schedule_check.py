@@ -1,10 +1,10 @@
 """`-polly-codegen-verify` catches a schedule that breaks a dependence."""
 
 import pytest
-from support import compile_c
 
 import passes
 from passes.schedule import dependences
+from support import compile_c
 
 PREFIX_SUMS = """void f(int n, double A[n][n]) {
     for (int i = 0; i < n; i++) for (int j = 1; j < n; j++) A[i][j] += A[i][j - 1]; }"""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, Poly, var
+from passes.algebra.poly import Binary, Condition, Poly, var
 from passes.mapping.footprints import Footprint
 from passes.mapping.looptree import WARP
 from passes.options import Options
@@ -151,18 +151,18 @@ def _instances(part: Part) -> Poly:
     return _count(part, part.statement.domain, part.statement.iterators)
 
 
-def _groups(part: Part) -> dict[str, Poly]:
-    """The most turns that one thread makes of each loop that the grid cuts into groups."""
+def _groups(part: Part) -> dict[str, Binary]:
+    """The loops that the grid cuts into runs, or deals out in turn."""
     return {
-        atom.left.text: atom.right
+        atom.left.text: atom
         for axis in part.point
         for atom in algebra.atoms(axis)
-        if isinstance(atom, algebra.Binary) and atom.kind == "div"
+        if isinstance(atom, Binary) and atom.kind in ("div", "mod")
     }
 
 
 def _count(
-    part: Part, domain: isl.Set, names: Sequence[str], most: Mapping[str, Poly] | None = None
+    part: Part, domain: isl.Set, names: Sequence[str], groups: Mapping[str, Binary] | None = None
 ) -> Poly:
     """Roughly how many values some variables take: their box, less the corners of a triangle."""
     sets = part.statement.sets
@@ -171,7 +171,10 @@ def _count(
         if not sets.is_determined(domain, var(name), names[:number]):
             low, high = sets.extent(domain, var(name))
             length = high - low + 1
-            lengths.append(algebra.minimum(length, (most or {}).get(name, length)))
+            if group := (groups or {}).get(name):
+                is_run = group.kind == "div"
+                length = (algebra.minimum if is_run else algebra.ceil_div)(length, group.right)
+            lengths.append(length)
             within = sets.extent(domain, var(name), names[:number])
             slanted += not all(each.is_invariant for each in within)
     volume = algebra.ceil_div(algebra.product(lengths), math.factorial(slanted + 1))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import islpy as isl
@@ -24,7 +24,7 @@ Ranges = Mapping[str, tuple[int, int]]
 """The least and greatest value of each variable that changes within the block."""
 
 _SHEARS = (0, 1, -1, 2, -2)
-_UNROLL = 4
+_UNROLL = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +57,6 @@ class Window:
     def _model(self) -> Access:
         return self.sites[0].use.access
 
-    @property
-    def is_written(self) -> bool:
-        return any(site.use.is_write for site in self.sites)
-
     def _sheared(self, local: Sequence[Poly], sign: int = 1) -> list[Poly]:
         shift = algebra.total(a * b for a, b in zip(local, self.shear, strict=False))
         return [*local[:-1], *(last + shift * sign for last in local[-1:])]
@@ -87,9 +83,35 @@ class Window:
         own = (site for site in self.sites if site.work is work)
         return {site.use.access: self._cell(self._sheared(site.local)) for site in own}
 
-    def transfer(self, known: isl.Set, threads: int, *, stores: bool, is_async: bool) -> list[Node]:
-        """Copies in the cells that are read, or copies out those that are written."""
-        sites = [site for site in self.sites if site.use.is_write == stores]
+    def for_works(self, others: Mapping[Work, Work]) -> Window:
+        """The same cells, for works that differ only in their domains."""
+        sites = (
+            replace(site, work=others[site.work], use=use)
+            for site in self.sites
+            for use in others[site.work].uses
+            if (use.access, use.is_write) == (site.use.access, site.use.is_write)
+        )
+        return replace(self, sites=tuple(sites))
+
+    def load(self, known: isl.Set, threads: int, *, is_async: bool) -> list[Node]:
+        def move(shared: Access, home: Access) -> Node:
+            fits = is_async and home.align == shared.align in (4, 8)
+            return CopyAsync(shared, home, home.align) if fits else copy(shared, home)
+
+        return self._each_cell([s for s in self.sites if not s.use.is_write], known, threads, move)
+
+    def store(self, known: isl.Set, threads: int) -> list[Node]:
+        writes = [site for site in self.sites if site.use.is_write]
+        return self._each_cell(writes, known, threads, lambda shared, home: copy(home, shared))
+
+    def _each_cell(
+        self,
+        sites: Sequence[_Site],
+        known: isl.Set,
+        threads: int,
+        move: Callable[[Access, Access], Node],
+    ) -> list[Node]:
+        """Shares out among the threads just the cells that some accesses touch."""
         if not sites:
             return []
         names = [f"cell{number}" for number in range(len(self._box))]
@@ -101,15 +123,15 @@ class Window:
         align = min(site.use.access.align for site in self.sites)
         shared, subscripts = self._cell(cell), tuple(a + b for a, b in parts)
         home = Access(self._model.array, subscripts, shared.type, align)
-        move: Node = copy(home, shared) if stores else copy(shared, home)
-        if is_async and not stores and align == shared.align in (4, 8):
-            move = CopyAsync(shared, home, align)
         number, lets = THREAD[0] + var("pass") * threads, []
         rest = number
         for name, axis in reversed(list(zip(names, self._box, strict=True))):
             lets.append(Let(name, (rest if name == names[0] else rest % len(axis)) + axis.start))
             rest //= len(axis)
-        body = [*lets, *when((number < count) & self._sets.condition(touched, known), [move])]
+        body = [
+            *lets,
+            *when((number < count) & self._sets.condition(touched, known), [move(shared, home)]),
+        ]
         return [repeat("pass", -(-count // threads), body, _UNROLL)]
 
 

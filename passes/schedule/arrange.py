@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from passes.algebra.poly import var
+from passes.algebra.poly import total, var
 from passes.schedule import graph, tree
 from passes.schedule.bands import Band, Row, isl_rows, outer_band
 from passes.schedule.dependences import Dependences, Edges
@@ -64,7 +64,8 @@ def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[
     if all(band.parallel or not any(part.loops for part in parts) for parts, _, band in pieces):
         return [_launch(parts, band.parallel) for parts, _, band in pieces]
     candidates = []
-    if min(cluster[0].statement.shared_depth(part.statement) for part in cluster) > level:
+    shared = min(cluster[0].statement.shared_depth(part.statement) for part in cluster)
+    if shared > level:
         row = {part.name: var(iterator(level)) for part in cluster}
         candidates.append([_host_loop(scop, cluster, edges, row, level + 1)])
         placed = tree.parts(candidates[0])
@@ -77,6 +78,12 @@ def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[
         else _launch(parts, band.parallel)
         for parts, own, band in pieces
     ])  # fmt: skip
+    # isl's scheduler misses the plainest wavefront when several statements update each cell.
+    is_stuck = min(map(_sequential_work, candidates))[0] > len(cluster[0].hosts) + 1
+    diagonal = total(var(iterator(each)) for each in range(level, shared))
+    if is_stuck and shared > level + 1 and graph.never_decreases(edges, cluster, diagonal):
+        row = {part.name: diagonal for part in cluster}
+        candidates.append([_host_loop(scop, cluster, edges, row, _NO_SOURCE_LOOP)])
     return min(candidates, key=_sequential_work)
 
 

@@ -50,6 +50,12 @@ def is_parallel(edges: Edges, parts: Sequence[Part]) -> bool:
     )
 
 
+def never_decreases(edges: Edges, parts: Sequence[Part], value: Poly) -> bool:
+    """Whether no dependence leads to an instance at which a function of the iterators is less."""
+    at = {p.name: p.statement.relation(p.statement.sets.universe, "", [value]) for p in parts}
+    return all(relation.is_subset(at[a].lex_le_map(at[b])) for (a, b), relation in edges.items())
+
+
 def components(parts: Sequence[Part], pairs: Iterable[tuple[str, str]]) -> list[list[Part]]:
     """The strongly connected components, in an order that is legal and close to the source's."""
     reaches = {part.name: {part.name} for part in parts}

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from passes.algebra.poly import var
 from passes.algebra.sets import BudgetExceededError
 from passes.schedule import tree
 from passes.schedule.arrange import host_loops
 from passes.schedule.blocking import blocked
 from passes.schedule.dependences import Edges
-from passes.schedule.tree import HostLoop, Node, Parallel, Schedule
+from passes.schedule.tree import HostLoop, Node, Parallel, Part, Schedule
 from passes.schedule.wavefronts import tiled
-from passes.scop.model import Scop
+from passes.scop.model import Scop, iterator
 
 _BUDGET = 3_000_000
 _FEWEST_STEPS = 64
@@ -28,34 +29,58 @@ def tile(schedule: Schedule) -> Schedule:
             return node if body == node.body else replace(node, body=body)
         try:
             with scop.sets.budget(_BUDGET):
-                if isinstance(node, Parallel):
-                    loops = (each for each in _as_host_loops(scop, node, edges) if _is_long(each))
-                    return next(filter(None, (blocked(scop, each, edges) for each in loops)), node)
-                if _is_long(node):
-                    return blocked(scop, node, edges) or tiled(scop, node, edges) or node
+                return next(filter(None, _choices(scop, node, edges)), node)
         except BudgetExceededError:
-            pass
-        return node
+            return node
 
     nodes = tuple(map(change, schedule.nodes))
     statements = sorted((part.statement for part in tree.parts(nodes)), key=lambda s: s.position)
     return replace(schedule, scop=replace(scop, statements=tuple(statements)), nodes=nodes)
 
 
-def _as_host_loops(scop: Scop, launch: Parallel, edges: Edges) -> Iterator[HostLoop]:
-    """A triangular solve in each thread is better run with its pivots on the host."""
-    for part in launch.parts:
-        statement = part.statement
-        pivots = (
-            name
-            for use in statement.reads
-            if use.access.array == statement.target.array
-            for name in part.loops
-            if name in use.access.names - statement.target.names
-        )
-        if launch.rank and len(part.loops) == 2 and next(pivots, None):
-            yield from host_loops(scop, [replace(each, point=()) for each in launch.parts], edges)
-            return
+def _choices(scop: Scop, node: Node, edges: Edges) -> Iterator[HostLoop | None]:
+    if isinstance(node, Parallel) and not node.rank:
+        yield _in_steps(scop, node)
+    elif _has_pivots_in_threads(node):
+        parts = [_unplaced(part, node) for part in tree.parts([node])]
+        loops = filter(_is_long, host_loops(scop, parts, edges))
+        yield from (blocked(scop, each, edges) for each in loops)
+    elif isinstance(node, HostLoop) and _is_long(node):
+        yield from (each(scop, node, edges) for each in (blocked, tiled))
+
+
+def _has_pivots_in_threads(node: Node) -> bool:
+    """Whether a thread's loop sums over earlier results, as in a left-looking factorisation."""
+    parts = tree.parts([node])
+    written = {part.statement.target.array for part in parts}
+    return any(
+        use.access.array in written
+        and (use.access.names - part.statement.target.names) & {*part.loops}
+        for part in parts
+        if len(part.loops) + isinstance(node, HostLoop) == 2
+        for use in part.statement.reads
+    )
+
+
+def _unplaced(part: Part, node: Node) -> Part:
+    own = [node.iterator] if isinstance(node, HostLoop) else []
+    hosts = tuple(name for name in part.hosts if name not in own)
+    return Part(part.statement, part.statement.sets.drop(part.domain, own), hosts)
+
+
+def _in_steps(scop: Scop, launch: Parallel) -> HostLoop | None:
+    """Makes a host loop of the outer loop of one thread, so that its inner loop can be staged."""
+    first = launch.parts[0]
+    if max(len(part.loops) for part in launch.parts) != 2 or first.hosts:
+        return None
+    if not all(first.statement.shared_depth(part.statement) for part in launch.parts):
+        return None
+    name, counter = tree.host_iterator(0), var(iterator(0))
+    parts = (
+        Part(part.statement, scop.sets.bind(part.domain, [name], [counter]), (name,))
+        for part in launch.parts
+    )
+    return HostLoop(name, (Parallel(tuple(parts)),))
 
 
 def _is_long(loop: HostLoop) -> bool:

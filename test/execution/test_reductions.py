@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support import check, compile_c, random_array
 
 SIZES = (1, 255, 257, 66_000)
@@ -29,7 +30,7 @@ def reduction(type_, start, update, *flags):
 )
 def test_integers(device, update):
     ir = reduction("unsigned", 7, update)
-    for n in SIZES:
+    for n in (*SIZES, 300_001):
         check(device, ir, "f", n, np.random.default_rng(n).integers(0, 2**32, n, dtype="uint32"))
 
 

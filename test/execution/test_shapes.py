@@ -1,28 +1,10 @@
 """Each kernel shape and each scheduling transformation, on random data at awkward sizes."""
 
-import re
-
 import numpy as np
 import pytest
-from support import check, compile_c, random_array
 
-from passes import Options, pipeline
-
-FUSED = "-march=x86-64-v3"
-
-
-def code(ir):
-    options = Options(min_compute=0, process_unprofitable=True)
-    return pipeline.run(ir, options, ["code"])._stages["code"]
-
-
-def shapes(ir):
-    return set(re.findall(r"launch (\w+) <", code(ir)))
-
-
-def matrices(*sizes, dtype="float64", specials=0.0):
-    return [random_array(s, dtype, seed=n, specials=specials) for n, s in enumerate(sizes)]
-
+from support import check, compile_c
+from support.shapes import FUSED, matrices, shapes
 
 CONTRACTIONS = {
     "scaled": "for (k = 0; k < n; k++) for (j = 0; j < n; j++) C[i][j] += 1.5 * A[i][k] * B[k][j];",
@@ -46,7 +28,7 @@ def test_contractions(device, name):
             int i, j, k; for (i = 0; i < n; i++) {CONTRACTIONS[name]} }}""",
         FUSED,
     )
-    assert "contraction" in shapes(ir)
+    assert "contraction" in shapes(device, ir)
     for n, specials in ((3, 0.2), (67, 0.002), (130, 0)):
         check(device, ir, "f", n, *matrices(*[(n, n)] * 3, specials=specials))
 
@@ -90,7 +72,7 @@ def test_staged_loops(device, name):
             int i, j; {STAGED[name]} }}""",
         FUSED,
     )
-    assert re.search(r"launch (staged|persistent) .*shared tile0", code(ir), re.DOTALL)
+    assert ("persistent" if name == "sum in one thread" else "staged") in shapes(device, ir)
     for n, m, specials in ((3, 5, 0.2), (49, 129, 0.001), (300, 50, 0), (17, 530, 0)):
         check(device, ir, "f", n, m, *matrices((n, m), (n, m), m, n, specials=specials))
 
@@ -120,7 +102,7 @@ def test_time_tiled_stencils(device, name):
             int i, j; for (int t = 0; t < steps; t++) {{ {STENCILS[name]} }} }}""",
         FUSED,
     )
-    assert shapes(ir) == {"stencil"}
+    assert shapes(device, ir) == {"stencil"}
     for steps, n, m, specials in ((1, 5, 4, 0.2), (2, 49, 47, 0.001), (19, 131, 150, 0)):
         stats = check(device, ir, "f", steps, n, m, *matrices(*[(n, m)] * 3, specials=specials))
     assert stats["launches"] <= 6
@@ -129,7 +111,8 @@ def test_time_tiled_stencils(device, name):
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80"])
 def test_the_variants_for_older_targets(device, architecture):
     ir = compile_c(
-        f"""void f(int n, int m, double A[n][m], double B[n][m], double C[n][m], double *x, double *y) {{
+        f"""void f(int n, int m, double A[n][m], double B[n][m], double C[n][m],
+                   double *x, double *y) {{
             int i, j, k;
             for (i = 0; i < n; i++) {CONTRACTIONS["scaled"]}
             {STAGED["rows"]}
@@ -180,11 +163,7 @@ def test_a_table_filled_by_diagonals(device):
 
 def test_short_phases_share_one_persistent_kernel(device, managed):
     ir = compile_c(
-        """double f(int n, double L[n][n], double *x, double *y) {
-            for (int i = 0; i < n; i++) {
-              for (int j = 0; j < i; j++) x[i] -= L[i][j] * x[j];
-              x[i] /= 30 + L[i][i];
-            }
+        """double f(int n, double *x, double *y) {
             double scale = 1;
             for (int k = n - 9; k < n; k++) {
               double s = 0;
@@ -195,10 +174,10 @@ def test_short_phases_share_one_persistent_kernel(device, managed):
             return scale; }""",
         FUSED,
     )
-    assert "persistent" in shapes(ir)
+    assert "persistent" in shapes(device, ir)
     for n in (9, 600 if managed else 70):
-        stats = check(device, ir, "f", n, *matrices((n, n), n, n), managed=managed)
-        assert stats["launches"] <= 7
+        stats = check(device, ir, "f", n, *matrices(n, n), managed=managed)
+        assert stats["launches"] <= 4
 
 
 def test_a_three_dimensional_stencil_streams_through_planes(device):
@@ -207,3 +186,60 @@ def test_a_three_dimensional_stencil_streams_through_planes(device):
           B[i][j][k] = A[i - 1][j][k] + A[i + 1][j][k] * A[i][j + 1][k] - A[i][j][k - 1]; }""")
     for size in ((3, 3, 2), (10, 9, 33), (21, 19, 70)):
         check(device, ir, "f", *size, *matrices(size, size, dtype="float32", specials=0.01))
+
+
+TERMS = {
+    "forces": """double across = 0, down = 0;
+        for (j = 0; j < m; j++) {
+          double dx = x[j] - y[i], dy = A[0][j] - y[i], r = sqrt(dx * dx + dy * dy);
+          across += dx / r; down += dy / r; }
+        A[i + 1][0] = across; A[i + 1][1] = down;""",
+    "under a cut-off": """double s = 0;
+        for (j = 0; j < m; j++) if (j != i) { double d = A[i][j] - x[j]; if (d > 0) s += 1 / d; }
+        y[i] = s;""",
+    "a triangle, with a division that must not trap": """for (j = i; j < m; j++) {
+        int whole = x[j] > 0; y[i] = y[i] * 0.5 + (whole ? j / whole : 1 / A[i][j]); }""",
+}
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_costly_terms_are_computed_by_the_whole_block(device, name):
+    ir = compile_c(
+        f"""double sqrt(double);
+        void f(int n, int m, double A[n + 1][m], double *x, double *y) {{
+            for (int i = 0, j; i < n; i++) {{ {TERMS[name]} }} }}""",
+        FUSED,
+        "-fno-math-errno",
+    )
+    assert "terms" in shapes(device, ir)
+    for n, m, specials in ((3, 5, 0.2), (17, 33, 0.01), (50, 131, 0)):
+        check(device, ir, "f", n, m, *matrices((n + 1, m), m, n, specials=specials))
+
+
+def test_a_convolution_takes_several_points_in_each_thread(device):
+    ir = compile_c(
+        """void f(int c, int n, int r, float out[c][n][n], float in[][n + r], float w[c][r][r]) {
+            for (int o = 0; o < c; o++) for (int y = 0; y < n; y++) for (int x = 0; x < n; x++) {
+              out[o][y][x] = -0.0f;
+              for (int p = 0; p < r; p++) for (int q = 0; q < r; q++)
+                out[o][y][x] += in[y + p][x + q] * w[o][p][q];
+            } }""",
+        FUSED,
+    )
+    assert "jammed" in shapes(device, ir)
+    for c, n, r in ((2, 9, 3), (17, 177, 2)):
+        sizes = (c, n, n), (n + r, n + r), (c, r, r)
+        check(device, ir, "f", c, n, r, *matrices(*sizes, dtype="float32", specials=0.001))
+
+
+def test_counters_beyond_32_bits(device):
+    ir = compile_c(
+        """void f(long low, double A[][20], double B[][20], double C[][20]) {
+            for (long i = low; i < low + 20; i++) for (long j = 0; j < 20; j++)
+              for (long k = low; k < low + 20; k++)
+                C[i - low][j] += A[i - low][k - low] * B[k - low][j] + k; }""",
+        FUSED,
+    )
+    assert "contraction" in shapes(device, ir)
+    for low in (5, -(2**26), 2**26, 2**31 - 9, -(2**40)):
+        check(device, ir, "f", low, *matrices(*[(20, 20)] * 3))

@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import poly, var
+from passes.algebra.poly import Condition, poly, var
 from passes.mapping.grid import Grid
 from passes.mapping.looptree import (
     THREAD,
     Barrier,
-    Buffer,
     CommitCopies,
     For,
     Launch,
@@ -29,54 +29,100 @@ from passes.mapping.looptree import (
 )
 from passes.mapping.program import program
 from passes.mapping.windows import Ranges, Window, windows
-from passes.mapping.work import Task, moving
+from passes.mapping.work import Task, Work, moving
 
 _FEWEST_THREADS = 256
 """Those without a point still help to load and store."""
+_RESIDENT_THREADS = 1024
 _SHARED = {0: 48 << 10, 80: 96 << 10}
 
 
 def blockwise(phases: Sequence[Task], time: str, across: Sequence[str]) -> list[Node]:
     """The phases' points, and `time`, have constant bounds. `across` tells the tiles apart."""
-    sets, phases = phases[0].sets, [each.oriented() for each in phases]
-    boxes = [_box(each, [time, *each.axes]) for each in phases]
-    ranges = {
-        replace(work, loops=tuple(box)): box
-        for phase, box in zip(phases, boxes, strict=True)
-        for work in phase.works
-    }
-    outer = tuple(name for name in phases[0].hosts if name not in (time, *across))
-    whole = replace(phases[0], works=tuple(ranges), axes=tuple(across), hosts=outer)
-    points = (math.prod(high - low + 1 for low, high in [*b.values()][1:]) for b in boxes)
-    threads = max(_FEWEST_THREADS, *points)
-    first, last = (pick(box[time][n] for box in boxes) for n, pick in enumerate((min, max)))
-    tiles = sets.shadow(whole.points, [*outer, *across])
-    known = tiles.intersect(sets.where(var(time).between(first, last)))
-    grid = Grid(whole, of_tiles=True)
+    tile = _Tile(tuple(each.oriented() for each in phases), time, tuple(across))
+    sets, grid = tile.whole.sets, Grid(tile.whole, of_tiles=True)
     blocks = grid.cut([])
-    private: dict[str, Buffer] = {each.name: each for phase in phases for each in phase.private}
+    has_work = sets.shadow(tile.whole.points, [*tile.whole.hosts, *across])
+    full, is_full = tile.uncut()
+    private = {each.name: each for phase in phases for each in phase.private}
     variants = []
     for architecture, room in _SHARED.items():
-        kept = windows(whole, ranges, room) if whole.options.use_shared else []
-        works, step = iter(whole.works), []
-        for phase, box in zip(phases, boxes, strict=True):
-            own = replace(phase, works=tuple(next(works) for _ in phase.works))
-            step += [*_phase(own, box, kept, known), Barrier()]
-        loads, stores = (
-            [
-                node
-                for each in kept
-                for node in each.transfer(tiles, threads, stores=out, is_async=architecture >= 80)
-            ]
-            for out in (False, True)
+        kept = windows(tile.whole, tile.ranges, room) if tile.whole.options.use_shared else []
+        body = tile.body(kept, has_work, architecture)
+        if is_full != algebra.FALSE:
+            works = dict(zip(tile.whole.works, full.whole.works, strict=True))
+            inner = full.body([each.for_works(works) for each in kept], sets.universe, architecture)
+            body = when(is_full, inner, body)
+        buffers = (*private.values(), *(each.buffer for each in kept))
+        variants.append(
+            Variant(architecture, grid.each_tile(when(sets.condition(has_work), body)), buffers)
         )
-        loads += [CommitCopies(), WaitCopies(0)] * (architecture >= 80)
-        loop = For(time, poly(first), var(time) <= last, poly(1), tuple(step), 1)
-        body = [*loads, Barrier(), loop, *stores, Barrier()]
-        tile = grid.each_tile(when(sets.condition(tiles), body))
-        variants.append(Variant(architecture, tile, (*private.values(), *(w.buffer for w in kept))))
-    block = (poly(threads), poly(1), poly(1))
-    return [*grid.setup, Launch("blockwise", blocks, block, threads, tuple(variants))]
+    block, resident = (poly(tile.threads), poly(1), poly(1)), _RESIDENT_THREADS // tile.threads
+    return [
+        *grid.setup,
+        Launch("blockwise", blocks, block, tile.threads, tuple(variants), resident),
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Tile:
+    phases: tuple[Task, ...]
+    time: str
+    across: tuple[str, ...]
+
+    @cached_property
+    def boxes(self) -> list[Ranges]:
+        return [_box(each, [self.time, *each.axes]) for each in self.phases]
+
+    @cached_property
+    def ranges(self) -> dict[Work, Ranges]:
+        pairs = zip(self.phases, self.boxes, strict=True)
+        return {replace(w, loops=tuple(box)): box for phase, box in pairs for w in phase.works}
+
+    @cached_property
+    def whole(self) -> Task:
+        """The task whose points are tiles."""
+        outer = tuple(n for n in self.phases[0].hosts if n not in (self.time, *self.across))
+        return replace(self.phases[0], works=tuple(self.ranges), axes=self.across, hosts=outer)
+
+    @property
+    def threads(self) -> int:
+        return max(_FEWEST_THREADS, *map(_points, self.phases, self.boxes))
+
+    def uncut(self) -> tuple[_Tile, Condition]:
+        """A tile that no edge of the domain cuts, which needs few tests, and when it is one."""
+        sets, phases, cut = self.whole.sets, [], []
+        for phase, box in zip(self.phases, self.boxes, strict=True):
+            works = []
+            for work in phase.works:
+                full = sets.drop(work.domain, set(sets.names(work.domain)) - box.keys())
+                works.append(replace(work, domain=full.remove_divs()))
+                missing = works[-1].domain.subtract(work.domain)
+                cut.append(sets.shadow(missing, [*self.whole.hosts, *self.across]))
+            phases.append(replace(phase, works=tuple(works)))
+        is_full = ~sets.condition(sets.union(cut)) if len(self.phases) == 1 else algebra.FALSE
+        return replace(self, phases=tuple(phases)), is_full
+
+    def body(self, kept: Sequence[Window], known: isl.Set, architecture: int) -> list[Node]:
+        time, works, is_async = var(self.time), iter(self.whole.works), architecture >= 80
+        first = min(box[self.time][0] for box in self.boxes)
+        last = max(box[self.time][1] for box in self.boxes)
+        in_loop, step = known.intersect(self.whole.sets.where(time.between(first, last))), []
+        for phase, box in zip(self.phases, self.boxes, strict=True):
+            own = replace(phase, works=tuple(next(works) for _ in phase.works))
+            step += [*_phase(own, box, kept, in_loop), Barrier()]
+        return [
+            *(node for each in kept for node in each.load(known, self.threads, is_async=is_async)),
+            *[CommitCopies(), WaitCopies(0)] * is_async,
+            Barrier(),
+            For(self.time, poly(first), time <= last, poly(1), tuple(step), 1),
+            *(node for each in kept for node in each.store(known, self.threads)),
+            Barrier(),
+        ]
+
+
+def _points(phase: Task, box: Ranges) -> int:
+    return math.prod(box[axis][1] - box[axis][0] + 1 for axis in phase.axes)
 
 
 def _box(phase: Task, names: Sequence[str]) -> Ranges:
@@ -102,6 +148,5 @@ def _phase(phase: Task, box: Ranges, kept: Sequence[Window], known: isl.Set) -> 
         for work in phase.works
     ]
     inside = algebra.all_of(var(axis).between(*box[axis]) for axis in phase.axes)
-    count = math.prod(box[axis][1] - box[axis][0] + 1 for axis in phase.axes)
     body = program(works, known.intersect(phase.sets.where(inside)))
-    return when(THREAD[0] < count, [*lets, *body])
+    return when(THREAD[0] < _points(phase, box), [*lets, *body])
