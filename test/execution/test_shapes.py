@@ -197,6 +197,13 @@ TERMS = {
     "under a cut-off": """double s = 0;
         for (j = 0; j < m; j++) if (j != i) { double d = A[i][j] - x[j]; if (d > 0) s += 1 / d; }
         y[i] = s;""",
+    "searches, one of which starts from the sum": """double s = 0;
+        for (j = 0; j < m; j++) {
+          int k = 0, l = 0;
+          for (double z = x[j]; z < 2 && k < 9; k++) z = z * z + A[i][j];
+          for (double z = s; z < 2 && l < 9; l++) z = z * z + 1 / (l + 2 + x[j]);
+          s = (s + k - l) / 8; }
+        y[i] = s;""",
     "a triangle, with a division that must not trap": """for (j = i; j < m; j++) {
         int whole = x[j] > 0; y[i] = y[i] * 0.5 + (whole ? j / whole : 1 / A[i][j]); }""",
 }

@@ -19,7 +19,7 @@ def _product(_lib: Library, *arguments: Any) -> Any:
 
 
 product_ijk = product_ikj = product_scalar = product_flat = product_vla = _product
-product_float = batched = matrix_vector = _product
+product_large = product_float = batched = matrix_vector = _product
 
 
 def product_transposed(lib: Library, n: int, c: Any, a: Any, b: Any) -> Any:

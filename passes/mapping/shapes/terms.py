@@ -20,7 +20,7 @@ from passes.mapping.stages import CHUNK_START, Stages
 from passes.mapping.tiles import Span
 from passes.mapping.work import Task, Work
 from passes.scop import expr
-from passes.scop.expr import Access, Choice, Expr, Gather, Op, Read
+from passes.scop.expr import Access, Choice, Expr, Final, Gather, Op, Read
 from passes.scop.operations import LIBRARY_FUNCTIONS
 
 _THREADS = 128
@@ -79,9 +79,9 @@ def terms(task: Task) -> list[Node] | None:
 
 
 def _is_costly(node: Expr) -> bool:
-    return isinstance(node, Op) and (
-        node.opcode == "fdiv" or node.detail == "sqrt" or node.detail in LIBRARY_FUNCTIONS
-    )
+    if not isinstance(node, Op):
+        return isinstance(node, Final)
+    return node.opcode == "fdiv" or node.detail == "sqrt" or node.detail in LIBRARY_FUNCTIONS
 
 
 class _Terms:
@@ -126,6 +126,8 @@ class _Terms:
         def changed(node: Expr, path: _Path) -> Expr:
             if node not in carried:
                 return self._term(node, path, work)
+            if isinstance(node, Final):
+                return node
             if not isinstance(node, Choice):
                 return replace(node, operands=tuple(change(e, path) for e in node.operands))
             test, *sides = node.operands
