@@ -30,10 +30,10 @@ _PROCESSOR = re.compile(r'"(?:target|tune)-cpu"="([^"]*)"')
 _KNOWN_PROCESSORS = {"generic", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"}
 """Of this machine's architecture. It grows by each that has been tried."""
 _UNUSUAL_CODE = re.compile(
-    r' (?:asm [a-z ]*"|gc "|addrspace\(|ifunc |\w+(?<!fast)cc |cc\d)'
+    r' (?:asm [a-z ]*"(?!", "r")|gc "|addrspace\(|ifunc |(?!fast|cold|preserve_)\w+cc |cc\d)'
     r'|<vscale|-(?:sse2?|64bit|x87)[,"]'
-    r"|@llvm\.(?:experimental|coro|eh|vp|x86|aarch64|arm|ppc|riscv|s390|wasm|nvvm|amdgcn)\."
-    r"|@llvm\.\w+_register\."
+    r"|@llvm\.(?:experimental(?!\.noalias)|coro|vp|x86|aarch64|arm|ppc)\."
+    r"|@llvm\.(?:riscv|s390|wasm|nvvm|amdgcn|\w+_register)\."
 )
 """What a back end may fail on. It then ends the process."""
 

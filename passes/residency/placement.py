@@ -120,7 +120,7 @@ class _Placer:
         self, effects: Effects, helpers: Mapping[str, Function], entries: set[str], inside: set[str]
     ) -> None:
         self._effects, self._flow = effects, effects.flow
-        self._entries, self._inside = entries, inside
+        self._entries = entries
         self._calls = {
             each: block
             for each, block in self._flow.block_of.items()
