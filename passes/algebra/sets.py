@@ -7,8 +7,9 @@ dimensions where isl needs them: for dependences, scheduling and loop generation
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any
 
@@ -17,6 +18,7 @@ import islpy as isl
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Monomial, Poly, Select
 
+_SOLVER_BUDGETS = (50_000, 500_000)
 _PARAM = isl.dim_type.param
 # islpy's stubs give these enumerations, and the methods that return them, the wrong types.
 _Op: Any = isl.ast_expr_op_type
@@ -205,14 +207,26 @@ class Sets:
 
     def values(self, flat: isl.Set, value: Poly, given: Iterable[str] = ()) -> isl.Set:
         """The one-dimensional set of what `value` can be, for fixed `given` variables."""
-        kept = self.keep(self.bind(flat, ["_0"], [value]), [*given, "_0"])
-        # With hidden existentials, isl finds an extremum in as many steps as a modulus is large.
-        return self.lift(kept, "", ["_0"]).compute_divs()
+        return self.lift(self.keep(self.bind(flat, ["_0"], [value]), [*given, "_0"]), "", ["_0"])
+
+    def extremes(self, points: isl.Set) -> tuple[Poly, Poly]:
+        """The least and the greatest of some `values`."""
+
+        def find(given: isl.Set) -> tuple[Poly, Poly]:
+            return self.poly(given.dim_min(0)), self.poly(given.dim_max(0))
+
+        if not any(piece.dim(isl.dim_type.div) for piece in points.get_basic_sets()):
+            return find(points)
+        # Existentials can make each step of isl's solver slower than the last, so a large budget
+        # would last for hours. Resolving them first cures some sets, and ruins others.
+        for operations, resolves in itertools.product(_SOLVER_BUDGETS, (False, True)):
+            with suppress(BudgetExceededError), self.budget(operations):
+                return find(points.compute_divs() if resolves else points)
+        raise BudgetExceededError
 
     def extent(self, flat: isl.Set, value: Poly, given: Iterable[str] = ()) -> tuple[Poly, Poly]:
         """The least and greatest `value` in the set. Meaningless where the set is empty."""
-        points = self.values(flat, value, given)
-        return self.poly(points.dim_min(0)), self.poly(points.dim_max(0))
+        return self.extremes(self.values(flat, value, given))
 
     def loose_extent(self, flat: isl.Set, name: str, given: Iterable[str]) -> tuple[Poly, Poly]:
         """Bounds on the `shadow` of a variable."""

@@ -133,9 +133,8 @@ def box(
     lengths = []
     for axis in axes:
         values = (sets.values(domain, access.subscripts[axis]) for domain, access in accesses)
-        touched = reduce(isl.Set.union, values).coalesce()
-        starts[axis] = sets.poly(touched.dim_min(0))
-        lengths.append(algebra.maximum(sets.poly(touched.dim_max(0)) - starts[axis] + 1, 0))
+        starts[axis], last = sets.extremes(reduce(isl.Set.union, values).coalesce())
+        lengths.append(algebra.maximum(last - starts[axis] + 1, 0))
     strides = tuple(algebra.product(lengths[n + 1 :]) * array.cell for n in range(len(lengths)))
 
     def place(access: Access) -> Access:

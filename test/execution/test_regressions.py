@@ -60,3 +60,13 @@ def test_a_subscript_that_wraps_at_sixteen_bits(device):
       for (int i = 0; i < n; i++) y[(i + 65286) & 65535] = x[i % 3];
     }"""
     check(device, compile_c(source), "f", 40, random_array(65536), random_array(3))
+
+
+def test_a_strided_loop_over_rows_of_constant_length(device):
+    source = """
+    void f(int n, int m, double D[][40][40]) {
+      for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++)
+          for (int k = 0; k < m; k += 3) D[i][j][k] += 1;
+    }"""
+    check(device, compile_c(source), "f", 3, 20, random_array((3, 40, 40)))
