@@ -73,10 +73,11 @@ def _sanitize(tool: str, selection: Selection) -> bool:
         print(f"error: {tool} needs compute-sanitizer on PATH", file=sys.stderr)
         return False
     command = [sanitizer, "--tool", tool, "--error-exitcode", "1", "--print-limit", "10"]
+    command += ["--target-processes", "all"]
     if tool == "memcheck":
         # The runtime asks the driver about pointers that it may not know, and expects refusals.
         command += ["--report-api-errors", "no"]
-    command += selection.pytest("--numprocesses=0", default_tests=_SANITIZED_TESTS)
+    command += selection.pytest(default_tests=_SANITIZED_TESTS)
     done = subprocess.run(
         command, cwd=_ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
     )
