@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ._errors import DeviceError, Error, LoadError
 
 if TYPE_CHECKING:
-    from ._arrays import managed_empty
+    from ._arrays import managed_copy, managed_empty, managed_zeros
     from ._library import Library, load
     from ._memory import (
         Slice,
@@ -35,7 +35,9 @@ __all__ = [
     "configure_pools",
     "device_empty",
     "load",
+    "managed_copy",
     "managed_empty",
+    "managed_zeros",
     "offload",
     "pinned_empty",
     "pool_status",

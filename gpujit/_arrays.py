@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from . import _runtime
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
 def managed_empty(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> NDArray[Any]:
@@ -38,3 +38,22 @@ def managed_empty(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> N
     # Exit handlers may still use the array, so it is not freed ahead of them.
     weakref.finalize(memory, runtime.polly_freeManaged, address).atexit = False
     return np.ndarray(extents, element, buffer=memory)  # type: ignore[arg-type]
+
+
+def managed_zeros(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> NDArray[Any]:
+    """`numpy.zeros` in managed memory."""
+    result = managed_empty(shape, dtype)
+    result.reshape(-1).view("uint8")[:] = 0
+    return result
+
+
+def managed_copy(array: ArrayLike) -> NDArray[Any]:
+    """A contiguous copy in managed memory. It is in Fortran order if the array is."""
+    import numpy as np
+
+    source = np.asarray(array)
+    is_turned = source.flags.fnc
+    result = managed_empty(source.shape[::-1] if is_turned else source.shape, source.dtype)
+    result = result.T if is_turned else result
+    result[...] = source
+    return result

@@ -66,6 +66,13 @@ class Slice:
         view = memoryview(memory)
         return np.frombuffer(view if self.writable else view.toreadonly(), self.dtype)
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._on_host:
+            raise AttributeError("a Slice on the host is an array by its .array")
+        data = (self.address, not self.writable)
+        return {"data": data, "shape": (len(self),), "typestr": self.dtype.str, "version": 3}
+
     def __getitem__(self, part: slice) -> Slice:
         if not isinstance(part, slice):
             raise TypeError("a Slice takes a range, such as [2:5]; its .array has the elements")

@@ -135,7 +135,6 @@ class Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         module = Module(str(self._final_module))
         main = next((each for each in module.functions.values() if each.name == self.main), None)
         if main and not state.func_ir.is_generator:
-            _numba_ir.drop_borrowed_counts(main)
             _describe_arrays(main, state)
         self._plain = _Plain(str(module), self._reload_init)
         result = state.offloader(self._prepared(module), self.main)
@@ -186,6 +185,9 @@ def _without_owner(ir: str) -> str:
 def _describe_arrays(main: Function, state: Any) -> None:
     context = state.targetctx
     for name, type_ in zip(state.func_ir.arg_names, state.args, strict=False):
-        if isinstance(type_, types.Array) and type_.layout in "CF":
+        if not isinstance(type_, types.Array):
+            continue
+        _numba_ir.drop_borrowed_counts(main, name)
+        if type_.layout in "CF":
             item_bytes = context.get_abi_sizeof(context.get_data_type(type_.dtype))
             _numba_ir.describe_contiguous(main, name, type_.ndim, item_bytes)

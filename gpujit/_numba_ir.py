@@ -14,8 +14,9 @@ from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function
 
-_LENGTH, DATA, _STRIDE = "2", "4", "6.0"
-_COUNTING = ("@NRT_incref", "@NRT_decref")
+_OWNER, _LENGTH, DATA, _STRIDE = "0", "2", "4", "6.0"
+_COUNTING = {"@NRT_incref", "@NRT_decref"}
+_COMPILED = "@_ZN"
 _NO_ARRAYS = "it makes, or lets go of, an array; allocate arrays before the loop"
 _REWORDING = {
     r"it calls '(NRT_|_ZN5numba2np8arrayobj|numba::np::arrayobj).*": _NO_ARRAYS,
@@ -34,16 +35,13 @@ _REWORDING = {
 _DIVISION = '; if that is the test for ZeroDivisionError, error_model="numpy" does without it'
 
 
-def drop_borrowed_counts(function: Function) -> None:
-    """The caller holds each argument, so a function that does not keep one need not count it."""
-    flow = ControlFlow(function)
-    unneeded: set[Instruction] = set()
-    for name in function.arguments:
-        users = [each for each in flow.users.get(name, ()) if each.opcode[0] != "#"]
-        if all(each.opcode == "call" and "@NRT_Mem" not in each.text for each in users):
-            unneeded.update(each for each in users if each.parts.detail in _COUNTING)
-    for block in function.blocks:
-        block.instructions = [each for each in block.instructions if each not in unneeded]
+def drop_borrowed_counts(function: Function, parameter: str) -> None:
+    """The caller holds an array, so a function that only lends it on need not count references."""
+    users = ControlFlow(function).users.get(field(function, parameter, _OWNER) or "", ())
+    callees = {each: each.parts.detail for each in users if each.opcode[0] != "#"}
+    if {name for name in callees.values() if not name.startswith(_COMPILED)} == _COUNTING:
+        for block in function.blocks:
+            block.instructions = [i for i in block.instructions if callees.get(i) not in _COUNTING]
 
 
 def field(function: Function, parameter: str, number: str) -> str | None:

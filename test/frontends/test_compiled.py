@@ -1,10 +1,15 @@
 """C++, Fortran and Rust. One test for each, since its programs are compiled together."""
 
+import os
 import re
 
 import pytest
 
+import passes
 from passes.ir.demangle import demangled
+from passes.ir.module import Module
+from passes.ir.normalise import SKIP
+from tools.benchmark.frontends import languages
 
 
 def assert_same_results(comparison, count):
@@ -41,6 +46,22 @@ def test_rust(compare):
     panic = "loops.rs:63:9:\nindex out of bounds: the len is 100 but the index is 100"
     assert panic in comparison.plain.errors
     assert panic in comparison.offloaded.errors
+
+
+def test_fused_products_reach_the_tensor_cores(tmp_path):
+    try:
+        languages.prepare(tmp_path)
+    except FileNotFoundError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"needs {error.filename}")
+    for language in ("C++", "Fortran", "Rust"):
+        module = Module((tmp_path / f"{language}-fused.ll").read_text())
+        for each in module.functions.values():
+            if not re.search("product|multiply", each.name):
+                module.set_attributes(each, f"{module.attributes(each.header)} {SKIP}")
+        (kernel,) = passes.offload(str(module), passes.Options(cuda_version="sm_90")).kernels
+        assert "mma.sync" in kernel.ptx
 
 
 @pytest.mark.parametrize(

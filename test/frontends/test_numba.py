@@ -4,11 +4,13 @@ import copy
 import io
 import pickle
 import runpy
+import sys
 from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
+from llvmlite import binding
 
 import gpujit
 import passes
@@ -145,6 +147,30 @@ def test_helpers_are_inlined_and_plain_numba_can_call_ours(device):
     caller = numba.njit(lambda out, a: norms(out, a))  # noqa: PLW0108
     assert launching(caller, np.zeros(50), random_array((50, 9)))[1] > 0
     assert "polly" not in square.inspect_llvm(square.signatures[0])
+
+
+def test_references_to_arguments_stay_balanced(device):
+    @njit(options=OPTIONS)
+    def keep(a, b):
+        for i in range(len(a)):
+            a[i] = b[i]
+        return [a[1:]]
+
+    a, b = np.zeros(100), np.ones(100)
+    keep(a, b)
+    before = sys.getrefcount(a), sys.getrefcount(b)
+    (view,) = keep(a, b)
+    assert (sys.getrefcount(a), sys.getrefcount(b)) == (before[0] + 1, before[1])
+    del view
+    assert (sys.getrefcount(a), sys.getrefcount(b)) == before
+
+
+def test_a_product_that_may_fuse_reaches_the_tensor_cores():
+    options = passes.Options(cuda_version="sm_90")
+    product = njit(LOOPS["product"], options=options, fastmath={"contract"})
+    product.compile("void(f8[:, ::1], f8[:, ::1], f8[:, ::1])")
+    has_fma = binding.get_host_cpu_features().get("fma", True)
+    assert ("mma.sync" in product.inspect_llvm(product.signatures[0])) == has_fma
 
 
 def test_remarks_name_the_source_line():

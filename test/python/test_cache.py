@@ -87,3 +87,13 @@ print(gpujit.stats()["launches"], "islpy" in sys.modules)
 """
     runs = [command("python", "-c", script, POLLY_DEVICE="emulator") for _ in range(2)]
     assert [each.stdout for each in runs] == ["1 True\n", "1 False\n"]
+
+
+def test_lli_keeps_its_work_and_still_prints_remarks(folder):
+    program = BLUR + "define i32 @main() { ret i32 7 }"
+    runs, entries = [], []
+    for _ in range(2):
+        runs.append(command("lli-py", "-pass-remarks=polly", "-", stdin=program, status=7).stderr)
+        entries.append({path: path.stat().st_ino for path in folder.iterdir()})
+    assert "loop offloaded" in runs[0]
+    assert (runs[0], len(entries[0]), entries[0]) == (runs[1], 2, entries[1])

@@ -37,3 +37,13 @@ def test_the_memory_lives_as_long_as_a_view(device):
 def test_bad_requests(shape, dtype, error):
     with pytest.raises(error):
         gpujit.managed_empty(shape, dtype)
+
+
+def test_zeros_and_copies(device):
+    assert gpujit.managed_zeros((3, 2), "int16").tolist() == [[0, 0]] * 3
+    assert gpujit.managed_zeros((), "complex64") == 0
+    matrix = np.arange(24.0).reshape(4, 6)
+    for source in (matrix, matrix.T, matrix[::2, 1:]):
+        copied = gpujit.managed_copy(source)
+        np.testing.assert_equal(copied, source)
+        assert (copied.flags.fnc, copied.flags.forc) == (source.flags.fnc, True)

@@ -17,7 +17,10 @@ print(f"{{time.perf_counter() - start:.2f}} s", end=" ")
 """
 _NUMBA = "from gpujit.numba import njit; from tools.benchmark.frontends.loops import product"
 _WAYS = {
-    "gpujit.offload and gpujit.load": ("", "gpujit.load(gpujit.offload(open('{}').read())).product"),
+    "gpujit.offload and gpujit.load": (
+        "",
+        "gpujit.load(gpujit.offload(open('{}').read())).product",
+    ),
     "gpujit.numba": (_NUMBA, "njit(product)"),
     "gpujit.numba, cache=True": (_NUMBA, "njit(product, cache=True)"),
     "numba.njit, cache=True": (f"import numba; {_NUMBA}", "numba.njit(product, cache=True)"),
