@@ -166,7 +166,9 @@ class ControlFlow:
             if same is target
         )
         is_test = edge == loop.exits[0] or source in loop.latches
-        return is_own and not is_test and self.loop_of[source] is loop
+        return (
+            is_own and not is_test and self.loop_of[source] is loop and target not in self.loop_of
+        )
 
     def _classify_exits(self) -> None:
         doomed: set[Block] = set()
