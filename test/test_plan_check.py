@@ -20,6 +20,10 @@ PROGRAMS = {
     "solve": """for (int i = 0; i < n; i++) {
         for (int j = 0; j < i; j++) x[i] -= A[i][j] * x[j];
         x[i] /= A[i][i]; }""",
+    "phases": """for (int t = 0; t < steps; t++) {
+        double s = 0;
+        for (int i = 0; i < n; i++) s += x[i] * y[i + t];
+        for (int i = 0; i < n; i++) x[i] += s; }""",
     "guarded": """for (int i = 0; i < n; i++) {
         double s = x[i] > 0 ? x[i + 1] : 2;
         if (s < 1) y[i] = s; }""",
@@ -84,8 +88,9 @@ def one_block(node):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_right_plan_passes_on_all_three_samples(name):
-    assert compare.check(*planned(name)) == 3
+def test_a_right_plan_passes_and_all_its_kernels_are_run(name):
+    scop, schedule, plan = planned(name)
+    assert compare.check(scop, schedule, plan) == set(plan.launches)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +101,8 @@ def test_a_right_plan_passes_on_all_three_samples(name):
         ("product", statements_twice, "differs"),
         ("stencil", without(Barrier), "race"),
         ("stencil", one_block, "differs"),
-        ("solve", without(GridBarrier), "race"),
+        ("phases", without(GridBarrier), "race"),
+        ("solve", without(Barrier), "race"),
         ("guarded", no_guards, "differs"),
         ("guarded", no_edges, "leaves"),
     ],

@@ -11,24 +11,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from passes.algebra.poly import Condition
 from passes.check.lanes import Scope
 from passes.check.machine import Machine, TooLongError
 from passes.check.memory import Storage
-from passes.check.samples import Samples
+from passes.check.samples import Samples, paths
 from passes.check.source import Source
 from passes.mapping.footprints import Range
+from passes.mapping.looptree import Launch
 from passes.mapping.plan import Plan
 from passes.schedule.combiners import combiner
 from passes.schedule.tree import Schedule
 from passes.scop.model import Array, Scop
 
 _BUDGET = 10_000_000
+_MOST_PATHS = 6
 _MOST_INSTANCES = (20_000, 2000)
 """The second is for long sequential chains, which take too many steps at the first."""
 
 
-def check(scop: Scop, schedule: Schedule, plan: Plan, architecture: int | None = None) -> int:
-    """Checks the kernels for one architecture or for all, and gives the number of samples run.
+def check(
+    scop: Scop, schedule: Schedule, plan: Plan, architecture: int | None = None
+) -> set[Launch]:
+    """Checks the kernels for one architecture or for all, and gives the launches that it reached.
 
     `scop` is the model from before scheduling. It is the reference, unless a reduction may have
     been regrouped: fingerprints tell (a + b) + c from a + (b + c).
@@ -40,14 +45,14 @@ def check(scop: Scop, schedule: Schedule, plan: Plan, architecture: int | None =
         source = Source(scop)
     variants = (each for launch in plan.launches for each in launch.variants)
     architectures = [architecture] if architecture else sorted({v.architecture for v in variants})
-    samples = Samples(source, schedule, plan)
+    reached: set[Launch] = set()
 
     def passes(parameters: Scope | None) -> bool:
         if parameters is None:
             return False
         try:
             with np.errstate(all="ignore"):
-                _compare(source, plan, parameters, architectures)
+                reached.update(_compare(source, plan, parameters, architectures))
         except TooLongError:
             return False
         except AssertionError as error:
@@ -56,13 +61,21 @@ def check(scop: Scop, schedule: Schedule, plan: Plan, architecture: int | None =
             raise AssertionError(f"the plan is wrong: {error}{values}") from None
         return True
 
-    return sum(
-        any(passes(samples.find(direction, most)) for most in _MOST_INSTANCES)
-        for direction in (0, 1, -1)
-    )
+    tried: set[Condition] = set()
+    for launch, wanted in paths(plan.host, {}):
+        if launch not in reached and wanted not in tried and len(tried) < _MOST_PATHS:
+            tried.add(wanted)
+            samples, is_first = Samples(source, schedule, plan, wanted), not reached
+            for direction in (1, -1, 0):
+                found = (samples.find(direction, most) for most in _MOST_INSTANCES)
+                if any(map(passes, found)) and not is_first:
+                    break
+    return reached
 
 
-def _compare(source: Source, plan: Plan, parameters: Scope, architectures: list[int]) -> None:
+def _compare(
+    source: Source, plan: Plan, parameters: Scope, architectures: list[int]
+) -> set[Launch]:
     def span(each: Range) -> tuple[int, int]:
         return parameters.number(each.first), parameters.number(each.size)
 
@@ -89,7 +102,8 @@ def _compare(source: Source, plan: Plan, parameters: Scope, architectures: list[
         for each in plan.footprints:
             name, copied = each.array.name, span(each.copied_in)
             device[name].part(*copied)[:] = actual[name].part(*copied)
-        Machine(device, architecture).run(plan.host, Scope(parameters))
+        machine = Machine(device, architecture)
+        machine.run(plan.host, Scope(parameters))
         for each in plan.footprints:
             name, copied = each.array.name, span(each.written)
             actual[name].part(*copied)[:] = device[name].part(*copied)
@@ -103,3 +117,4 @@ def _compare(source: Source, plan: Plan, parameters: Scope, architectures: list[
                     f"byte {got.first + wrong[0]} of {name} differs from the source's, "
                     f"for architecture {architecture}"
                 )
+    return machine.launched

@@ -59,6 +59,7 @@ class Machine:
         self._arrays, self._architecture = arrays, architecture
         self._values = Evaluator(arrays)
         self._steps = 0
+        self.launched: set[Launch] = set()
         # The rest describes the running kernel.
         self._threads = self._blocks = 1
         self._races: list[Races] = []
@@ -139,6 +140,7 @@ class Machine:
         ):
             scope[str(name)] = size
             rest, scope[str(index)] = np.divmod(rest, size) if size > 1 else (rest, 0)
+        self.launched.add(node)
         self._allocate(variant)
         self._copies, self._commits = [], np.zeros(count, np.int64)
         self.run(variant.body, scope)

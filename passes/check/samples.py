@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
+from passes.algebra.poly import TRUE, Compare, Condition, Substitution, all_of
 from passes.check.lanes import LANE, Scope
 from passes.check.source import Source
 from passes.ir import syntax
-from passes.mapping.looptree import address
+from passes.mapping.looptree import Body, For, If, Launch, Let, address
 from passes.mapping.plan import Plan
 from passes.schedule import tree
 from passes.schedule.tree import Schedule
@@ -17,20 +19,43 @@ from passes.schedule.tree import Schedule
 _FEW_INSTANCES = 1000
 _MOST_BYTES = 1 << 23
 _SMALL = 7
-_LONGEST_LOOP = 41
-"""For a parameter that bounds a sequential loop. The others may reach past a kernel's tile."""
+_LONGEST_LOOP = {False: 137, True: 41}
+"""For a parameter that bounds a sequential loop, by whether its nest is deep or on the host."""
 _WIDEST = {1: 1300, 2: 150}
-_TRIES = 300
+"""For the others, by the number of parallel loops: enough to reach past a kernel's tile."""
+_TRIES = 400
+_LADDER = (3, 5, 9, 13, 17, 25, 33, 50, 67, 97, 131, 260)
 
 _Values = dict[str, int]
 
 
+def paths(
+    body: Body, values: Substitution, way: Condition = TRUE
+) -> Iterator[tuple[Launch, Condition]]:
+    """Each launch, with what the host's tests on the way to it ask of the parameters alone."""
+    values = dict(values)
+    for node in body:
+        if isinstance(node, Launch):
+            yield node, way
+        elif isinstance(node, Let):
+            values[node.name] = node.value.substitute(values)
+        elif isinstance(node, For):
+            yield from paths(node.body, values, way)
+        elif isinstance(node, If):
+            test = node.condition.substitute(values)
+            for side, holds in ((node.body, test), (node.otherwise, ~test)):
+                fixed = all_of(each for each in holds.conjuncts() if each.is_invariant)
+                yield from paths(side, values, way & fixed)
+
+
 class Samples:
-    def __init__(self, source: Source, schedule: Schedule, plan: Plan) -> None:
+    def __init__(self, source: Source, schedule: Schedule, plan: Plan, wanted: Condition) -> None:
         self._source, self._plan, scop = source, plan, plan.scop
         self._random = Random(str(scop.statements))
-        conditions = [plan.has_work, *(each.condition for each in scop.assumptions)]
+        conditions = [plan.has_work, wanted, *(each.condition for each in scop.assumptions)]
         self._conditions = [part for each in conditions for part in each.conjuncts()]
+        tests = (each.value for each in wanted.conjuncts() if isinstance(each, Compare))
+        self._thresholds = [-each.offset for each in tests if 0 < -each.offset < _WIDEST[1]]
         self._fixed = {name: self._random.getrandbits(62) for name in scop.parameters}
         for name in (*scop.parameters, *plan.arrays):
             self._fixed[str(address(name))] = 4096 + 8 * (self._random.random() < 0.3)
@@ -60,10 +85,15 @@ class Samples:
         """The parameters of the loops' bounds, each with the most that it may be."""
         parts, result = {part.name: part for part in tree.parts(schedule.nodes)}, _Values()
         for domain in self._source.domains:
-            point = parts[domain.statement.name].point if domain.statement.name in parts else ()
+            part = parts.get(domain.statement.name)
+            point, is_slow = part.point if part else (), not part or bool(part.hosts)
             for name, (low, high) in domain.box.items():
                 is_parallel = any(each.names == {name} for each in point)
-                most = _WIDEST[min(len(point), 2)] if is_parallel else _LONGEST_LOOP
+                most = (
+                    _WIDEST[min(len(point), 2)]
+                    if is_parallel
+                    else _LONGEST_LOOP[is_slow or len(domain.box) > 2]
+                )
                 result |= {each: min(most, result.get(each, most)) for each in (high - low).names}
         return result
 
@@ -89,12 +119,14 @@ class Samples:
         for _ in range(_TRIES if values else 0):
             if not least:
                 break
-            value = self._random.choice(
-                [0, 1, self._random.randint(-3, 12), self._random.randint(4, 40)]
-            )
+            above = self._random.choice([12, 40, 200, *self._thresholds])
+            value = self._random.choice([0, 1, -1, above, self._random.randint(2, 2 * above + 2)])
             changed = values | {self._random.choice(list(values)): value}
             if (count := self._violations(changed)) <= least:
                 values, least = changed, count
+        for name in () if least else self._names * 2:
+            smaller = (values | {name: n} for n in _LADDER if n < values[name])
+            values = next((each for each in smaller if not self._violations(each)), values)
         return None if least else values
 
     def _grown(
