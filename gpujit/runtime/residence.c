@@ -141,7 +141,13 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
   for (Span span; gpurt_nextSpan(&taken, &rest, SPAN_ABSENT, &span);) {
     size_t skip = span.range.start - (uintptr_t)from, length = gpurt_length(span.range);
     share(mirrors, span.range, POLLY_HOST_READS);
-    share(mirrors, rangeAt(to, (int64_t)skip, (int64_t)length), POLLY_HOST_DISCARDS);
+    /* Typically the boundary of a grid, which both arrays have already. */
+    Range target = rangeAt(to, (int64_t)skip, (int64_t)length);
+    if (gpurt_bytesIn(&mirrors->spans, target, SPAN_CLEAN) &&
+        !gpurt_bytesIn(&mirrors->spans, target, SPAN_UNSAVED) &&
+        memcmp((char *)to + skip, (const char *)from + skip, length) == 0)
+      continue;
+    share(mirrors, target, POLLY_HOST_DISCARDS);
     memmove((char *)to + skip, (const char *)from + skip, length);
   }
   gpurt_freeSpans(&taken);

@@ -2,13 +2,14 @@
 
 A *site* is a region, or a call of a helper that leads to one. A function keeps a residence if data
 can last from one site to another, and its helpers share it. Everything else that such a function
-does while the residence may hold data is announced first. See docs/residency.md.
+does while the residence may hold data is announced first. A short function without regions becomes
+a helper too, if what it does cannot be said beforehand. See docs/residency.md.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from passes.ir import syntax
@@ -26,6 +27,9 @@ _UNUSUAL_HEADER = re.compile(
     r"\.\.\.\)| (byval|inalloca|preallocated)\("
     r"| (swift\w+|prefix|prologue|gc|available_externally) "
 )
+_LONGEST_BYSTANDER = 600
+"""In lines of IR."""
+_DEEPEST_BYSTANDER = 2
 
 
 @dataclass
@@ -53,57 +57,81 @@ def place(module: Module, regions: Sequence[Region]) -> dict[str, Placement]:
         entries.setdefault(symbol, set()).add(region.entry.label)
         inside.setdefault(symbol, set()).update(block.label for block in region.blocks)
     program = Program(module, inside)
-    candidates, helpers = _leading_to(module, entries)
+    splitter = _Splitter(module)
+    candidates, helpers = _leading_to(module, entries, splitter)
 
-    def placed(symbol: str, is_helper: bool) -> Placement:
+    def is_bystander(symbol: str) -> bool:
+        function = module.functions[symbol]
+        return (
+            symbol not in candidates
+            and function.body.count("\n") <= _LONGEST_BYSTANDER
+            and any(each.start is None for each in program.summary(symbol))
+            and splitter.can_split(function)
+        )
+
+    def placed(symbol: str, is_helper: bool, depth: int) -> Placement:
         blocks = entries.get(symbol, set()), inside.get(symbol, set())
-        return _Placer(program.effects(symbol), helpers, *blocks).run(is_helper)
+        placer = _Placer(module, program.effects(symbol), helpers, *blocks)
+        return placer.run(is_helper, lambda each: depth < _DEEPEST_BYSTANDER and is_bystander(each))
 
-    owners = {symbol: placed(symbol, False) for symbol in candidates}
+    owners = {symbol: placed(symbol, False, 0) for symbol in candidates}
     result = {symbol: each for symbol, each in owners.items() if each.gains}
-    pending = list(result.values())
+    pending = [(each, 0) for each in result.values()]
     while pending:
-        for symbol in (call.parts.detail for call in pending.pop().calls):
+        caller, depth = pending.pop(0)
+        for symbol in dict.fromkeys(call.parts.detail for call in caller.calls):
             if symbol not in result or not result[symbol].is_helper:
-                result[symbol] = placed(symbol, True)
-                pending.append(result[symbol])
+                below = 0 if symbol in helpers else depth + 1
+                result[symbol] = placed(symbol, True, below)
+                pending.append((result[symbol], below))
     return result
 
 
 def _leading_to(
-    module: Module, with_regions: Mapping[str, object]
-) -> tuple[list[str], dict[str, Function]]:
+    module: Module, with_regions: Iterable[str], splitter: _Splitter
+) -> tuple[list[str], set[str]]:
     """The functions that have sites, and those of them that can be helpers."""
-    callees = {s: set(_CALLEE.findall(each.body)) for s, each in module.functions.items()}
     callers: dict[str, list[str]] = {}
-    for symbol, called in callees.items():
-        for each in called:
+    for symbol, function in module.functions.items():
+        for each in dict.fromkeys(_CALLEE.findall(function.body)):
             callers.setdefault(each, []).append(symbol)
-    jumped_into = set(re.findall(rf"blockaddress\((@{syntax.NAME})", str(module)))
     found: list[str] = []
-    helpers: dict[str, Function] = {}
-    pending, seen = list(with_regions), set(with_regions)
+    helpers: set[str] = set()
+    pending = list(with_regions)
+    seen = set(pending)
     while pending:
         function = module.functions[symbol := pending.pop(0)]
-        declared = (module.declarations.get(each, "") for each in callees[symbol])
-        is_foreign = function.header.startswith("define available_externally")
-        if is_foreign or any("returns_twice" in module.attributes(line) for line in declared):
-            continue
-        found.append(symbol)
-        if _can_be_split(module, function) and symbol not in jumped_into:
-            helpers[symbol] = function
+        if splitter.can_edit(function):
+            found.append(symbol)
+        if splitter.can_split(function):
+            helpers.add(symbol)
             pending += [each for each in callers.get(symbol, ()) if each not in seen]
             seen.update(pending)
     return found, helpers
 
 
-def _can_be_split(module: Module, function: Function) -> bool:
-    return not (
-        is_replaceable(function.header)
-        or _UNUSUAL_HEADER.search(function.header)
-        or _TIED_TO_ITS_FRAME.search(function.body)
-        or {"naked", "returns_twice"} & {*module.attributes(function.header).split()}
-    )
+class _Splitter:
+    """Which functions can be given a residence, and which can take their caller's."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._jumped_into = set(re.findall(rf"blockaddress\((@{syntax.NAME})", str(module)))
+
+    def can_edit(self, function: Function) -> bool:
+        module = self._module
+        declared = (module.declarations.get(each, "") for each in _CALLEE.findall(function.body))
+        return not function.header.startswith("define available_externally") and not any(
+            "returns_twice" in module.attributes(line) for line in declared
+        )
+
+    def can_split(self, function: Function) -> bool:
+        return self.can_edit(function) and not (
+            function.symbol in self._jumped_into
+            or is_replaceable(function.header)
+            or _UNUSUAL_HEADER.search(function.header)
+            or _TIED_TO_ITS_FRAME.search(function.body)
+            or {"naked", "returns_twice"} & {*self._module.attributes(function.header).split()}
+        )
 
 
 def _matches(call: Instruction, callee: Function) -> bool:
@@ -117,17 +145,19 @@ def _matches(call: Instruction, callee: Function) -> bool:
 
 class _Placer:
     def __init__(
-        self, effects: Effects, helpers: Mapping[str, Function], entries: set[str], inside: set[str]
+        self,
+        module: Module,
+        effects: Effects,
+        helpers: set[str],
+        entries: set[str],
+        inside: set[str],
     ) -> None:
-        self._effects, self._flow = effects, effects.flow
+        self._module, self._effects, self._flow = module, effects, effects.flow
         self._entries = entries
         self._calls = {
             each: block
             for each, block in self._flow.block_of.items()
-            if each.opcode in ("call", "invoke")
-            and block.label not in inside
-            and each.parts.detail in helpers
-            and _matches(each, helpers[each.parts.detail])
+            if block.label not in inside and self._can_pass_to(each, helpers.__contains__)
         }
         self._special = {*self._calls.values()}
         self._special |= {self._flow.by_label[label] for label in entries | inside}
@@ -137,6 +167,12 @@ class _Placer:
             self._covered |= loop.blocks
             for block in self._ways_in(loop):
                 self._hoisted.setdefault(block, []).append(loop)
+
+    def _can_pass_to(self, call: Instruction, is_wanted: Callable[[str], bool]) -> bool:
+        if call.opcode not in ("call", "invoke"):
+            return False
+        callee = self._module.functions.get(call.parts.detail)
+        return callee is not None and is_wanted(callee.symbol) and _matches(call, callee)
 
     def _ways_in(self, loop: Loop) -> list[Block]:
         return [each for each in self._flow.predecessors[loop.header] if each not in loop.blocks]
@@ -154,7 +190,7 @@ class _Placer:
             else:
                 yield from self._plain_loops(loop.children)
 
-    def run(self, is_helper: bool) -> Placement:
+    def run(self, is_helper: bool, is_bystander: Callable[[str], bool]) -> Placement:
         result = Placement(is_helper, calls=list(self._calls))
         flow = self._flow
         reached = {flow.order[0]} if is_helper else set()
@@ -162,17 +198,21 @@ class _Placer:
         pending = list(flow.order)
         while pending:
             block = pending.pop()
-            if self._walk(block, block in reached, result):
+            if self._walk(block, block in reached, result, is_bystander):
                 pending += [each for each in flow.successors[block] if each not in reached]
                 reached.update(flow.successors[block])
         return result
 
-    def _walk(self, block: Block, may_hold: bool, result: Placement) -> bool:
+    def _walk(
+        self, block: Block, may_hold: bool, result: Placement, is_bystander: Callable[[str], bool]
+    ) -> bool:
         """Answers whether the block may end with data on the device."""
         for each in block.instructions if block not in self._covered else ():
             if each in self._calls:
                 result.gains |= may_hold
                 may_hold = True
+            elif may_hold and self._can_pass_to(each, is_bystander):
+                result.calls += [each] * (each not in result.calls)
             elif may_hold and self._effects.is_large_copy(each):
                 result.copies.add(each)
             elif may_hold and (touches := self._before(each, block, result.is_helper)):

@@ -165,6 +165,20 @@ void failed_malloc(int n, double *x, size_t bytes) {
   grow(n, x);
 }
 
+APART static void save(int n, const double *x, double *frame) {
+  if (!frame)
+    abort();
+  memcpy(frame, x, n * sizeof *x);
+}
+
+void frames(int n, double *x, double *y, double *frame) {
+  for (int step = 0; turn(step, 4); step++) {
+    grow(n, x);
+    add(n, y, x);
+    save(n, y, frame);
+  }
+}
+
 static double table[64];
 
 double global_array(double *x) {

@@ -71,8 +71,10 @@ def test_memcpy_between_arrays_stays_on_the_device(device):
     assert traffic(device, "copied_back", N, x, y, 9) == (2 * BYTES, 2 * BYTES)
 
 
-def test_a_function_that_only_reads_leaves_the_copy_valid(device):
-    assert traffic(device, "visible_calls", N, random_array(N)) == (2 * BYTES, 3 * BYTES)
+def test_functions_without_regions_move_only_what_they_touch(device):
+    assert traffic(device, "visible_calls", N, random_array(N)) == (BYTES + 8, BYTES + 16)
+    arrays = [random_array(N, seed=seed) for seed in range(3)]
+    assert traffic(device, "frames", N, *arrays) == (2 * BYTES, 5 * BYTES)
 
 
 def test_a_freed_array_is_not_copied_back(device):
