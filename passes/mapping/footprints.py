@@ -166,7 +166,7 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
         written,
         is_gathered or len(writes) < len(pairs),
         is_overwritten,
-        TRUE if array.has_gaps else ~(sure.covers(touched) | is_inside),
+        TRUE if array.pitch else ~(sure.covers(touched) | is_inside),
         array.cell if is_regular else min([array.cell, *aligned]),
         1 if len(sizes) == 1 and len(set(aligned)) == 1 and not is_gathered else 8,
     )

@@ -98,12 +98,15 @@ def plan(schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
 
 def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:
     pairs: list[tuple[str, Range, str, Range]] = []
+    excuses: dict[tuple[str, str], Condition] = {}
     for one, other in itertools.combinations(touched, 2):
         are_variables = one.array.size and other.array.size
         if not are_variables and (
             one.array.name in scop.written or other.array.name in scop.written
         ):
             pairs.append((one.array.base or "", one.touched, other.array.base or "", other.touched))
+            if one.array.pitch and other.array.pitch:
+                excuses[pairs[-1][0], pairs[-1][2]] = _alternate(one, other)
     for parameter in scop.parameters.values():
         if isinstance(load := parameter.definition, HostLoad):
             slot = Range(load.offset, load.offset + scalar_bytes(parameter.type), load.when)
@@ -115,5 +118,22 @@ def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:
     for base, own, other_base, theirs in pairs:
         gap = address(other_base) - address(base)
         apart = (own.end <= gap + theirs.start) | (gap + theirs.end <= own.start)
+        apart |= excuses.get((base, other_base), algebra.FALSE)
         conditions.append(~own.exists | ~theirs.exists | apart)
     return algebra.all_of(conditions)
+
+
+def _alternate(one: Footprint, other: Footprint) -> Condition:
+    """Whether the rows of one matrix fit between those of another, which has the same pitch."""
+    starts, widths = [], []
+    for each in (one, other):
+        assert each.array.pitch
+        flattened = dict.fromkeys(each.array.pitch.names, algebra.poly(0))
+        start, end = (edge.substitute(flattened) for edge in (each.touched.start, each.touched.end))
+        starts.append(address(each.array.base or "") + start)
+        widths.append(end - start)
+    assert one.array.pitch
+    assert other.array.pitch
+    period = algebra.maximum(one.array.pitch, -one.array.pitch, 1)
+    place = (starts[1] - starts[0]) % period
+    return one.array.pitch.equals(other.array.pitch) & place.between(widths[0], period - widths[1])

@@ -58,6 +58,7 @@ def _build(region: Region, options: Options) -> Scop:
         analysis.rows.note_needs()
         statements = simplified(lifted.finished(), list(lifted.variables.labels))
         if not statements:
+            analysis.control.reject_endless()
             raise Rejection(Reason.NoEffect)
         _limit(len(statements), _MOST_STATEMENTS, "statements")
         scop = Scop(

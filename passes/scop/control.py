@@ -268,6 +268,14 @@ class Control(Part):
         where = started.subtract(sets.drop(too_late, ["earlier"])).intersect(ends)
         return Iterations(where.coalesce(), stops, ends.complement())
 
+    def reject_endless(self) -> None:
+        """A loop whose test seems fixed would never end, so it must be changing what it tests."""
+        for loop in self.region.levels:
+            entered = self.domain(self.analysis.induction.preheader(loop))
+            if not entered.is_disjoint(self.iterations(loop).endless):
+                place = loop.exits[0][0].terminator
+                raise Rejection(Reason.NonAffineBound, place, "a value that it changes in memory")
+
     def _unknown_trip_count(self, loop: Loop) -> Rejection:
         by_data = [s for s, t in loop.exits if self._taken(s, t).predicate]
         source, target = next((e for e in loop.exits if e[0] in by_data), loop.exits[0])

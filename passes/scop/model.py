@@ -72,8 +72,8 @@ class Array:
     """How many leading subscripts were added to give each iteration its own copy."""
     windows: tuple[tuple[Poly, Poly, Condition], ...] = ()
     """Without a `size`: from and up to which byte each `Gather` may read, and when it may."""
-    has_gaps: bool = False
-    """Whether its rows may be objects of their own, with anything or nothing between them."""
+    pitch: Poly | None = None
+    """Behind row pointers: the bytes from row to row. Anything or nothing may lie between them."""
 
     def offset(self, access: Access) -> Poly:
         return total(a * b for a, b in zip(self.strides, access.subscripts, strict=True))

@@ -191,11 +191,12 @@ class Rows(Part):
                 raise self._rejection(self._loads(matrix)[0])
             early |= {each.name: each for each in self._definitions(matrix, check, is_exact)}
             checks.append(check)
+        pitches = {each.origin: self._pitch(each) for each in self._matrices.values()}
         return replace(
             scop,
             parameters=early | dependent,
             arrays={
-                name: replace(each, has_gaps=self.is_origin(each.base or ""))
+                name: replace(each, pitch=pitches.get(each.base or ""))
                 for name, each in scop.arrays.items()
             },
             assumptions=(*scop.assumptions, *dict.fromkeys(self._assumptions)),

@@ -65,6 +65,16 @@ def test_rows_in_falling_order(device, managed):
     check(device, ir, "f", *arguments(starts), managed=managed)
 
 
+@pytest.mark.parametrize("form", ["product", "steps with borders", "periodic"])
+def test_rows_of_two_matrices_in_turns(device, form):
+    ir, cells = compile_c(WRAPPER % FORMS[form]), random_array(800)
+    starts = np.arange(N) * (2 * M + 4)
+    for first, second in ((0, M), (0, M + 4), (M + 2, 0)):
+        check(device, ir, "f", N, M, starts, cells[first:], cells[second:])
+    for first, second in ((0, M - 2), (0, M + 6), (M - 2, 0), (0, 2 * M + 4)):
+        check(device, ir, "f", N, M, starts, cells[first:], cells[second:], on_cpu="overlap")
+
+
 @pytest.mark.parametrize("moved", [0, 1, 7, N - 1])
 def test_one_row_out_of_line(device, moved):
     starts = np.arange(N) * M
