@@ -1,13 +1,16 @@
 """Whole programs move each array only at the start, at the end and for frames."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import ROOT, command, compile_c
 from support.commands import environment
+from tools.benchmark.whole import with_cupy
 from tools.dev import frontend
 
 PROGRAMS = ROOT / "tools" / "benchmark" / "whole"
@@ -37,10 +40,16 @@ def traffic(stats):
     return stats["bytes_to_device"], stats["bytes_to_host"]
 
 
+def assert_like_the_array_version(output, result):
+    steps, *_, value = output.splitlines()[-1].split()
+    assert (int(steps), float(value)) == pytest.approx(result[1:], rel=1e-5)
+
+
 def test_jacobi(both):
     plain, offloaded, stats = both("jacobi", N, 0.01)
     assert offloaded == plain
     assert "sweep 200" in plain[0]
+    assert_like_the_array_version(plain[0], with_cupy.jacobi(np, N, 0.01))
     assert stats["regions_offloaded"] > 200
     # The plate is set up on the device, too.
     assert traffic(stats) == (0, 2 * ARRAY)
@@ -52,6 +61,7 @@ def test_conjugate_gradients(both, clang):
     plain, offloaded, stats = both("conjugate_gradients", N, 1e-6, flags=flags, clang=clang)
     assert offloaded == plain
     assert stats["regions_offloaded"] >= int(plain[0].split()[0]) > 40
+    assert_like_the_array_version(plain[0], with_cupy.conjugate_gradients(np, N, 1e-6))
     # In go b, x, and q for its boundary. Out comes x, or only the one cell that is printed.
     assert traffic(stats)[0] == 3 * ARRAY
     assert traffic(stats)[1] == (ARRAY if clang else 8)
@@ -63,6 +73,7 @@ def test_wave(both):
         plain, offloaded, stats = both("wave", N, steps, "frames")
         assert offloaded == plain
         assert (len(plain[1]), stats["regions_offloaded"]) == (steps // 100 * ARRAY, steps + 1)
+        assert_like_the_array_version(plain[0], with_cupy.wave(np, N, steps, os.devnull))
         moved.append(traffic(stats))
     # The frames, and at the end what they have not brought. A boundary crosses only once.
     assert moved[0] == (0, 3 * ARRAY)

@@ -79,7 +79,7 @@ def main() -> int:
         arguments = {
             "jacobi": (n, 0.05),
             "conjugate_gradients": (n, 0.02),
-            "wave": (n, steps, str(folder / "frames")),
+            "wave": (n, steps, os.devnull),  # a disk would hide the difference
         }
         rows = [_compare(name, each, folder, xp) for name, each in arguments.items()]
     library = "NumPy" if how.emulate else "CuPy"
