@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from passes.algebra.poly import Condition
+from passes.algebra.poly import TRUE, Condition
 from passes.check.lanes import Scope
 from passes.check.machine import Machine, TooLongError
 from passes.check.memory import Storage
-from passes.check.samples import Samples, paths
+from passes.check.samples import Samples, eager, paths
 from passes.check.source import Source
 from passes.mapping.footprints import Range
 from passes.mapping.looptree import Launch
@@ -25,6 +26,7 @@ from passes.schedule.tree import Schedule
 from passes.scop.model import Array, Scop
 
 _BUDGET = 10_000_000
+_LAST_RESORT = 120_000
 _MOST_PATHS = 6
 _MOST_INSTANCES = (20_000, 2000)
 """The second is for long sequential chains, which take too many steps at the first."""
@@ -45,6 +47,7 @@ def check(
         source = Source(scop)
     variants = (each for launch in plan.launches for each in launch.variants)
     architectures = [architecture] if architecture else sorted({v.architecture for v in variants})
+    plan = replace(plan, host=eager(plan.host))
     reached: set[Launch] = set()
 
     def passes(parameters: Scope | None) -> bool:
@@ -70,6 +73,11 @@ def check(
                 found = (samples.find(direction, most) for most in _MOST_INSTANCES)
                 if any(map(passes, found)) and not is_first:
                     break
+    if missed := [wanted for launch, wanted in paths(plan.host, {}) if launch not in reached]:
+        samples = Samples(source, schedule, plan, missed[0])
+        passes(
+            samples.find(1, _LAST_RESORT) if missed[0] == TRUE else samples.find(0, _LAST_RESORT)
+        )
     return reached
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -11,7 +12,7 @@ from passes.algebra.poly import TRUE, Compare, Condition, Substitution, all_of
 from passes.check.lanes import LANE, Scope
 from passes.check.source import Source
 from passes.ir import syntax
-from passes.mapping.looptree import Body, For, If, Launch, Let, address
+from passes.mapping.looptree import Body, For, If, Launch, Let, Node, address
 from passes.mapping.plan import Plan
 from passes.schedule import tree
 from passes.schedule.tree import Schedule
@@ -23,10 +24,34 @@ _LONGEST_LOOP = {False: 137, True: 41}
 """For a parameter that bounds a sequential loop, by whether its nest is deep or on the host."""
 _WIDEST = {1: 1300, 2: 150}
 """For the others, by the number of parallel loops: enough to reach past a kernel's tile."""
+_LARGE = 4096
 _TRIES = 400
-_LADDER = (3, 5, 9, 13, 17, 25, 33, 50, 67, 97, 131, 260)
+_LADDER = (3, 5, 9, 13, 17, 25, 33, 50, 67, 97, 131, 260, 520, 1030, 4100, 12_300)
 
 _Values = dict[str, int]
+
+
+def eager(body: Body) -> Body:
+    """The host's code, choosing at small sizes the kernels that it keeps for very large ones.
+
+    A kernel that needed thousands of points in order to be right would be reported as wrong.
+    """
+
+    def lowered(test: Condition) -> Condition:
+        if isinstance(test, Compare) and test.relation == ">=" and test.value.offset < -_LARGE:
+            return test.value - test.value.offset >= _LARGE // 16
+        return test
+
+    def changed(node: Node) -> Node:
+        if isinstance(node, If) and node.otherwise:
+            node = replace(
+                node,
+                condition=all_of(map(lowered, node.condition.conjuncts())),
+                otherwise=eager(node.otherwise),
+            )
+        return replace(node, body=eager(node.body)) if isinstance(node, For | If) else node
+
+    return tuple(map(changed, body))
 
 
 def paths(
@@ -119,7 +144,7 @@ class Samples:
         for _ in range(_TRIES if values else 0):
             if not least:
                 break
-            above = self._random.choice([12, 40, 200, *self._thresholds])
+            above = self._random.choice([12, 40, 200, 13_000, *self._thresholds])
             value = self._random.choice([0, 1, -1, above, self._random.randint(2, 2 * above + 2)])
             changed = values | {self._random.choice(list(values)): value}
             if (count := self._violations(changed)) <= least:
