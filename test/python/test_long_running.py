@@ -1,8 +1,10 @@
 """Generated code in a process that goes on: after any failure of the driver, and for many loads."""
 
 import gc
+import multiprocessing
 import re
 import resource
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +37,7 @@ def fail(faults):
     assert _runtime.library().polly_privateEmulatorFail(faults and faults.encode()) == 0
 
 
-def test_a_failed_call_gives_the_right_result_or_an_exception_that_names_it(managed):
-    ir = compile_c(SOURCE)
+def fail_each_call(ir, managed):
     arguments = (20, random_array((20, 20)), random_array(20), np.arange(20))
     expected = run("emulator", ir, "f", *arguments)
     function = gpujit.load(offload(ir, managed_memory=managed)).f
@@ -59,8 +60,14 @@ def test_a_failed_call_gives_the_right_result_or_an_exception_that_names_it(mana
     assert attempt(None) == "device"
     made = {call: count(call) - number for call, number in before.items()}
     endings = {attempt(f"{call}:{n + 1}") for call, number in made.items() for n in range(number)}
-    assert endings == {"device", "cpu", "error"}
-    assert attempt(None) == "device"
+    return endings, attempt(None), gpujit.pool_status()["blocks"]
+
+
+def test_a_failed_call_gives_the_right_result_or_an_exception_that_names_it(managed):
+    """In a process of its own, since the emulator keeps what it was made to fail to free."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        outcome = pool.submit(fail_each_call, compile_c(SOURCE), managed).result()
+    assert outcome == ({"device", "cpu", "error"}, "device", 0)
 
 
 def resident_bytes():
