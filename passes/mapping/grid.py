@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Operand, Poly, poly, var
-from passes.mapping.looptree import BLOCK, GRID_SIZE, For, Let, Node
+from passes.mapping.looptree import BLOCK, For, Launch, Let, Node, repeat, when
 from passes.mapping.work import Task
 
 _MOST_BLOCKS = 65_535
@@ -33,7 +33,6 @@ class Grid:
         self._tile: list[Poly] = []
         self._tiles: list[Poly] = []
         self._blocks: list[Poly] = []
-        self._strides = False
         for axis in task.axes:
             if of_tiles:
                 first, last = task.sets.loose_extent(task.points, axis, task.hosts)
@@ -53,47 +52,50 @@ class Grid:
         self.setup.append(Let(name, value))
         return var(name)
 
-    def cut(
-        self, tile: Sequence[Operand], suffix: str = "", *, strides: bool = False
-    ) -> tuple[Poly, Poly, Poly]:
-        """Sets the tile's size along the leading axes, and returns the grid to launch.
-
-        With `strides`, the kernel also works on a grid that is lower than this one.
-        """
-        self._tile, self._strides = [poly(each) for each in tile], strides
+    def cut(self, tile: Sequence[Operand]) -> tuple[Poly, Poly, Poly]:
+        """Sets the tile's size along the leading axes, and returns the grid of one launch."""
+        self._tile = [poly(each) for each in tile]
         sizes = [*tile, *[1] * (len(self._axes) - len(tile))]
         self._tiles = [
-            self.on_host(f"{axis}_tiles{suffix}", algebra.ceil_div(self.count[axis], size))
+            self.on_host(f"{axis}_tiles", algebra.ceil_div(self.count[axis], size))
             for axis, size in zip(self._axes, sizes, strict=True)
         ]
         x, y = [*self._tiles, poly(1), poly(1)][:2]
         self._blocks = [x, y, algebra.product(self._tiles[2:])]
-        return x, algebra.minimum(y, _MOST_BLOCKS), algebra.minimum(self._blocks[2], _MOST_BLOCKS)
+        y, z = (algebra.minimum(self._blocks[n] - self._start(n), _MOST_BLOCKS) for n in (1, 2))
+        return x, y, z
 
-    def each_tile(self, body: Iterable[Node]) -> tuple[Node, ...]:
-        """Runs a body for the block's tiles. It has the `corner` of each axis that was cut, and
-        the value of each other axis."""
-        index = [BLOCK[0], var("tile_y"), var("tile_z")]
-        positions, rest = index[:2], index[2]
+    def _start(self, number: int) -> Poly:
+        """The first block of this launch, along a dimension that may take several."""
+        count = self._blocks[number].constant
+        fits = count is not None and count <= _MOST_BLOCKS
+        return poly(0) if fits or not number else var(f"first_{BLOCK[number]}")
+
+    def launches(self, launch: Launch) -> list[Node]:
+        """As many as the grid takes. A loop in the kernel would cost it registers."""
+        nodes: list[Node] = [launch]
+        for number in (1, 2):
+            if (start := self._start(number)) != 0:
+                more = start < self._blocks[number]
+                nodes = [For(str(start), poly(0), more, poly(_MOST_BLOCKS), tuple(nodes))]
+        return nodes
+
+    def each_tile(self, body: Iterable[Node], height: int | None = None) -> tuple[Node, ...]:
+        """Runs a body for the block's tile. It has the `corner` of each axis that was cut, and
+        the value of each other axis. With a lower `height`, a block takes several tiles."""
+        *positions, rest = (BLOCK[number] + self._start(number) for number in range(3))
         for count in self._tiles[2:-1]:
             positions.append(rest % count)
             rest //= count
         nodes: list[Node] = []
-        for number, (axis, position) in enumerate(
-            zip(self._axes, [*positions, rest], strict=False)
-        ):
-            if number < len(self._tile):
-                nodes.append(
-                    Let(str(corner(axis)), self.first[axis] + position * self._tile[number])
-                )
+        for n, (axis, position) in enumerate(zip(self._axes, [*positions, rest], strict=False)):
+            if n < len(self._tile):
+                nodes.append(Let(str(corner(axis)), self.first[axis] + position * self._tile[n]))
             else:
                 nodes.append(Let(axis, self.first[axis] + position))
-        nodes += body
-        for number in range(1, min(len(self._axes), 3)):
-            name, count = str(index[number]), self._blocks[number]
-            if count.constant is not None and count.offset <= _MOST_BLOCKS and not self._strides:
-                nodes.insert(0, Let(name, BLOCK[number]))
-            else:
-                more = index[number] < count
-                nodes = [For(name, BLOCK[number], more, GRID_SIZE[number], tuple(nodes), 1)]
-        return tuple(nodes)
+        if height is None or self._tile[1] == height:
+            return (*nodes, *body)
+        axis, parts = self._axes[1], algebra.ceil_div(self._tile[1], height)
+        top = (positions[1] * parts + var("part")) * height
+        inner = [Let(str(corner(axis)), self.first[axis] + top), *body]
+        return (*nodes, repeat("part", parts, when(top < self.count[axis], inner), 1))

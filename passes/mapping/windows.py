@@ -21,9 +21,10 @@ from passes.scop.expr import Access
 from passes.scop.model import Use
 
 Ranges = Mapping[str, tuple[int, int]]
-"""The least and greatest value of each variable that changes within the block."""
+"""The least and greatest value of the block's own variables: time, and then the axes."""
 
 _SHEARS = (0, 1, -1, 2, -2)
+_BANKS = 32
 _UNROLL = 2
 
 
@@ -34,6 +35,11 @@ class _Site:
     origin: tuple[Poly, ...]
     """The part of its subscripts that is the same for the whole block."""
     ranges: Ranges
+
+    @property
+    def lanes(self) -> list[str]:
+        """The variable along which neighbouring threads stand, if there is one."""
+        return [*self.ranges][1:2]
 
     @property
     def local(self) -> list[Poly]:
@@ -69,11 +75,22 @@ class Window:
             for axis in zip(*ends, strict=True)
         ]
 
-    @property
+    @cached_property
+    def size(self) -> int:
+        return math.prod(map(len, self._box))
+
+    @cached_property
     def buffer(self) -> Buffer:
-        """Odd lengths keep threads that are a row apart in different banks."""
-        shape = tuple(len(each) | (number > 0) for number, each in enumerate(self._box))
-        return Buffer(self.name, True, scalar_bytes(self._model.type), shape)
+        """Padded so that neighbouring threads are an odd number of cells apart, in other banks."""
+        shapes = itertools.product(*([len(each), len(each) + 1] for each in self._box[1:]))
+        first, cell = [len(each) for each in self._box[:1]], scalar_bytes(self._model.type)
+
+        def conflicts(buffer: Buffer) -> int:
+            offsets = ((s, buffer.offset(self._cell(self._sheared(s.local)))) for s in self.sites)
+            steps = (each.step(axis).offset // cell for s, each in offsets for axis in s.lanes)
+            return sum(math.gcd(step, _BANKS) for step in steps if step)
+
+        return min((Buffer(self.name, True, cell, (*first, *s)) for s in shapes), key=conflicts)
 
     def _cell(self, sheared: Sequence[Poly]) -> Access:
         subscripts = tuple(a - b.start for a, b in zip(sheared, self._box, strict=True))
@@ -115,7 +132,7 @@ class Window:
         if not sites:
             return []
         names = [f"cell{number}" for number in range(len(self._box))]
-        cell, count = [var(each) for each in names], math.prod(map(len, self._box))
+        cell, count = [var(each) for each in names], self.size
         touched = self._sets.union(_image(s, names, self._sheared(s.local)) for s in sites)
         inside = (each.between(r[0], r[-1]) for each, r in zip(cell, self._box, strict=True))
         known = known.intersect(self._sets.where(algebra.all_of(inside)))
@@ -179,7 +196,7 @@ def _of_array(whole: Task, name: str, ranges: Mapping[Work, Ranges]) -> Iterator
     for number, (origin, sites) in enumerate(groups.items()):
         shears = itertools.product(_SHEARS, repeat=max(len(origin) - 1, 0))
         choices = (Window(f"window{number}_{name}", tuple(sites), shear) for shear in shears)
-        yield min(choices, key=lambda each: each.buffer.size)
+        yield min(choices, key=lambda each: each.size)
 
 
 def _origin(subscript: Poly, ranges: Ranges) -> Poly:

@@ -58,10 +58,8 @@ def blockwise(phases: Sequence[Task], time: str, across: Sequence[str]) -> list[
             Variant(architecture, grid.each_tile(when(sets.condition(has_work), body)), buffers)
         )
     block, resident = (poly(tile.threads), poly(1), poly(1)), _RESIDENT_THREADS // tile.threads
-    return [
-        *grid.setup,
-        Launch("blockwise", blocks, block, tile.threads, tuple(variants), resident),
-    ]
+    launch = Launch("blockwise", blocks, block, tile.threads, tuple(variants), resident)
+    return [*grid.setup, *grid.launches(launch)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -199,7 +199,7 @@ class _Contraction:
         launch = Launch(
             "contraction", blocks, block, self.layout.threads, tuple(variants), resident
         )
-        return [*grid.setup, replace(launch, magnitudes=self.task.magnitudes)]
+        return [*grid.setup, *grid.launches(replace(launch, magnitudes=self.task.magnitudes))]
 
     def _variant(self, grid: Grid, architecture: int, slots: int, mma_rows: int) -> Variant:
         task, layout, tiles = self.task, self.layout, self.operands.values()

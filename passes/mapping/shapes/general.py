@@ -41,7 +41,7 @@ def general(task: Task) -> list[Node]:
     else:
         body += anywhere
     variant = Variant(0, grid.each_tile(body), task.private)
-    return [*grid.setup, Launch("general", blocks, block, _THREADS, (variant,))]
+    return [*grid.setup, *grid.launches(Launch("general", blocks, block, _THREADS, (variant,)))]
 
 
 def _block(grid: Grid, counts: list[Poly], widest: int) -> tuple[Poly, Poly, Poly]:

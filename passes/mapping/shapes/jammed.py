@@ -83,7 +83,7 @@ def jammed(task: Task) -> list[Node] | None:
     counts = [grid.count[axis] for axis in own.axes]
     is_wide = algebra.all_of(count >= 4 * _LENGTH for count in counts[: len(axes) + 1])
     is_large = algebra.product(counts) >= _FEWEST_THREADS * _LENGTH ** len(axes)
-    return [*grid.setup, *when(is_wide & is_large, [launch], general(task))]
+    return [*grid.setup, *when(is_wide & is_large, grid.launches(launch), general(task))]
 
 
 def _is_shared(task: Task, axis: str) -> bool:

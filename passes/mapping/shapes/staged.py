@@ -149,7 +149,8 @@ class Staged:
             body, buffers = self.block(architecture)
             variants.append(Variant(architecture, grid.each_tile(body), buffers))
         block = (poly(self.threads), poly(1), poly(1))
-        return [*grid.setup, Launch("staged", blocks, block, self.threads, tuple(variants))]
+        launch = Launch("staged", blocks, block, self.threads, tuple(variants))
+        return [*grid.setup, *grid.launches(launch)]
 
     def block(self, architecture: int) -> tuple[list[Node], tuple[Buffer, ...]]:
         """What one block does for its tile, and the buffers that it needs."""

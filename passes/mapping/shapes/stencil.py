@@ -101,18 +101,15 @@ def _passes(
 ) -> list[Node]:
     """An even number of launches ends in the program's arrays. Only the first may have no step."""
     grid, steps = Grid(sweeps.task), var("steps")
-    variants = []
-    for architecture, kernel in kernels.items():
-        # Blocks stride along y, so the last variant's grid serves those with lower tiles too.
-        blocks = grid.cut(kernel.core, f"_{architecture}", strides=len(kernels) > 1)
-        variants.append(kernel.variant(architecture, grid))
+    blocks = grid.cut([*kernels.values()][-1].core)
+    variants = [kernel.variant(architecture, grid) for architecture, kernel in kernels.items()]
     launch = Launch(
         "stencil", blocks, (poly(_THREADS), poly(1), poly(1)), _THREADS, tuple(variants), 2
     )
     each_pass = [
         Let("first_step", first + _PASS * steps // _PASSES),
         Let("step_count", first + (_PASS + 1) * steps // _PASSES - var("first_step")),
-        launch,
+        *grid.launches(launch),
     ]
     return [
         *grid.setup,
@@ -189,7 +186,7 @@ class _Tiling:
             self._body(interior, is_unrolled=True),
             self._body(task.launched, is_unrolled=False),
         )
-        return Variant(architecture, grid.each_tile(body), tuple(self.buffers))
+        return Variant(architecture, grid.each_tile(body, *self.core[1:]), tuple(self.buffers))
 
     def _local(self, cell: Poly) -> list[Poly]:
         if len(self.spans) == 1:

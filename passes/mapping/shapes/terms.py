@@ -75,7 +75,7 @@ def terms(task: Task) -> list[Node] | None:
     variant = Variant(0, grid.each_tile(body), (*task.private, *found.buffers))
     launch = Launch("terms", blocks, (poly(_THREADS), poly(1), poly(1)), _THREADS, (variant,))
     is_suited = stages.is_as_long_as(_CHUNK) & (grid.count[points.name] <= _MOST_POINTS)
-    return [*grid.setup, *when(is_suited, [launch], general(task))]
+    return [*grid.setup, *when(is_suited, grid.launches(launch), general(task))]
 
 
 def _is_costly(node: Expr) -> bool:
