@@ -43,6 +43,8 @@ def assert_works(requirement, sources):
         flags = ("--emulate", "-polly-acc-mincompute=0")
         assert "launches:  1 " in python(site / "bin/compare-py", *flags, "fill.c")
         assert "clang version" in python(site / "bin/clang-py", "--version")
+        assert "clang version" in python(site / "bin/clang++-py", "--version")
+    python("-c", "import gpujit.numba, opt_py.flang")
     assert python("-m", "gpujit", "--libdir").strip() == str(site / "gpujit/lib")
     assert (site / "gpujit/lib/libGPURuntime.a").is_file()
     assert (site / "gpujit/runtime/GPUJIT.h").is_file()
