@@ -6,10 +6,12 @@ import dataclasses
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TextIO
 
 from llvmlite import binding
 from numba.core import caching, registry, typeinfer
+from numba.core.runtime import rtsys
 
 import passes
 from passes.ir import llvm
@@ -161,11 +163,18 @@ class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
         return f"gpujit-{super().get_filename_base(fullname, abiflags)}"
 
     def reduce(self, compiled: Any) -> Any:
-        return super().reduce(compiled), compiled.library.remarks
+        module = compiled.library._final_module
+        names = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
+        needed = [name for name in names if not name.startswith("llvm.")]
+        return super().reduce(compiled), compiled.library.remarks, needed
 
     def rebuild(self, context: Any, payload: Any) -> Any:
-        compiled = super().rebuild(context, payload[0])
-        compiled.library.remarks = payload[1]
+        stored, remarks, needed = payload
+        rtsys.initialize(context)
+        if not all(map(binding.address_of_symbol, needed)):
+            context.refresh()
+        compiled = super().rebuild(context, stored)
+        compiled.library.remarks = remarks
         return compiled
 
 
@@ -181,9 +190,11 @@ class _Cache(caching.Cache):  # type: ignore[misc]
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), self._settings
 
-    def _load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which is most of a warm start."""
         try:
-            return super()._load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything
-            self.flush()
+            with suppress(OSError):
+                self.flush()
             return None
