@@ -34,11 +34,12 @@ def remarks(search: Search[Generated]) -> list[Remark]:
     for each in search.accepted:
         loops, names = each.plan.scop.region.loops, [kernel.name for kernel, _ in each.kernels]
         company = f", in a region of {len(loops)} loop nests" if len(loops) > 1 else ""
+        advice = "".join({f"; {text}": 0 for k, _ in each.kernels if (text := k.launch.advice)})
         for loop in loops:
             found[loop] = Remark(
                 offloaded=True,
                 name="Offloaded",
-                message=f"loop offloaded to the GPU{company} ({', '.join(names)})",
+                message=f"loop offloaded to the GPU{company} ({', '.join(names)}){advice}",
                 function=function,
                 location=_start(module, loop),
             )

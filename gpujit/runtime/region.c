@@ -21,6 +21,12 @@ static bool checkDescriptors(const PollyRegion *region) {
   return true;
 }
 
+/* Kernels round to nearest. This asks as fegetround would, without needing libm. */
+static bool checkRounding(void) {
+  volatile double one = 1, tiny = 0x1p-60;
+  return one + tiny == one - tiny || gpurt_fail("the thread does not round to nearest");
+}
+
 static void provideScratch(Thread *thread, PollyArray *arrays, uint32_t count) {
   for (uint32_t i = 0; i < count && !thread->failed; i++) {
     if (!gpurt_isScratch(&arrays[i]))
@@ -90,7 +96,7 @@ int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_co
   DeviceStatus status = gpurt_activateSelected(&thread->active, thread->failure);
   thread->failed = status != DEVICE_ACTIVE;
   Device *device = thread->active.device;
-  if (device && checkDescriptors(region) &&
+  if (device && checkDescriptors(region) && checkRounding() &&
       gpurt_checkArrays(device, thread->managed, arrays, array_count)) {
     thread->kernels = gpurt_acquireKernels(region, device);
     provideScratch(thread, arrays, array_count);

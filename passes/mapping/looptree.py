@@ -170,6 +170,8 @@ class Launch(Node):
     """How many blocks should fit on a multiprocessor at once, which limits their registers."""
     magnitudes: Magnitudes = field(default_factory=dict)
     """Bounds on parameters and host variables that the host has checked before it launches."""
+    advice: str = ""
+    """What the programmer could do to make it faster."""
 
 
 def when(condition: Condition, body: Iterable[Node], otherwise: Iterable[Node] = ()) -> list[Node]:

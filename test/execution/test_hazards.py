@@ -346,3 +346,14 @@ class TestOddTypes:
     def test_volatile_and_atomic_accesses(self, device, type_):
         ir = compile_c(self.SOURCE.format(type_))
         check(device, ir, "f", 100, ints() % 100, on_cpu="VolatileOrAtomic")
+
+
+def test_a_rounding_mode_that_kernels_do_not_follow(device):
+    ir = compile_c("""#include <fenv.h>
+        void f(int mode, int n, double *x) {
+          fesetround((int[]){FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}[mode]);
+          for (int i = 0; i < n; i++) x[i] /= 3;
+          fesetround(FE_TONEAREST); }""")
+    check(device, ir, "f", 0, 400, doubles())
+    for mode in (1, 2, 3):
+        check(device, ir, "f", mode, 400, doubles(), on_cpu="round to nearest")

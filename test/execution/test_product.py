@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import check, compile_c, random_array
+from support import check, compile_c, offload, random_array
 
 TEXTBOOK = """
 void product(int m, int n, int k, double C[m][n], double A[m][k], double B[k][n]) {
@@ -66,6 +66,12 @@ def test_an_empty_sum_still_clears_the_result(device, managed):
 def test_without_fused_multiply_add(device, managed):
     size = (65, 70, 33)
     check(device, compile_c(TEXTBOOK), "product", *size, *operands(*size), managed=managed)
+
+
+@pytest.mark.parametrize("flags", [(), (FUSED,)])
+def test_the_remark_says_what_keeps_a_product_off_the_tensor_cores(flags):
+    (remark,) = offload(compile_c(TEXTBOOK, *flags), managed_memory=False).remarks
+    assert ("-march=native" in remark.message) == (not flags)
 
 
 @pytest.mark.parametrize(("real", "dtype"), [("double", "float64"), ("float", "float32")])

@@ -55,6 +55,10 @@ _MOST_REGISTERS = 144
 """Of 32 bits, for the cells of one thread."""
 _SHORTEST = 8
 _LARGEST_BODY = 64
+_UNFUSED = (
+    "its product could use the tensor cores if multiply-adds were fused, as they are in C with "
+    "-march=native"
+)
 
 _ROW, _COLUMN, _STEP = var("cell_row"), var("cell_column"), var("step")
 _LANE_ROW, _LANE_COLUMN = var("lane_row"), var("lane_column")
@@ -199,7 +203,14 @@ class _Contraction:
         launch = Launch(
             "contraction", blocks, block, self.layout.threads, tuple(variants), resident
         )
-        return [*grid.setup, *grid.launches(replace(launch, magnitudes=self.task.magnitudes))]
+        launch = replace(launch, magnitudes=self.task.magnitudes, advice=self._advice())
+        return [*grid.setup, *grid.launches(launch)]
+
+    def _advice(self) -> str:
+        value = self.stages.during[0].value
+        is_sum = isinstance(value, Op) and value.opcode in ("fadd", "fsub")
+        has_product = any(isinstance(each, Op) and each.opcode == "fmul" for each in value.operands)
+        return _UNFUSED if is_sum and has_product and value.type == "double" else ""
 
     def _variant(self, grid: Grid, architecture: int, slots: int, mma_rows: int) -> Variant:
         task, layout, tiles = self.task, self.layout, self.operands.values()
