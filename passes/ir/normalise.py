@@ -16,6 +16,7 @@ from passes.ir import abstractions, counters, llvm, pairs, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
+from passes.ir.opaque import outside_call
 
 SKIP = '"polly.skip.fn"'
 """The attribute of a function whose own loops are to be left alone."""
@@ -126,6 +127,8 @@ def _mark_calls(
                 continue
             callee = module.functions.get(call.parts.detail)
             if callee is None or inlining_obstacle(module, function, callee, call):
+                continue
+            if is_in_loop and outside_call(module, call):
                 continue
             if not is_in_loop and not _is_adapter(module, callee):
                 continue

@@ -11,6 +11,7 @@ from passes.ir import llvm, syntax
 from passes.ir.demangle import demangled
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.normalise import inlining_obstacle
+from passes.ir.opaque import outside_call
 from passes.ir.pairs import PAIR
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
@@ -206,6 +207,9 @@ class Operations:
         if not callee.startswith("@"):
             return "a function through a pointer; call it by name, so that it can be inlined"
         if function := module.functions.get(callee):
+            if outside := outside_call(module, call):
+                inner = demangled(syntax.unquote(outside))
+                return f"{name}, which calls '{inner}', which cannot run on the GPU"
             obstacle = inlining_obstacle(module, self._region.flow.function, function, call)
             return f"{name}, which was not inlined: {obstacle or 'the calls nest too deeply'}"
         if re.fullmatch(r"@__div[sd]c3", callee):

@@ -54,3 +54,14 @@ def test_ctrl_c_ends_a_compilation_and_leaves_no_output(tmp_path):
         assert b"Traceback" not in child.stderr.read()
     assert child.returncode == -signal.SIGINT
     assert [each.name for each in tmp_path.iterdir()] == ["in.ll"]
+
+
+LOGGED = """int puts(const char *);
+static double step(double x, int is_loud) { if (is_loud) puts("step"); return x * 2; }
+void f(int n, double *x, int is_loud) { for (int i = 0; i < n; i++) x[i] = step(x[i], %s); }"""
+
+
+def test_a_helper_that_calls_out_is_inlined_only_where_branches_may_fold():
+    assert "calls 'step'" not in passes.offload(compile_c(LOGGED % "0")).remarks[0].message
+    (remark,) = passes.offload(compile_c(LOGGED % "is_loud")).remarks
+    assert "calls 'step', which calls 'puts'" in remark.message
