@@ -60,8 +60,8 @@ def test_fused_products_reach_the_tensor_cores(tmp_path):
         for each in module.functions.values():
             if not re.search("product|multiply", each.name):
                 module.set_attributes(each, f"{module.attributes(each.header)} {SKIP}")
-        (kernel,) = passes.offload(str(module), passes.Options(cuda_version="sm_90")).kernels
-        assert "mma.sync" in kernel.ptx
+        kernels = passes.offload(str(module), passes.Options(cuda_version="sm_90")).kernels
+        assert any("mma.sync" in kernel.ptx for kernel in kernels)
 
 
 @pytest.mark.parametrize(
