@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -44,6 +45,7 @@ def guarded(name: str, action: Callable[[], int]) -> int:
     """The exit status of a command's `action`, whose exceptions become diagnostics."""
     _restore_signals()
     sys.setrecursionlimit(6000)  # the analysis takes about five frames for each link of a chain
+    gc.set_threshold(100_000)  # a compilation makes many objects, and few of them in cycles
     try:
         return action()
     except CommandError as error:

@@ -33,7 +33,6 @@ _SOURCES = {
 }
 _PRODUCER = re.compile(r"(?:clang|flang|LLVM) version (\d+)\.")
 _NOT_BRACKETS = re.compile(r'"[^"]*"|;[^\r\n]*|[^";()\[\]{}<>]+')
-_LINK = re.compile(r"= *(?:distinct *)?!|= *type\b|\balias\b")
 
 
 def check_size(size: int) -> None:
@@ -68,7 +67,7 @@ def cleaned(text: str) -> str:
 
 def longest_chain(text: str) -> int:
     """At least the length of any chain of definitions, which LLVM follows by recursion."""
-    return sum(1 for _ in _LINK.finditer(text))
+    return sum(map(text.count, ("!{", "!DI", "type", " alias ")))
 
 
 def explained(error: InputError, text: str, our_version: int) -> InputError:

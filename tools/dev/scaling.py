@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from . import frontend
@@ -17,6 +18,8 @@ double chain{0}(int n, double *x) {{
   for (int i = 1; i < n; i++) s = x[i] = x[i - 1] * s + 1;
   return s;
 }}
+"""
+_ORDINARY = """
 void report{0}(int n, double *x) {{
   for (int i = 0; i < n; i++) if (x[i] > {0}) note(i, x[i]);
 }}
@@ -25,7 +28,7 @@ int search{0}(struct node *list, int key) {{
   return 0;
 }}
 double mix{0}(double a, double b, int k) {{
-  if (k & 1) note(k, a * b); else if (k > {0}) a = b / a + chain{0}(k, &b);
+  if (k & 1) note(k, a * b); else if (k > {0}) a = b / a + search{0}(0, k);
   switch (k) {{ case 2: return a + b; case 5: return a - b; default: return k * a; }}
 }}
 """
@@ -38,9 +41,9 @@ def _repeated(text: str, count: int) -> str:
     return "".join(map(text.format, range(count)))
 
 
-def _without_regions(lines: int) -> str:
-    one, two = (frontend.compile_c(_HEAD + _repeated(_SEQUENTIAL, n)).count("\n") for n in (1, 2))
-    return _HEAD + _repeated(_SEQUENTIAL, lines // (two - one) + 1)
+def _filled(text: str, lines: int) -> str:
+    one, two = (frontend.compile_c(_HEAD + _repeated(text, n)).count("\n") for n in (1, 2))
+    return _HEAD + _repeated(text, lines // (two - one) + 1)
 
 
 def _in_many_functions(regions: int) -> str:
@@ -53,7 +56,8 @@ def _in_one_function(regions: int) -> str:
 
 
 _SERIES: dict[str, tuple[Callable[[int], str], int]] = {
-    "lines without a region": (_without_regions, 10_000),
+    "lines, no affine loop": (partial(_filled, _ORDINARY), 10_000),
+    "lines, sequential loops": (partial(_filled, _ORDINARY + _SEQUENTIAL), 10_000),
     "regions, a function each": (_in_many_functions, 20),
     "regions in one function": (_in_one_function, 20),
 }
