@@ -17,6 +17,8 @@ from passes.schedule.tree import Part
 from passes.scop.model import Scop
 
 _BUDGET = 1_500_000
+_LARGEST_PROBLEM = 4000
+"""Statements times pieces of dependences. The time of one isl operation grows with that."""
 
 Row = Mapping[str, Poly]
 """One loop of a schedule: its counter, in each statement's own iterators."""
@@ -74,6 +76,8 @@ def _parallel_rows(parts: Sequence[Part], edges: Edges, rows: Sequence[Row]) -> 
 
 def isl_rows(scop: Scop, parts: Sequence[Part], edges: Edges) -> list[Row]:
     """Loops that may be nested in any order."""
+    if len(parts) * sum(each.n_basic_map() for each in edges.values()) > _LARGEST_PROBLEM:
+        return []
     context = scop.sets.context
     context.set_schedule_outer_coincidence(1)
     context.set_schedule_whole_component(1)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,12 @@ def test_generated_programs_give_the_same_bits(family):
         if launching == 2:
             return
     pytest.fail("hardly any program launches a kernel")
+
+
+def test_sixty_statements_that_all_depend_on_each_other_compile():
+    verdict = trial(Case.from_json(Path(__file__).with_name("crowded.json").read_text()), Bench())
+    assert not verdict.fault
+    assert verdict.launches
 
 
 def test_a_seed_always_gives_the_same_case():
