@@ -17,7 +17,6 @@ from .. import tables
 from ..dev.frontend import FrontEndError
 from . import catalogue, chart, libraries
 from .catalogue import Program
-from .reference import reference
 from .workers import Figures, Worker
 
 # heading: (key, format)
@@ -51,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         help="those to time; default: all",
     )
     add("--timeout", type=float, default=120, metavar="SECONDS", help="for each step of a worker")
-    add("--prepare", action="store_true", help="only cache the IR and the long references")
+    add("--prepare", action="store_true", help="only cache the IR, for a machine without clang")
     add("--emulate", action="store_true", help="check small sizes on the emulator, without times")
     return parser
 
@@ -127,8 +126,6 @@ def main() -> int:
         for program in programs:
             _ = program.ir  # the workers find it in the cache
         if arguments.prepare:
-            for program in (each for each in programs if each.is_long):
-                reference(program, program.inputs())
             return 0
         if arguments.emulate:
             report = _emulate(programs, arguments.timeout)

@@ -26,7 +26,6 @@ class Program:
     parameters: Sequence[Any]
     sizes: Mapping[str, int]
     factors: Sequence[str | float]
-    is_long: bool = False
 
     @functools.cached_property
     def ir(self) -> str:
@@ -72,7 +71,6 @@ def programs(*, small: bool = False) -> dict[str, Program]:
             entry["arguments"],
             entry["small" if small else "sizes"],
             entry["operations"],
-            entry.get("is_long", False) and not small,
         )
         for name, entry in table.items()
     }

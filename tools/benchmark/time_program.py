@@ -7,15 +7,18 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import gpujit
 from gpujit import _runtime
+from passes.ir import llvm
 
 from . import catalogue
-from .reference import copied, digest, load, milliseconds, reference
 from .workers import Figures, serve
 
 RUNS = 3
@@ -30,20 +33,19 @@ class _Trial:
         # A child's peak memory is never below its parent's, so this comes before the arrays.
         ir, figures = self._compile()
         self._inputs = self._program.inputs()
-        self._arguments = copied(self._inputs)
-        expected, figures["cpu_ms"] = reference(self._program, self._inputs)
+        self._expected = [each.copy() if _is_array(each) else each for each in self._inputs]
+        self._arguments = [each.copy() if _is_array(each) else each for each in self._inputs]
+        figures["cpu_ms"] = _milliseconds(self._load(self._program.ir), self._expected)
         _runtime.select_device(self._device)
         _runtime.collect_times(True)
-        self._function = load(self._program, ir)
+        self._function = self._load(ir)
         self._first = self._run()
-        self._first["same_bits"] = digest(self._arguments) == expected
-        self._results = copied(self._arguments)
         return figures | {key: self._first[key] for key in ("same_bits", "launches")}
 
     def measure(self) -> Figures:
         if self._device == "emulator":
             return {}
-        runs = [self._run() | {"same_bits": self._is_as_before()} for _ in range(RUNS)]
+        runs = [self._run() for _ in range(RUNS)]
         return {
             "same_bits": all(run["same_bits"] for run in (self._first, *runs)),
             "launches": min(run["launches"] for run in (self._first, *runs)),
@@ -66,21 +68,35 @@ class _Trial:
             seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
             return output.read_text(), {"compile_s": seconds, "compile_mb": megabytes}
 
+    def _load(self, ir: str) -> Callable[..., Any]:
+        """The function, optimised as by `clang -O3`."""
+        module = llvm.reparse(ir)
+        llvm.optimise(module, llvm.host_machine(module, 3), 3)
+        return gpujit.load(str(module))[self._program.function]
+
     def _run(self) -> Figures:
         for argument, given in zip(self._arguments, self._inputs, strict=True):
-            if isinstance(given, np.ndarray):
+            if _is_array(given):
                 np.copyto(argument, given)
         _runtime.reset_stats()
-        elapsed = milliseconds(self._function, self._arguments)
-        return gpujit.stats() | {"region_ms": elapsed}
+        elapsed = _milliseconds(self._function, self._arguments)
+        pairs = zip(self._arguments, self._expected, strict=True)
+        same = all(np.array_equal(_bits(a), _bits(b)) for a, b in pairs if _is_array(a))
+        return gpujit.stats() | {"region_ms": elapsed, "same_bits": same}
 
-    def _is_as_before(self) -> bool:
-        """Faster than a digest, which matters while other workers wait for the GPU."""
-        return all(
-            np.array_equal(now.view(f"u{now.itemsize}"), before.view(f"u{now.itemsize}"))
-            for now, before in zip(self._arguments, self._results, strict=True)
-            if isinstance(now, np.ndarray)
-        )
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray)
+
+
+def _bits(array: Any) -> Any:
+    return array.view(f"u{array.itemsize}")
+
+
+def _milliseconds(function: Callable[..., Any], arguments: Sequence[Any]) -> float:
+    start = time.perf_counter()
+    function(*arguments)
+    return 1000 * (time.perf_counter() - start)
 
 
 if __name__ == "__main__":
