@@ -14,5 +14,5 @@ def test_a_dropped_dependence_is_caught(monkeypatch):
     ir, options = compile_c(PREFIX_SUMS), passes.Options(verify=True)
     assert passes.offload(ir, options).kernels
     monkeypatch.setattr(dependences.Dependences, "edges", lambda self: {})
-    with pytest.raises(AssertionError, match="the schedule reorders"):
+    with pytest.raises(passes.InternalError, match="the schedule reorders"):
         passes.offload(ir, options)

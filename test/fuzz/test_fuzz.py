@@ -15,11 +15,7 @@ from tools.fuzz.shrink import shrink
 from tools.fuzz.trial import Bench
 from tools.fuzz.workers import trial
 
-pytestmark = [
-    pytest.mark.skipif(frontend.clang() is None, reason="needs clang"),
-    # The worker's other thread only waits for messages.
-    pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
-]
+pytestmark = pytest.mark.skipif(frontend.clang() is None, reason="needs clang")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -56,45 +52,48 @@ def first_fault(offload, family):
     pytest.fail("the planted fault was not found")
 
 
-def test_a_dropped_overlap_check_is_caught():
-    def offload(ir, options):
-        return pipeline.run(ir, replace(options, ignore_aliasing=True))
+def without_the_overlap_check(ir, options):
+    return pipeline.run(ir, replace(options, ignore_aliasing=True))
 
-    _, verdict = first_fault(offload, "vectors")
+
+def test_a_dropped_overlap_check_is_caught():
+    _, verdict = first_fault(without_the_overlap_check, "vectors")
     assert verdict.fault == "mismatch"
     assert verdict.call.overlap
 
 
-def test_a_dropped_dependence_is_caught():
-    def offload(ir, options):
-        """Runs in the trial's own process, so the patch ends with it."""
-        edges = Dependences.edges
-        Dependences.edges = lambda *given: {
-            (source, sink): relation
-            for (source, sink), relation in edges(*given).items()
-            if source != sink
-        }
-        return pipeline.run(ir, replace(options, verify=False))
+def without_some_dependences(ir, options):
+    """Runs in the trial's own process, so the patch ends with it."""
+    edges = Dependences.edges
+    Dependences.edges = lambda *given: {
+        (source, sink): relation
+        for (source, sink), relation in edges(*given).items()
+        if source != sink
+    }
+    return pipeline.run(ir, replace(options, verify=False))
 
-    _, verdict = first_fault(offload, "wavefronts")
+
+def test_a_dropped_dependence_is_caught():
+    _, verdict = first_fault(without_some_dependences, "wavefronts")
     assert verdict.fault == "mismatch"
 
 
-def test_a_copy_that_is_one_byte_short_is_caught_and_shrunk():
-    def offload(ir, options):
-        result = pipeline.run(ir, options)
-        shorter = re.sub(
-            r"(call void @polly_copy(?:FromHost|Range)ToDevice\(.*) i64 (\S+)\)",
-            lambda found: (
-                f"%short.{found.start()} = sub i64 {found[2]}, 1\n"
-                f"{found[1]} i64 %short.{found.start()})"
-            ),
-            result.ir,
-        )
-        return replace(result, ir=shorter)
+def with_short_copies(ir, options):
+    result = pipeline.run(ir, options)
+    shorter = re.sub(
+        r"(call void @polly_copy(?:FromHost|Range)ToDevice\(.*) i64 (\S+)\)",
+        lambda found: (
+            f"%short.{found.start()} = sub i64 {found[2]}, 1\n"
+            f"{found[1]} i64 %short.{found.start()})"
+        ),
+        result.ir,
+    )
+    return replace(result, ir=shorter)
 
-    case, verdict = first_fault(offload, "vectors")
-    small, still = shrink(case, verdict, Bench(offload=offload), most_trials=12)
+
+def test_a_copy_that_is_one_byte_short_is_caught_and_shrunk():
+    case, verdict = first_fault(with_short_copies, "vectors")
+    small, still = shrink(case, verdict, Bench(offload=with_short_copies), most_trials=12)
     assert still.fault == verdict.fault
     assert len(small.source()) < len(case.source())
 

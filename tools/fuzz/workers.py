@@ -59,13 +59,14 @@ def trials(
 
 class _Worker:
     def __init__(self, bench: Bench) -> None:
-        context = multiprocessing.get_context("fork")
+        # A child of this process would have no device, if this one has ever used any.
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([__name__])
         self.pipe, theirs = context.Pipe()
         self.cases = 0
         self._verdict = Verdict()
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        arguments = (bench, theirs, self.pipe, self._log.fileno())
-        self._process = context.Process(target=_serve, args=arguments)
+        self._log = tempfile.NamedTemporaryFile("a+b")  # noqa: SIM115
+        self._process = context.Process(target=_serve, args=(bench, theirs, self._log.name))
         self._process.start()
         theirs.close()
 
@@ -106,9 +107,8 @@ class _Worker:
         self._log.close()
 
 
-def _serve(bench: Bench, pipe: Connection, parents_end: Connection, log: int) -> None:
-    parents_end.close()
-    os.dup2(log, 2)
+def _serve(bench: Bench, pipe: Connection, log: str) -> None:
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     os.environ.update(POLLY_MANAGED_BACKING="pinned")
     if bench.device == "emulator":
         os.environ["POLLY_NOCACHE"] = "1"  # each call gets the variants for its own architecture
