@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from passes.algebra.poly import TRUE
+from passes.algebra.poly import TRUE, total
 from passes.codegen import nvptx
 from passes.codegen.descriptors import Additions
 from passes.codegen.gate import gated
@@ -22,6 +22,8 @@ from passes.mapping.plan import Plan
 from passes.options import Options
 from passes.residency.placement import Placement, place
 from passes.result import Location
+
+_FEW_BYTES = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +73,7 @@ class Generator:
 def assemble(module: Module, regions: Sequence[Generated], options: Options) -> str:
     """Edits the module, and returns it as LLVM prints it."""
     placements: dict[str, Placement] = {}
-    if options.keep_on_device and not options.managed_memory:
+    if options.keep_on_device and not options.managed_memory and any(map(_has_much_data, regions)):
         found = [each.plan.scop.region for each in regions]
         placements = place(module, found)
         # A caller without a region may still keep its pointers in variables, which hide them.
@@ -103,6 +105,12 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
     residences.finish()
     module.append(additions.finish())
     return str(llvm.reparse(str(module)))
+
+
+def _has_much_data(region: Generated) -> bool:
+    """A file whose regions touch only a few fixed cells is not worth keeping data for."""
+    size = total(each.touched.size for each in region.plan.footprints).constant
+    return size is None or size > _FEW_BYTES
 
 
 def same_code(one: Function, other: Function) -> bool:

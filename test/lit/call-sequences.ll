@@ -62,3 +62,10 @@ step:
 done:
   ret void
 }
+
+; So few bytes are not kept on the device from one call to the next.
+define void @twice(i32* %target, i32* %source) {
+  call void @triple(i32* %target, i32* %source)
+  call void @triple(i32* %source, i32* %target)
+  ret void
+}

@@ -62,9 +62,8 @@ def test_conjugate_gradients(both, clang):
     assert offloaded == plain
     assert stats["regions_offloaded"] >= int(plain[0].split()[0]) > 40
     assert_like_the_array_version(plain[0], with_cupy.conjugate_gradients(np, N, 1e-6))
-    # In go b, x, and q for its boundary. Out comes x, or only the one cell that is printed.
-    assert traffic(stats)[0] == 3 * ARRAY
-    assert traffic(stats)[1] == (ARRAY if clang else 8)
+    # In go b, x, and q for its boundary. Out comes x.
+    assert traffic(stats) == (3 * ARRAY, ARRAY)
 
 
 def test_wave(both):
