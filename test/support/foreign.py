@@ -3,6 +3,7 @@
 import ctypes
 from ctypes import c_char_p, c_int, c_void_p, py_object
 from ctypes import pythonapi as api
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -57,7 +58,9 @@ class ByOldDLPack(ByDLPack):
 
 
 def _describe(tensor, out):
-    capsule = tensor.capsule = np.asarray(tensor).__dlpack__()
+    # A capsule that led back to its tensor would be a cycle that no collector can see.
+    view = np.asarray(SimpleNamespace(__array_interface__=tensor._interface()))
+    capsule = tensor.capsule = view.__dlpack__()
     ctypes.memmove(out, _capsule_pointer(capsule, b"dltensor"), 48)
     ctypes.c_int32.from_address(out + 8).value = 2
     return 0
