@@ -23,7 +23,7 @@ from passes.schedule.tree import Part, Schedule
 from passes.scop import expr
 from passes.scop.expr import Expr, Op, Read
 from passes.scop.model import Array, Statement
-from passes.scop.operations import LIBRARY_FUNCTIONS
+from passes.scop.operations import is_division, is_library_call
 
 _LEAST_WEIGHED = 100_000
 """Operations. A CPU does fewer in less time than it takes to launch a kernel and wait for it."""
@@ -85,8 +85,8 @@ def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
     firsts = [launch.parts[0] for launch in tree.launches(schedule.nodes)]
     return Work(
         total(lambda each: 1 + len(_steps(each))),
-        total(lambda each: sum(map(_is_division, _steps(each)))),
-        total(lambda each: sum(map(_is_call, _steps(each)))),
+        total(lambda each: sum(map(is_division, _steps(each)))),
+        total(lambda each: sum(map(is_library_call, _steps(each)))),
         algebra.total(count * length for length, count in chains.values()),
         algebra.total(
             algebra.select(each.touched.size > _CACHE, total(partial(_strided, each.array)), 0)
@@ -109,14 +109,6 @@ def is_worth_weighing(counts: Work) -> Condition:
 def _steps(statement: Statement) -> list[Expr]:
     nodes = expr.walk(statement.value, statement.guard)
     return [node for node in nodes if node.operands or isinstance(node, Read)]
-
-
-def _is_call(node: Expr) -> bool:
-    return isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS
-
-
-def _is_division(node: Expr) -> bool:
-    return isinstance(node, Op) and (node.opcode == "fdiv" or node.detail == "sqrt")
 
 
 def _strided(array: Array, statement: Statement) -> int:
@@ -143,7 +135,7 @@ def _chain(statement: Statement) -> int:
         elif waits := [lengths[each] for each in node.operands if each in lengths]:
             is_slow = isinstance(node, Op) and node.type in ("float", "double")
             is_slow = is_slow and not getattr(node, "may_reorder", False)
-            lengths[node] = max(waits) + (_DIVISION if _is_division(node) else is_slow)
+            lengths[node] = max(waits) + (_DIVISION if is_division(node) else is_slow)
     return lengths.get(statement.value, 0)
 
 

@@ -193,6 +193,17 @@ class Task:
         """The nodes in its works' expressions."""
         return sum(1 for work in self.works for _ in expr.walk(work.value, work.guard))
 
+    @property
+    def registers(self) -> int:
+        """Of 32 bits, for the private buffers of one point."""
+        return sum(max(each.size, 4) for each in self.private) // 4
+
+    def at_point(self, index: Sequence[Poly], access: Access) -> Access:
+        """In a thread that takes several points, each has its own copy of the private buffers."""
+        if access.array in self.arrays:
+            return access
+        return replace(access, subscripts=(*index, *access.subscripts))
+
     def uses(self) -> Iterable[tuple[Work, Use]]:
         return ((work, use) for work in self.works for use in work.uses)
 

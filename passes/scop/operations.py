@@ -392,3 +392,12 @@ def _fused(addition: Instruction, fusion: Fusion) -> str:
     width = 64 if type_ == "double" else 32
     call = f"call {type_} @llvm.fma.f{width}({', '.join(map(str, operands))})"
     return "\n".join([*lines, f"  {addition.name} = {call}"])
+
+
+def is_library_call(node: Expr) -> bool:
+    return isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS
+
+
+def is_division(node: Expr) -> bool:
+    """A floating-point division, or a square root, which costs as much."""
+    return isinstance(node, Op) and (node.opcode == "fdiv" or node.detail == "sqrt")

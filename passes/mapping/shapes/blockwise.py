@@ -89,17 +89,16 @@ class _Tile:
 
     def uncut(self) -> tuple[_Tile, Condition]:
         """A tile that no edge of the domain cuts, which needs few tests, and when it is one."""
-        sets, phases, cut = self.whole.sets, [], []
-        for phase, box in zip(self.phases, self.boxes, strict=True):
-            works = []
-            for work in phase.works:
-                full = sets.drop(work.domain, set(sets.names(work.domain)) - box.keys())
-                works.append(replace(work, domain=full.remove_divs()))
-                missing = works[-1].domain.subtract(work.domain)
-                cut.append(sets.shadow(missing, [*self.whole.hosts, *self.across]))
-            phases.append(replace(phase, works=tuple(works)))
-        is_full = ~sets.condition(sets.union(cut)) if len(self.phases) == 1 else algebra.FALSE
-        return replace(self, phases=tuple(phases)), is_full
+        if len(self.phases) > 1:
+            return self, algebra.FALSE
+        sets, (phase,), (box,) = self.whole.sets, self.phases, self.boxes
+        works, cut = [], []
+        for work in phase.works:
+            full = sets.drop(work.domain, set(sets.names(work.domain)) - box.keys()).remove_divs()
+            works.append(replace(work, domain=full))
+            cut.append(sets.shadow(full.subtract(work.domain), [*self.whole.hosts, *self.across]))
+        uncut = replace(self, phases=(replace(phase, works=tuple(works)),))
+        return uncut, ~sets.condition(sets.union(cut))
 
     def body(self, kept: Sequence[Window], known: isl.Set, architecture: int) -> list[Node]:
         time, works, is_async = var(self.time), iter(self.whole.works), architecture >= 80

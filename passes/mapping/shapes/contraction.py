@@ -104,8 +104,7 @@ def contraction(task: Task) -> list[Node] | None:
         return None
     if any(work.target.array in task.arrays for work in stages.during):
         return None
-    size = stages.size
-    registers = sum(max(each.size, 4) for each in task.private) // 4
+    size, registers = stages.size, task.registers
     layouts = [_Layout(4, 8), _Layout(4, 4), _Layout(2, 4)]
     if registers == 1 and size <= _LARGEST_BODY // 8:
         layouts.insert(0, _Layout(8, 8))  # narrow arithmetic outruns shared memory otherwise
@@ -264,9 +263,7 @@ class _Contraction:
         return [Assign(self._own(cell), expr.constant(cell.type, 0)) for cell in cells]
 
     def _own(self, access: Access, row: Poly = _ROW, column: Poly = _COLUMN) -> Access:
-        if access.array in self.task.arrays:
-            return access
-        return replace(access, subscripts=(row, column, *access.subscripts))
+        return self.task.at_point((row, column), access)
 
     def _offsets(self, row: Poly = _ROW, column: Poly = _COLUMN) -> dict[str, Poly]:
         return {

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Poly, poly, var
+from passes.algebra.poly import poly, var
 from passes.mapping.grid import Grid, corner
 from passes.mapping.looptree import (
     THREAD,
@@ -28,7 +29,7 @@ from passes.mapping.looptree import (
 from passes.mapping.program import program
 from passes.mapping.shapes.general import general
 from passes.mapping.tiles import Span, none_in
-from passes.mapping.work import Placement, Task
+from passes.mapping.work import Task
 
 _ROWS = 4
 """Of threads in a block."""
@@ -48,8 +49,7 @@ def jammed(task: Task) -> list[Node] | None:
     control = [node for node in walk(program(task.works, interior)) if isinstance(node, For | If)]
     bound = {name for node in control for name in node.condition.names}
     bound |= {name for node in control if isinstance(node, For) for name in node.first.names}
-    registers = sum(max(each.size, 4) for each in task.private) // 4
-    room = min(_MOST_REGISTERS // max(registers, 1), _LARGEST_BODY // task.size)
+    room = min(_MOST_REGISTERS // max(task.registers, 1), _LARGEST_BODY // task.size)
     axes = [each for each in axes if each not in bound][: (room >= _LENGTH) + (room >= _LENGTH**2)]
     if not axes:
         return None
@@ -57,16 +57,10 @@ def jammed(task: Task) -> list[Node] | None:
     grid = Grid(own)
     blocks = grid.cut([WARP, _ROWS * _LENGTH, _LENGTH][: len(axes) + 1])
     spans = [Span(axis, var(f"{axis}_start"), _LENGTH) for axis in axes]
-
-    def placed(at: Sequence[Poly]) -> Placement:
-        return lambda access: (
-            access
-            if access.array in task.arrays
-            else replace(access, subscripts=(*at, *access.subscripts))
-        )
-
-    together = program(task.works, interior, placed([var(f"{axis}_offset") for axis in axes]))
-    apart = program(task.works, task.launched, placed([poly(0)] * len(axes)), unroll=1)
+    own_copy = partial(task.at_point, [var(f"{axis}_offset") for axis in axes])
+    first_copy = partial(task.at_point, [poly(0)] * len(axes))
+    together = program(task.works, interior, own_copy)
+    apart = program(task.works, task.launched, first_copy, unroll=1)
     body = [
         Let(task.axes[0], corner(task.axes[0]) + THREAD[0]),
         Let(str(spans[0].start), corner(axes[0]) + THREAD[1] * _LENGTH),

@@ -20,8 +20,8 @@ from passes.mapping.stages import CHUNK_START, Stages
 from passes.mapping.tiles import Span, Tile
 from passes.mapping.work import Task
 from passes.scop import expr
-from passes.scop.expr import Access, Op
-from passes.scop.operations import LIBRARY_FUNCTIONS
+from passes.scop.expr import Access
+from passes.scop.operations import is_library_call
 
 _THREADS = 128
 _POINTS = 16
@@ -62,8 +62,7 @@ class Staged:
         if stages is None or (stages.longest or _SHORTEST) < _SHORTEST:
             return None
         nodes = [node for work in stages.during for node in expr.walk(work.value, work.guard)]
-        is_heavy = any(isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS for node in nodes)
-        if task.axes and (is_heavy or len(nodes) > _LARGEST_BODY):
+        if task.axes and (any(map(is_library_call, nodes)) or len(nodes) > _LARGEST_BODY):
             return None
         kernel = next(filter(cls._fits, (cls(stages, each, threads) for each in _LENGTHS)), None)
         return kernel if kernel and kernel._is_worthwhile() else None

@@ -20,8 +20,8 @@ from passes.mapping.stages import CHUNK_START, Stages
 from passes.mapping.tiles import Span
 from passes.mapping.work import Task, Work
 from passes.scop import expr
-from passes.scop.expr import Access, Choice, Expr, Final, Gather, Op, Read
-from passes.scop.operations import LIBRARY_FUNCTIONS
+from passes.scop.expr import Access, Choice, Expr, Final, Gather, Read
+from passes.scop.operations import is_division, is_library_call
 
 _THREADS = 128
 _POINTS = 16
@@ -79,9 +79,7 @@ def terms(task: Task) -> list[Node] | None:
 
 
 def _is_costly(node: Expr) -> bool:
-    if not isinstance(node, Op):
-        return isinstance(node, Final)
-    return node.opcode == "fdiv" or node.detail == "sqrt" or node.detail in LIBRARY_FUNCTIONS
+    return isinstance(node, Final) or is_division(node) or is_library_call(node)
 
 
 class _Terms:
