@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "pool.h"
+#include "process.h"
 #include "thread.h"
 
 enum { SMALLEST_PAGE_BYTES = 4096, LEAST_PREFETCHED_BYTES = 64 << 10 };
@@ -57,7 +58,7 @@ static bool isLoadable(uintptr_t address) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0)
     return false;
-  bool loadable = write(ends[1], (const void *)address, 1) == 1;
+  bool loadable = gpurt_writeUnchecked(ends[1], (const void *)address, 1) == 1;
   close(ends[0]);
   close(ends[1]);
   return loadable;

@@ -51,14 +51,10 @@ int polly_allocateBuffer(PollySlice *whole, int device, int memory, uint32_t ele
                          uint32_t flags) {
   gpurt_trace(__func__);
   char why[MESSAGE_BYTES];
-  MemoryKind kind = (MemoryKind)memory;
-  if (memory < POLLY_MEMORY_DEVICE || memory > POLLY_MEMORY_PINNED)
-    return gpurt_refuse(POLLY_ERROR_VALUE, "there is no kind of memory numbered %d", memory);
-  if (memory == POLLY_MEMORY_MANAGED && !gpurt_managedKind(&kind, why))
-    return gpurt_refuse(POLLY_ERROR_VALUE, "%s", why);
+  MemoryKind kind;
   PollyBuffer *buffer = NULL;
-  int status = newBuffer(&buffer, device, element, count, flags);
-  if (status)
+  int status = gpurt_kindOf(memory, &kind);
+  if (status || (status = newBuffer(&buffer, device, element, count, flags)))
     return status;
   buffer->memory = memory;
   if (buffer->bytes) {

@@ -69,6 +69,12 @@ static bool parseSelection(Selection *choice, const char *name, char *why) {
   return true;
 }
 
+static bool haveSelection(char *why) {
+  if (!selected)
+    selected = parseSelection(&selection, getenv("POLLY_DEVICE"), why);
+  return selected;
+}
+
 static bool openDriver(Selection *choice, char *why) {
   if (choice->driver)
     return true;
@@ -246,10 +252,8 @@ static DeviceStatus activateChoice(Selection *choice, Activation *activation, bo
 static DeviceStatus useSelection(Activation *activation, bool activate, char *why) {
   *activation = (Activation){0};
   gpurt_lock(LOCK_DEVICES);
-  if (!selected)
-    selected = parseSelection(&selection, getenv("POLLY_DEVICE"), why);
   DeviceStatus status =
-      selected ? activateChoice(&selection, activation, activate, why) : DEVICE_UNUSABLE;
+      haveSelection(why) ? activateChoice(&selection, activation, activate, why) : DEVICE_UNUSABLE;
   gpurt_unlock(LOCK_DEVICES);
   return status;
 }
@@ -280,10 +284,8 @@ Device *gpurt_numberedDevice(int ordinal, char *why) {
 bool gpurt_startsForFree(void) {
   char why[MESSAGE_BYTES];
   gpurt_lock(LOCK_DEVICES);
-  if (!selected)
-    selected = parseSelection(&selection, getenv("POLLY_DEVICE"), why);
-  bool is_free = !selected || selection.wanted == WANT_EMULATOR || selection.wanted == WANT_CPU ||
-                 *selection.absent || gpurt_driverLostToFork();
+  bool is_free = !haveSelection(why) || selection.wanted == WANT_EMULATOR ||
+                 selection.wanted == WANT_CPU || *selection.absent || gpurt_driverLostToFork();
   gpurt_unlock(LOCK_DEVICES);
   return is_free;
 }

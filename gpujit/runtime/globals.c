@@ -4,7 +4,6 @@
  * at exit. So a variable's memory is freed later, once its module is seen to be gone. */
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -28,12 +27,6 @@ void gpurt_noteUnloading(void) {
   gpurt_unlock(LOCK_HEAP);
 }
 
-static int countUnloads(struct dl_phdr_info *info, size_t size, void *unloads) {
-  (void)size;
-  *(unsigned long long *)unloads = info->dlpi_subs;
-  return 1;
-}
-
 /* The system reads the slot, since it answers with an error where a load would raise a signal. */
 static bool isGone(const Global *global, const int ends[2]) {
   void *now;
@@ -44,8 +37,7 @@ static bool isGone(const Global *global, const int ends[2]) {
 }
 
 static void sweep(void) {
-  unsigned long long unloads = 0;
-  dl_iterate_phdr(countUnloads, &unloads);
+  unsigned long long unloads = gpurt_linkerCounts().unloads;
   Global *gone = NULL;
   int ends[2];
   gpurt_lock(LOCK_HEAP);

@@ -61,12 +61,6 @@ typedef struct {
   unsigned long long loads;
 } Listing;
 
-static int countLoads(struct dl_phdr_info *info, size_t size, void *loads) {
-  (void)size;
-  *(unsigned long long *)loads = info->dlpi_adds;
-  return 1;
-}
-
 static int listObject(struct dl_phdr_info *info, size_t size, void *argument) {
   (void)size;
   Listing *listing = argument;
@@ -207,8 +201,7 @@ bool gpurt_cannotRedirect(void) { return impossible || (int)LAZY_SLOT < 0; }
 bool gpurt_redirectImports(void) {
   if (gpurt_cannotRedirect())
     return false;
-  Listing listing = {.end = &listing.first};
-  dl_iterate_phdr(countLoads, &listing.loads);
+  Listing listing = {.end = &listing.first, .loads = gpurt_linkerCounts().loads};
   if (listing.loads && listing.loads == loads_covered)
     return true;
 

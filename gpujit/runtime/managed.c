@@ -13,7 +13,7 @@
  * to ordinary memory without asking. */
 enum { SMALL_REQUEST_BYTES = 4096, REQUESTS_SPARED = 1000 };
 
-bool gpurt_managedKind(MemoryKind *kind, char *why) {
+static bool managedKind(MemoryKind *kind, char *why) {
   const char *backing = getenv("POLLY_MANAGED_BACKING");
   *kind = backing && strcmp(backing, "pinned") == 0 ? MEMORY_PINNED : MEMORY_MANAGED;
   if (*kind == MEMORY_PINNED || !backing || !*backing || strcmp(backing, "managed") == 0)
@@ -22,10 +22,20 @@ bool gpurt_managedKind(MemoryKind *kind, char *why) {
   return false;
 }
 
+int gpurt_kindOf(int memory, MemoryKind *kind) {
+  char why[MESSAGE_BYTES];
+  *kind = (MemoryKind)memory;
+  if (memory < POLLY_MEMORY_DEVICE || memory > POLLY_MEMORY_PINNED)
+    return gpurt_refuse(POLLY_ERROR_VALUE, "there is no kind of memory numbered %d", memory);
+  if (memory == POLLY_MEMORY_MANAGED && !managedKind(kind, why))
+    return gpurt_refuse(POLLY_ERROR_VALUE, "%s", why);
+  return POLLY_SUCCESS;
+}
+
 static Device *findProvider(MemoryKind *kind) {
   char why[MESSAGE_BYTES];
   Device *device = NULL;
-  if (!gpurt_managedKind(kind, why) || gpurt_selectedDevice(&device, why) == DEVICE_UNUSABLE)
+  if (!managedKind(kind, why) || gpurt_selectedDevice(&device, why) == DEVICE_UNUSABLE)
     gpurt_fatal(why);
   return device;
 }

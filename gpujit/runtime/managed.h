@@ -4,8 +4,8 @@
 
 #include "pool.h"
 
-/* What POLLY_MANAGED_BACKING makes of managed memory. Answers false if it has a bad value. */
-bool gpurt_managedKind(MemoryKind *kind, char *why);
+/* The kind behind a POLLY_MEMORY_* value, as POLLY_MANAGED_BACKING has it. Answers a status. */
+int gpurt_kindOf(int memory, MemoryKind *kind);
 
 /* These know nothing of the C library's heap: they answer null, false and 0 for its share.
  * `alignment` is a power of two. */

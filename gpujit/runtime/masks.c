@@ -115,7 +115,7 @@ static void storeMarked(const Transfer *transfer, const Piece *piece, size_t ski
 
 StagingOutcome gpurt_stageByMask(Device *device, char *host, CUdeviceptr now, CUdeviceptr before,
                                  size_t bytes, size_t cell) {
-  if (bytes < LEAST_MASKED_BYTES || (cell != 4 && cell != 8) || bytes % cell || (now | before) % 4)
+  if (!gpurt_suitsMask(bytes, cell) || bytes % cell || (now | before) % 4)
     return STAGING_DECLINED;
   char why[MESSAGE_BYTES];
   size_t blocks = (bytes / cell - 1) / (8 * BLOCK_THREADS) + 1;

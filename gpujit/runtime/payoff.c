@@ -31,19 +31,12 @@ static int isDriver(struct dl_phdr_info *info, size_t size, void *unused) {
   return strstr(info->dlpi_name, "/libcuda.so") != NULL;
 }
 
-static int countLoads(struct dl_phdr_info *info, size_t size, void *loads) {
-  (void)size;
-  *(unsigned long long *)loads = info->dlpi_adds;
-  return 1;
-}
-
 /* Whoever else loaded the driver has most likely made a context too. */
 static bool hasContext(void) {
   static _Atomic unsigned long long loads_without_driver;
-  unsigned long long loads = 0;
   if (gpurt_hasCudaContext())
     return true;
-  dl_iterate_phdr(countLoads, &loads);
+  unsigned long long loads = gpurt_linkerCounts().loads;
   if (loads != loads_without_driver && dl_iterate_phdr(isDriver, NULL))
     return true;
   loads_without_driver = loads;

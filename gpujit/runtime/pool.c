@@ -201,12 +201,11 @@ size_t polly_trimPools(void) {
 
 int polly_poolStatus(int ordinal, int memory, PollyPoolStatus *status) {
   gpurt_trace(__func__);
-  if (memory < POLLY_MEMORY_DEVICE || memory > POLLY_MEMORY_PINNED)
-    return gpurt_refuse(POLLY_ERROR_VALUE, "there is no kind of memory numbered %d", memory);
+  MemoryKind kind;
+  int refusal = gpurt_kindOf(memory, &kind);
+  if (refusal)
+    return refusal;
   char why[MESSAGE_BYTES];
-  MemoryKind kind = (MemoryKind)memory;
-  if (memory == POLLY_MEMORY_MANAGED && !gpurt_managedKind(&kind, why))
-    return gpurt_refuse(POLLY_ERROR_VALUE, "%s", why);
   Device *device = gpurt_numberedDevice(ordinal, why);
   if (!device)
     return gpurt_refuse(POLLY_ERROR_DEVICE, "%s", why);

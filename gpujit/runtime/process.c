@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -106,6 +107,18 @@ void gpurt_unlock(Lock lock) { pthread_mutex_unlock(&locks[lock]); }
 void gpurt_noteDriverInUse(void) { driver_in_use = true; }
 
 bool gpurt_driverLostToFork(void) { return driver_lost; }
+
+static int takeCounts(struct dl_phdr_info *info, size_t size, void *counts) {
+  (void)size;
+  *(LinkerCounts *)counts = (LinkerCounts){info->dlpi_adds, info->dlpi_subs};
+  return 1;
+}
+
+LinkerCounts gpurt_linkerCounts(void) {
+  LinkerCounts counts = {0};
+  dl_iterate_phdr(takeCounts, &counts);
+  return counts;
+}
 
 ssize_t gpurt_writeUnchecked(int file, const void *start, size_t bytes) {
   return syscall(SYS_write, file, start, bytes);

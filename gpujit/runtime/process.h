@@ -42,6 +42,12 @@ void gpurt_shutDown(void);
 /* An exit handler. CUDA shuts down in one of its own, which this one has to come before. */
 void gpurt_closeDown(void);
 
+/* How many objects the dynamic linker has loaded and unloaded so far. */
+typedef struct {
+  unsigned long long loads, unloads;
+} LinkerCounts;
+LinkerCounts gpurt_linkerCounts(void);
+
 /* write(2), out of the sanitizers' sight, for finding out whether memory can be read. */
 ssize_t gpurt_writeUnchecked(int file, const void *start, size_t bytes);
 

@@ -88,7 +88,7 @@ Step *gpurt_newStep(StepKind kind, uint32_t buffer_count) {
   return step;
 }
 
-void gpurt_freeSteps(Step *list) {
+static void freeSteps(Step *list) {
   for (Step *step; (step = list); free(step)) {
     list = step->next;
     for (uint32_t i = 0; i < step->buffer_count; i++)
@@ -101,6 +101,10 @@ void gpurt_freeSteps(Step *list) {
 }
 
 Device *gpurt_streamDevice(const PollyStream *stream) { return stream->device; }
+
+static int statusOf(const PollyStream *stream) {
+  return *stream->failure ? gpurt_refuse(POLLY_ERROR_DEVICE, "%s", stream->failure) : POLLY_SUCCESS;
+}
 
 /* Leaves any failure in the stream. */
 static void submit(PollyStream *stream, const Step *step) {
@@ -182,11 +186,11 @@ static int destroy(PollyStream *stream) {
     driver->cuStreamDestroy(stream->stream);
     stream->device->dependants--;
     gpurt_deactivate(&activation);
-    gpurt_freeSteps(stream->submitted.first);
+    freeSteps(stream->submitted.first);
   }
-  int status = *stream->failure || !ran
-                   ? gpurt_refuse(POLLY_ERROR_DEVICE, "%s", *stream->failure ? stream->failure : why)
-                   : POLLY_SUCCESS;
+  if (!ran && !*stream->failure)
+    strcpy(stream->failure, why);
+  int status = statusOf(stream);
   free(stream);
   return status;
 }
@@ -225,7 +229,7 @@ void gpurt_openGate(Mark *gate) {
 
 int gpurt_queueStep(PollyStream *stream, Step *step) {
   if (gpurt_driverLostToFork()) {
-    gpurt_freeSteps(step);
+    freeSteps(step);
     return gpurt_refuse(POLLY_ERROR_DEVICE, FORKED);
   }
   pthread_mutex_lock(&lock);
@@ -233,10 +237,9 @@ int gpurt_queueStep(PollyStream *stream, Step *step) {
   append(&stream->held, step);
   advance(stream);
   Step *finished = stream->last_number % STEPS_PER_CHECKPOINT ? NULL : takeFinished(stream);
-  int status =
-      *stream->failure ? gpurt_refuse(POLLY_ERROR_DEVICE, "%s", stream->failure) : POLLY_SUCCESS;
+  int status = statusOf(stream);
   pthread_mutex_unlock(&lock);
-  gpurt_freeSteps(finished);
+  freeSteps(finished);
   return status;
 }
 
@@ -317,10 +320,9 @@ int polly_synchronizeStream(PollyStream *stream) {
   if (!ran && !*stream->failure)
     strcpy(stream->failure, why);
   Step *finished = ran ? takeSubmitted(stream, through) : NULL;
-  int status =
-      *stream->failure ? gpurt_refuse(POLLY_ERROR_DEVICE, "%s", stream->failure) : POLLY_SUCCESS;
+  int status = statusOf(stream);
   pthread_mutex_unlock(&lock);
-  gpurt_freeSteps(finished);
+  freeSteps(finished);
   return status;
 }
 

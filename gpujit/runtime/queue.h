@@ -46,7 +46,6 @@ void gpurt_openGate(Mark *gate);
 /* Null is allowed. */
 void gpurt_releaseMark(Mark *mark);
 Step *gpurt_newStep(StepKind kind, uint32_t buffer_count);
-void gpurt_freeSteps(Step *list);
 Device *gpurt_streamDevice(const PollyStream *stream);
 
 #endif

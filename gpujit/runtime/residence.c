@@ -53,8 +53,7 @@ Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uin
   Traffic traffic = {0};
   for (const PollyUse *use = uses; use < uses + count; use++) {
     /* Without a mask, finding the cells that changed takes the snapshot across as well. */
-    bool is_masked =
-        (use->cell_bytes == 4 || use->cell_bytes == 8) && use->written_bytes >= LEAST_MASKED_BYTES;
+    bool is_masked = gpurt_suitsMask(gpurt_length(written(use)), (size_t)use->cell_bytes);
     double copies = use->cell_bytes && !is_masked ? 2 : 1;
     traffic.missing += (double)gpurt_bytesIn(spans, needed(use), SPAN_ABSENT);
     traffic.unsaved += copies * (double)gpurt_bytesIn(spans, written(use), ~SPAN_UNSAVED);
