@@ -32,9 +32,11 @@ _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
 
 
 class _Nesting(threading.local):
-    """How many `checked` calls the thread is in: native code can call back into Python."""
+    """The `checked` calls that the thread is in: native code can call back into Python."""
 
-    depth = 0
+    def __init__(self) -> None:
+        self.errors: list[bytes | None] = []
+        """For each call, the error that it had when it called back. The runtime keeps only one."""
 
 
 _nesting = _Nesting()
@@ -57,15 +59,18 @@ def library() -> ctypes.CDLL:
 
 def checked(function: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
     """Calls native code. A runtime error that would end the process is raised instead."""
-    runtime = library()
+    runtime, errors = library(), _nesting.errors
+    if errors:
+        pending = runtime.polly_privateTakeError()
+        errors[-1] = errors[-1] or pending
     runtime.polly_privateKeepErrors(1)
-    _nesting.depth += 1
+    errors.append(None)
     try:
         return function(*arguments, **keywords)
     finally:
-        _nesting.depth -= 1
-        message = runtime.polly_privateTakeError()
-        runtime.polly_privateKeepErrors(_nesting.depth > 0)
+        pending = runtime.polly_privateTakeError()
+        message = errors.pop() or pending
+        runtime.polly_privateKeepErrors(bool(errors))
         if message:
             raise DeviceError(message.decode(errors="replace")) from None
 

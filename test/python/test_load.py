@@ -229,3 +229,24 @@ def test_a_named_device_that_cannot_be_used_is_an_exception(name):
     done = command("python", "-c", FAILING_CALL, stdin=offload(BLUR).ir, POLLY_DEVICE=name)
     assert done.stdout.startswith("caught:")
     assert name in done.stdout
+
+
+CALLING_BACK = """
+import ctypes, sys, gpujit
+library = gpujit.load(sys.stdin.read())
+try:
+    library.f(100, gpujit.managed_zeros(100), ctypes.CFUNCTYPE(None)(lambda: print(library.one())))
+except gpujit.DeviceError as error:
+    print("caught:", error)
+"""
+
+
+def test_a_failure_reaches_its_own_caller_past_a_callback_that_calls_again():
+    source = """int one(void) { return 1; }
+        void f(int n, double *x, void (*then)(void)) {
+          for (int i = 0; i < n; i++) x[i] += 1;
+          then(); }"""
+    ir = offload(compile_c(source), managed_memory=True).ir
+    variables = {"POLLY_DEVICE": "emulator", "POLLY_EMULATOR_FAIL": "kernel"}
+    done = command("python", "-c", CALLING_BACK, stdin=ir, **variables)
+    assert done.stdout.startswith("1\ncaught: the offloaded loops in f failed")
