@@ -1,6 +1,10 @@
 """A fixed set of generated programs, and proof that the generator catches planted faults."""
 
+import os
 import re
+import signal
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +12,7 @@ import pytest
 
 from passes import pipeline
 from passes.schedule.dependences import Dependences
+from support.commands import environment
 from tools.dev import frontend
 from tools.fuzz.case import Case
 from tools.fuzz.generate import FAMILIES, generate
@@ -108,3 +113,28 @@ def test_undefined_calls_are_not_run(statement):
     assert trial(replace(case, body=("Z(0) = n;",)), Bench()).calls == 1
     verdict = trial(replace(case, body=(statement,)), Bench())
     assert (verdict.calls, verdict.fault) == (0, "")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "timeout"])
+def test_a_stopped_campaign_names_the_seeds_that_were_running(number, tmp_path):
+    (clang := tmp_path / "clang").write_text(f"#!/bin/sh\necho > {tmp_path}/started\nsleep 100\n")
+    clang.chmod(0o755)
+    os.mkfifo(started := tmp_path / "started")
+    with subprocess.Popen(
+        [sys.executable, "-m", "tools.fuzz", "--seed", "7", "--output", tmp_path / "faults"],
+        env=environment(POLLY_CLANG=clang),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        process_group=0,
+        # A suite that runs in the background ignores Ctrl-C, and its children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+    ) as fuzzer:
+        started.read_text()
+        # As `timeout` does.
+        fuzzer.send_signal(number)
+        os.killpg(fuzzer.pid, number)
+        first, table = fuzzer.communicate()[0].split("\n", 1)
+    assert (fuzzer.returncode, first) == (0, "interrupted; still running: 7")
+    assert table.startswith("family")
+    assert not (tmp_path / "faults").exists()

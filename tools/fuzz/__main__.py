@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import itertools
+import signal
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..dev import cache, native
@@ -60,6 +61,32 @@ def _summary(verdicts: list[tuple[str, Verdict]]) -> None:
         print(f"no launch, {reason}: {count}")
 
 
+def _stop_on_signals() -> None:
+    """The first ends the campaign. A second, as `timeout` sends, must not cut the counts short."""
+    endings = (signal.SIGINT, signal.SIGTERM)
+
+    def stop(_number: int, _frame: object) -> None:
+        for each in endings:
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for each in endings:
+        if signal.getsignal(each) is not signal.SIG_IGN:
+            signal.signal(each, stop)
+
+
+def _in_time(
+    cases: Iterable[tuple[str, Case]], minutes: float, running: list[str]
+) -> Iterator[tuple[str, Case]]:
+    """Adds the name of each to `running` as it is taken."""
+    deadline = time.monotonic() + 60 * minutes
+    for name, case in cases:
+        if time.monotonic() >= deadline:
+            return
+        running.append(name)
+        yield name, case
+
+
 def main() -> int:
     arguments = _arguments()
     native.build_if_stale()
@@ -67,10 +94,13 @@ def main() -> int:
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     generated = ((str(seed), generate(seed, arguments.family)) for seed in seeds)
     saved = [(path.stem, Case.from_json(path.read_text())) for path in arguments.cases]
-    deadline, verdicts = time.monotonic() + 60 * arguments.minutes, []
+    running: list[str] = []
+    verdicts = []
     try:
-        in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, saved or generated)
+        _stop_on_signals()
+        in_time = _in_time(saved or generated, arguments.minutes, running)
         for name, case, verdict in trials(in_time, bench, arguments.jobs):
+            running.remove(name)
             verdicts.append((case.family, verdict))
             if arguments.verbose:
                 print(
@@ -81,7 +111,7 @@ def main() -> int:
                 if not arguments.no_shrink and not verdict.fault.startswith("hang"):
                     _report(f"{name}-small", *shrink(case, verdict, bench), arguments.output)
     except KeyboardInterrupt:
-        print("interrupted")
+        print(f"interrupted; still running: {' '.join(running) or 'none'}")
     _summary(verdicts)
     return any(verdict.fault for _, verdict in verdicts)
 
