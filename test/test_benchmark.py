@@ -48,6 +48,14 @@ def test_a_worker_that_dies_costs_only_its_row():
     assert worker.wait_until_ready().measure() == {"failure": "FAILED"}
 
 
+@needs_clang
+def test_a_worker_that_dies_while_it_waits_its_turn_has_failed():
+    worker = Worker("time_program", ["vector_matrix", "emulator", "-polly=false"], patience_s=100)
+    worker.wait_until_ready()._process.kill()
+    worker._process.wait()
+    assert worker.measure().get("failure") == "FAILED"
+
+
 def test_the_chart_names_every_program(tmp_path):
     pytest.importorskip("matplotlib")
     rows = [

@@ -11,6 +11,7 @@ import select
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +37,9 @@ class Worker:
     def measure(self) -> Figures:
         assert self._process.stdin
         with self._process:
-            if self._process.poll() is None:
-                self._process.stdin.write(b"\n")
+            if "failure" not in self.figures:
+                with suppress(BrokenPipeError):
+                    self._process.stdin.write(b"\n")
                 self._receive()
         return self.figures
 
