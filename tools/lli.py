@@ -19,7 +19,7 @@ def _run(settings: flags.Settings, operands: list[str]) -> None:
 
     try:
         with compilation.diagnosing(argv[0]):
-            emulated = execution.choose_device() == "emulator"
+            emulated = execution.choose_device().startswith("emulator")
             if emulated:
                 settings.options["emulate"] = True
             result = compilation.offload(source, settings, is_cached=True)

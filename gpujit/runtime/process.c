@@ -68,8 +68,8 @@ static void initialise(void) {
   settings.no_cache = isSet("POLLY_NOCACHE");
   settings.check_leaks = settings.debug || isSet("POLLY_CHECK_LEAKS");
   const char *path = getenv("POLLY_STATS");
-  if (path && *path)
-    settings.stats_path = absolutePath(path);
+  if (path && *path && (settings.stats_path = absolutePath(path)))
+    settings.stats_name = strchr(settings.stats_path, '\0') - strlen(path);
   for (int i = 0; i < LOCK_COUNT; i++)
     pthread_mutex_init(&locks[i], NULL);
   pthread_atfork(prepareFork, resumeParent, startChild);

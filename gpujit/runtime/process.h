@@ -8,7 +8,8 @@
 
 typedef struct {
   bool debug, no_cache, check_leaks;
-  const char *stats_path; /* null without POLLY_STATS */
+  const char *stats_path; /* absolute; null without POLLY_STATS */
+  const char *stats_name; /* the end of that path, as it was given */
 } Settings;
 
 /* The environment, as it was at the first call. */

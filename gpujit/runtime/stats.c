@@ -258,13 +258,13 @@ static char *statsText(void) {
   }
 }
 
-static char *expandProcessId(const char *pattern) {
+static char *expandProcessId(const char *pattern, const char *from) {
   char *path = malloc(6 * strlen(pattern) + 1); /* two characters become ten at most */
   if (!path)
     return NULL;
   char *end = path;
   for (; *pattern; pattern++)
-    if (pattern[0] == '%' && pattern[1] == 'p') {
+    if (pattern >= from && pattern[0] == '%' && pattern[1] == 'p') {
       end += sprintf(end, "%d", (int)getpid());
       pattern++;
     } else {
@@ -275,10 +275,10 @@ static char *expandProcessId(const char *pattern) {
 }
 
 void gpurt_writeStatsFile(void) {
-  const char *pattern = gpurt_settings()->stats_path;
-  if (!pattern || (in_child && !strstr(pattern, "%p")))
+  const char *pattern = gpurt_settings()->stats_path, *name = gpurt_settings()->stats_name;
+  if (!pattern || (in_child && !strstr(name, "%p")))
     return;
-  char *path = expandProcessId(pattern), *text = statsText();
+  char *path = expandProcessId(pattern, name), *text = statsText();
   FILE *file = path && text ? fopen(path, "we") : NULL;
   bool written = file && fprintf(file, "%s\n", text) >= 0;
   if ((file && fclose(file) != 0) || !written)

@@ -88,3 +88,21 @@ def test_a_named_device_that_cannot_be_used(lli):
 
 def test_bad_input():
     assert command("lli-py", "-", stdin="\n ?", status=1).stderr.startswith("<stdin>:2:2: error: ")
+
+
+FILL = "int a[99]; int main(void) { for (int i = 0; i < 99; i++) a[i] = i; return a[98] - 98; }"
+
+
+def test_kernels_run_on_the_emulated_device_of_any_rank(lli, tmp_path):
+    variables = {"POLLY_DEVICE": "emulator", "POLLY_EMULATOR_DEVICES": 2, "SLURM_LOCALID": 1}
+    lli(FILL, flags=["-polly-acc-mincompute=0"], POLLY_STATS="stats.json", **variables)
+    stats = json.loads((tmp_path / "stats.json").read_text())
+    assert (stats["device"], stats["launches"]) == ("emulator:1", 1)
+
+
+def test_only_the_given_name_of_the_statistics_file_is_a_pattern(tmp_path):
+    (folder := tmp_path / "100%portable").mkdir()
+    words = ("-polly-acc-mincompute=0", "-")
+    how = {"POLLY_DEVICE": "emulator", "POLLY_STATS": "stats-%p.json"}
+    command("lli-py", *words, stdin=compile_c(FILL), cwd=folder, **how)
+    assert len([*folder.glob("stats-[0-9]*.json")]) == 1
