@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -117,9 +118,9 @@ def test_undefined_calls_are_not_run(statement):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "timeout"])
 def test_a_stopped_campaign_names_the_seeds_that_were_running(number, tmp_path):
-    (clang := tmp_path / "clang").write_text(f"#!/bin/sh\necho > {tmp_path}/started\nsleep 100\n")
+    clang, started = tmp_path / "clang", tmp_path / "started"
+    clang.write_text(f"#!/bin/sh\ntouch '{started}'\nsleep 100\n")
     clang.chmod(0o755)
-    os.mkfifo(started := tmp_path / "started")
     with subprocess.Popen(
         [sys.executable, "-m", "tools.fuzz", "--seed", "7", "--output", tmp_path / "faults"],
         env=environment(POLLY_CLANG=clang),
@@ -130,7 +131,8 @@ def test_a_stopped_campaign_names_the_seeds_that_were_running(number, tmp_path):
         # A suite that runs in the background ignores Ctrl-C, and its children would too.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
     ) as fuzzer:
-        started.read_text()
+        while not started.exists() and fuzzer.poll() is None:
+            time.sleep(0.05)
         # As `timeout` does.
         fuzzer.send_signal(number)
         os.killpg(fuzzer.pid, number)
