@@ -11,9 +11,8 @@ from typing import Any
 
 from ._errors import DeviceError
 
-NEWEST_LLVM = 22
-"""The newest release whose IR llvmlite reads."""
-_OLDEST_LLVM = 14
+OLDEST_LLVM, NEWEST_LLVM = 14, 22
+"""The newest is llvmlite's own: it reads no later IR, and no earlier release reads ours."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +50,12 @@ def find_compiler(name: str) -> str | None:
         return shutil.which(chosen)
     found = {
         version: path
-        for version in range(_OLDEST_LLVM, NEWEST_LLVM + 1)
+        for version in range(OLDEST_LLVM, NEWEST_LLVM + 1)
         if (path := shutil.which(f"{name}-{version}"))
     }
     if NEWEST_LLVM not in found and (plain := shutil.which(name)):
         version = _version_of(plain)
-        if _OLDEST_LLVM <= version <= NEWEST_LLVM:
+        if OLDEST_LLVM <= version <= NEWEST_LLVM:
             found[version] = plain
     return found[max(found)] if found else None
 

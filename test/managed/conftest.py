@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from passes.ir import llvm
 from support import compile_c, offload
+from tools import compilation
 from tools.dev import native
 
 REWRITE = {"managed_memory": True, "rewrite_managed_memory": True, "rewrite_allocas": True}
@@ -24,10 +24,7 @@ class Builder:
         return self.folder / name
 
     def object(self, name, ir):
-        module = llvm.parse(ir)
-        machine = llvm.host_machine(module)
-        llvm.optimise(module, machine, 2)
-        (self.folder / name).write_bytes(llvm.emit_object(module, machine))
+        (self.folder / name).write_bytes(compilation.to_object(ir, 2))
         return name
 
     def rewritten(self, name, source, *words, flags=(), runtime=RUNTIME, **options):

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools.dev import native
+from ..dev import native
 
 
 def main() -> int:

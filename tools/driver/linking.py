@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 from .jobs import Job, Plan
@@ -12,11 +11,8 @@ from .jobs import Job, Plan
 _RUNTIME = "-lGPURuntime"
 
 
-def library_folder() -> Path:
-    package = find_spec("gpujit")
-    assert package
-    assert package.origin
-    return Path(package.origin).resolve().parent / "lib"
+def is_static(arguments: list[str]) -> bool:
+    return "-static" in arguments or "-static-pie" in arguments
 
 
 def needs_runtime(plan: Plan) -> bool:
@@ -33,12 +29,13 @@ def needs_runtime(plan: Plan) -> bool:
 
 def with_runtime(arguments: list[str], *, static: bool) -> list[str]:
     """The compiler's arguments with the runtime, and the libraries that generated code calls."""
-    folder = library_folder()
-    if static or {"-static", "-static-pie"} & {*arguments}:
+    from gpujit._runtime import LIBRARY_DIR
+
+    if static or is_static(arguments):
         arguments = [word for word in arguments if word != _RUNTIME]
-        words = [str(folder / "libGPURuntime.a"), "-ldl", "-lpthread"]
+        words = [str(LIBRARY_DIR / "libGPURuntime.a"), "-ldl", "-lpthread"]
     else:
-        words = [f"-L{folder}", "-rpath", str(folder), _RUNTIME]
+        words = [f"-L{LIBRARY_DIR}", "-rpath", str(LIBRARY_DIR), _RUNTIME]
     words = ["--push-state", "--as-needed", *words, "-lm", "--pop-state"]
     return [*arguments, *(each for word in words for each in ("-Xlinker", word))]
 

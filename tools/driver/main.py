@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpujit._machine import find_compiler
+
 from .. import files, remarks
 from ..command import guarded
 from ..diagnostics import CommandError, report
@@ -49,12 +51,9 @@ class Driver:
                 arguments = call.with_runtime()
         if "--help" in arguments or "-help" in arguments:
             files.write("-", f"{self.name} adds these flags:\n{request.PARSER.describe()}\n\n")
-        processes.become(compiler, arguments)
-        return 1
+        return processes.become(compiler, arguments)
 
     def _find(self) -> str:
-        from gpujit._machine import find_compiler
-
         if found := find_compiler(self.compiler):
             return found
         variable = f"POLLY_{self.compiler.upper()}"
@@ -128,7 +127,7 @@ class _Call:
         return status
 
     def with_runtime(self) -> list[str]:
-        if {"-static", "-static-pie"} & {*self.asked.arguments}:
+        if linking.is_static(self.asked.arguments):
             self._warn("a fully static program cannot load the GPU driver; try -static-gpuruntime")
         return linking.with_runtime(self.asked.arguments, static=self.asked.settings.static_runtime)
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from .jobs import Job
+from gpujit._machine import NEWEST_LLVM, OLDEST_LLVM
 
-OLDEST, OURS = 14, 22
-"""Releases of LLVM. Only ours can read the IR that we print."""
+from .jobs import Job
 
 # Instrumentation cannot see into kernels, and the linker's LLVM may not read our IR.
 _ALWAYS = {
@@ -35,15 +34,16 @@ _WITH_OUR_BACK_END = {
 
 
 def usable(compiler: str) -> str:
-    return f"flang {OURS}" if compiler == "flang" else f"{compiler} {OLDEST} to {OURS}"
+    oldest = "" if compiler == "flang" else f"{OLDEST_LLVM} to "
+    return f"{compiler} {oldest}{NEWEST_LLVM}"
 
 
 def obstacle(job: Job, version: int) -> str | None:
     """What keeps a job from being offloaded, in words that follow "offloading does not work"."""
-    if job.is_flang and version != OURS:
+    if job.is_flang and version != NEWEST_LLVM:
         return f"with this compiler; set POLLY_FLANG to a {usable('flang')}"
-    if not OLDEST <= version <= OURS:
-        return f"with this compiler; set POLLY_CLANG to a clang from {OLDEST} to {OURS}"
+    if not OLDEST_LLVM <= version <= NEWEST_LLVM:
+        return f"with this compiler; set POLLY_CLANG to a clang from {OLDEST_LLVM} to {NEWEST_LLVM}"
     triple = job.value("-triple")
     if not triple.startswith(f"{os.uname().machine}-") or "linux" not in triple or "x32" in triple:
         return f"for the target '{triple}'"
@@ -52,7 +52,7 @@ def obstacle(job: Job, version: int) -> str | None:
     for pattern, feature in _ALWAYS.items():
         if job.last(pattern):
             return f"with {feature}"
-    for pattern, feature in _WITH_OUR_BACK_END.items() if version != OURS else ():
+    for pattern, feature in _WITH_OUR_BACK_END.items() if version != NEWEST_LLVM else ():
         if job.last(pattern):
-            return f"with {feature} before clang {OURS}"
+            return f"with {feature} before clang {NEWEST_LLVM}"
     return None

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 from ..diagnostics import CommandError
 from .jobs import Job
@@ -75,7 +76,7 @@ def run_quietly(words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
     return subprocess.run(words, capture_output=True, check=False)
 
 
-def become(compiler: str, arguments: list[str]) -> None:
+def become(compiler: str, arguments: list[str]) -> NoReturn:
     _rewind_input()
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.execv(compiler, [compiler, *arguments])

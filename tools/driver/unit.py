@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gpujit._machine import NEWEST_LLVM
+
 from .. import files, remarks
 from ..diagnostics import report
 from ..flags import Settings
 from .jobs import Job
-from .obstacles import OURS
 from .processes import run, run_quietly
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ def finish(unit: Unit, version: int, scratch: Path) -> int:
     job = unit.job
     os.write(sys.stdout.fileno(), unit.front_end.stdout)
     os.write(sys.stderr.fileno(), unit.front_end.stderr)
-    if version != OURS:
+    if version != NEWEST_LLVM:
         files.write(job.output, _our_back_end(job, unit.ir))
         return 0
     path = scratch / "offloaded.ll"

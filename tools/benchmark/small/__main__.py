@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tools.dev import native
-from tools.tables import aligned
+from ...dev import native
+from ...tables import aligned
 
 _BUILDS = {"plain": ["-polly=false"], "guarded": ["-polly-codegen-verify"]}
 # Where a short loop falls in a cache line can change its time by more than a guard does.

@@ -14,9 +14,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.dev import frontend, native
-from tools.tables import aligned
-
+from ...dev import frontend, native
+from ...tables import aligned
 from . import with_cupy
 
 _FOLDER = Path(__file__).resolve().parent
