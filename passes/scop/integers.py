@@ -369,7 +369,8 @@ def _shift_left(
 
 def _or(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
     lowest_bit = left.poly.content & -left.poly.content
-    if "disjoint" in instruction.parts.flags or right.poly.constant in range(lowest_bit):
+    fits_below = right.poly.constant is not None and 0 <= right.poly.offset < lowest_bit
+    if "disjoint" in instruction.parts.flags or fits_below:
         return _ring(instruction, left.poly + right.poly, left, right)
     return None
 

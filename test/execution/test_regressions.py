@@ -70,3 +70,12 @@ def test_a_strided_loop_over_rows_of_constant_length(device):
           for (int k = 0; k < m; k += 3) D[i][j][k] += 1;
     }"""
     check(device, compile_c(source), "f", 3, 20, random_array((3, 40, 40)))
+
+
+def test_a_test_of_a_key_packed_into_the_high_bits(device):
+    source = """
+    void f(int n, long low, double *x) {
+      for (long i = 0; i < n; i++)
+        if ((i << 40 | low) > 5) x[i] = 1;
+    }"""
+    check(device, compile_c(source), "f", 50, 3, random_array(50))
