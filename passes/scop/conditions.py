@@ -56,7 +56,7 @@ class Conditions(Part):
         uniform = self.analysis.uniforms.of(value)
         if isinstance(uniform, Uniform):
             return Truth(algebra.param(uniform.text) < 0)
-        return Truth(FALSE) if uniform else None
+        return self.of(Value(value.type, uniform.text)) if uniform else None
 
     def _is_merged_guard(self, value: Value) -> bool:
         return value in self._loop_guards and self.flow.definitions[value.text].opcode in _LOGIC

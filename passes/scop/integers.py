@@ -205,7 +205,8 @@ class Integers(Part):
             return None
         uniform = self.analysis.uniforms.of(value)
         if not isinstance(uniform, Uniform):
-            return literal(0, bits) if uniform and value.type != "ptr" else None
+            number = Value(value.type, uniform.text).integer if uniform else None
+            return None if number is None else literal(number, bits)
         if value.type == "ptr":
             return Integer(poly(0), 64, is_signed=True, base=uniform.text)
         return Integer(algebra.param(uniform.text), bits, is_signed=True)

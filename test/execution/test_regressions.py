@@ -79,3 +79,16 @@ def test_a_test_of_a_key_packed_into_the_high_bits(device):
         if ((i << 40 | low) > 5) x[i] = 1;
     }"""
     check(device, compile_c(source), "f", 50, 3, random_array(50))
+
+
+def test_a_subscript_that_only_the_model_knows_to_be_constant(device):
+    source = """
+    void f(int n, int m, double *x, double *y) {
+      for (int i = 0; i < n; i++)
+        if (2 * m > n + 5) {
+          long k = 5;
+          if (2 * m + 1 < n) y[i] = 1, k = 7;
+          x[i + __builtin_expect(k, 5)] = i;
+        }
+    }"""
+    check(device, compile_c(source), "f", 50, 100, random_array(60), random_array(60))
