@@ -224,7 +224,7 @@ class Rows(Part):
             first * table.step + table.first_byte,
             table.step,
             algebra.select(exists, last - first + 1, 0),
-            f"{matrix.origin}_first",
+            f"first_{matrix.origin}",
             self._pitch(matrix),
         )
 
@@ -239,7 +239,7 @@ class Rows(Part):
         self, matrix: _Matrix, check: RowCheck, is_exact: Condition
     ) -> Iterator[Parameter]:
         label, table = self.analysis.uniforms.parameters[matrix.origin].label, matrix.table
-        first, second = (Uniform("ptr", (), check.first + each) for each in ("", "_but_one"))
+        first, second = (Uniform("ptr", (), n) for n in (check.first, f"second_{matrix.origin}"))
         apart = algebra.select(check.count > 1, table.step, 0)
         for row, offset in ((first, check.start), (second, check.start + apart)):
             load = HostLoad(matrix.base, offset, 1, is_exact & (check.count > 0))

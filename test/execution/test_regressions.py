@@ -1,5 +1,6 @@
 """The smallest programs that show faults which the fuzzer or a review once found."""
 
+import numpy as np
 import pytest
 
 from support import check, compile_c, random_array
@@ -92,3 +93,14 @@ def test_a_subscript_that_only_the_model_knows_to_be_constant(device):
         }
     }"""
     check(device, compile_c(source), "f", 50, 100, random_array(60), random_array(60))
+
+
+def test_a_variable_named_after_the_first_row_of_a_table(device):
+    source = """
+    void f(int n, double **a, double *y, long a_2_first) {
+      for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++) y[i * n + j] = a[i][j] + a_2_first;
+    }"""
+    cells = random_array((8, 8))
+    rows = np.array([row.ctypes.data for row in cells], "uint64")
+    check(device, compile_c(source, "-g"), "f", 8, rows, random_array(64), 3)
