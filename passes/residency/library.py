@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from passes.scop.operations import EXACT_FUNCTIONS, LIBRARY_FUNCTIONS
+from passes.scop.operations import LIBRARY_FUNCTIONS
 
 # A signature has a letter for each argument:
 #   -  a number, or a handle such as a FILE
@@ -14,11 +14,11 @@ from passes.scop.operations import EXACT_FUNCTIONS, LIBRARY_FUNCTIONS
 
 _MATH = [
     *LIBRARY_FUNCTIONS,
-    *(name for name in EXACT_FUNCTIONS if name.isalpha()),
-    *("fmin", "fmax", "fmod", "lround", "llround", "lrint", "llrint"),
+    *("fabs", "sqrt", "floor", "ceil", "trunc", "rint", "nearbyint", "round", "roundeven"),
+    *("copysign", "fma", "fmin", "fmax", "lround", "llround", "lrint", "llrint"),
 ]
 
-NUMERIC = frozenset(name + suffix for name in _MATH for suffix in ("", "f", "l"))
+NUMERIC = frozenset(name + suffix for name in _MATH for suffix in ("", "f", "l")) | {"abs"}
 """They take only numbers, and touch nothing but `errno`."""
 
 GENERAL = {

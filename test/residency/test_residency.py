@@ -8,7 +8,7 @@ import pytest
 import gpujit
 from gpujit import _runtime
 from passes.ir import llvm
-from support import assert_same, check, compile_c, offload, random_array, run
+from support import assert_same, check, compile_c, linked, offload, random_array, run
 
 LOOKS, SCRIPT = (Path(__file__).with_name(name) for name in ("looks.c", "script.c"))
 N = 100
@@ -105,6 +105,25 @@ def test_other_threads_may_look_after_an_atomic_store(device):
 )
 def test_same_results(device, function, arguments):
     check(device, compile_c(LOOKS), function, *arguments)
+
+
+@pytest.mark.parametrize("name", ["maximum", "bitreverse"])
+def test_a_function_of_another_file_that_is_named_like_an_intrinsic(device, name):
+    source = f"""extern double cells[100]; double {name}(int);
+    double f(int n) {{
+      double sum = 0;
+      for (int t = 0; t < 3; t++) {{
+        for (int i = 0; i < n; i++) cells[i] += i;
+        sum += {name}(n);
+      }}
+      return sum;
+    }}"""
+    other = compile_c(f"double cells[100]; double {name}(int n) {{ return cells[n - 1]; }}")
+    ir = compile_c(source)
+    versions = ir, offload(ir, emulate=device == "emulator").ir
+    expected, actual = (run(device, linked(each, other), "f", N) for each in versions)
+    assert_same(expected, actual)
+    assert actual.stats["launches"] == 3
 
 
 def test_it_can_be_turned_off():

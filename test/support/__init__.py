@@ -11,7 +11,7 @@
 from tools.dev.data import random_array
 
 from .commands import ROOT, command
-from .execution import Outcome, assert_same, check, compile_c, difference, offload, run
+from .execution import Outcome, assert_same, check, compile_c, difference, linked, offload, run
 
 __all__ = [
     "ROOT",
@@ -21,6 +21,7 @@ __all__ = [
     "command",
     "compile_c",
     "difference",
+    "linked",
     "offload",
     "random_array",
     "run",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from llvmlite import binding
 
 import gpujit
 import passes
@@ -85,6 +86,13 @@ def assert_same(expected, actual):
     __tracebackhide__ = True
     if found := difference(expected, actual):
         raise AssertionError(found)
+
+
+def linked(ir, other):
+    """Two modules as one."""
+    module = binding.parse_assembly(ir)
+    module.link_in(binding.parse_assembly(other))
+    return str(module)
 
 
 def check(device, ir, function, *arguments, managed=False, on_cpu=None, **options):
