@@ -7,10 +7,11 @@ from dataclasses import replace
 from passes.algebra.poly import TRUE, poly
 from passes.ir.layout import scalar_bytes
 from passes.rejection import Reason, Rejection
+from passes.scop import objects
 from passes.scop.analysis import Analysis
 from passes.scop.delinearise import delinearise, distinct_cells
-from passes.scop.expr import Access, Outside
-from passes.scop.model import Array, Assumption, HostLoad, Scop, Statement
+from passes.scop.expr import Access
+from passes.scop.model import Array, Assumption, Scop, Statement
 from passes.scop.statements import Statements
 
 _MOST_OFFSETS = 8
@@ -29,8 +30,8 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
             )
             scop = replace(scop, arrays={**scop.arrays, name: array})
             continue
-        label, size = analysis.uniforms.parameters[base].label, analysis.uniforms.object_size(base)
-        array = Array(name, label, base, 1, (poly(1),), size, _is_local(analysis, base))
+        label, size = analysis.uniforms.parameters[base].label, objects.fixed_size(analysis, base)
+        array = Array(name, label, base, 1, (poly(1),), size, objects.is_local(analysis, base))
         array = replace(array, is_on_device=analysis.uniforms.is_on_device(base))
         scop = _shaped(scop, replace(array, windows=tuple(lifted.values.windows.get(base, ()))))
         _limit_offsets(scop, name)
@@ -102,30 +103,3 @@ def _reject_flat_walks(scop: Scop, name: str, violation: str) -> None:
             for monomial in scop.sets.extent(use.domain, last)[1].terms:
                 if len(monomial) > 1 and any(atom.text in row_length for atom in monomial):
                     raise Rejection(Reason.AssumptionNeverHolds, statement.origin, violation)
-
-
-def _is_local(analysis: Analysis, base: str) -> bool:
-    """Whether a base is a stack array that only the region's own loads and stores use."""
-    definition, flow = analysis.uniforms.parameters[base].definition, analysis.flow
-    alloca = flow.definitions.get(definition.text) if isinstance(definition, Outside) else None
-    if alloca is None or alloca.opcode != "alloca":
-        return False
-    definitions = (each.definition for each in analysis.uniforms.parameters.values())
-    if any(isinstance(each, HostLoad) and each.base == base for each in definitions):
-        return False
-    pending, seen = [alloca], {alloca}
-    while pending:
-        pointer = pending.pop()
-        for user in flow.users.get(pointer.name, ()):
-            if user.opcode.startswith("#") or "@llvm.lifetime." in user.text or user in seen:
-                continue
-            if user.opcode == "getelementptr":
-                seen.add(user)
-                pending.append(user)
-            elif (
-                flow.block_of[user] not in analysis.region.blocks
-                or user.opcode not in ("load", "store", "call", "icmp")
-                or (user.opcode == "store" and user.operands[0].text == pointer.name)
-            ):
-                return False
-    return True

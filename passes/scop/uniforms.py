@@ -6,13 +6,13 @@ import itertools
 import re
 from collections.abc import Hashable
 
-from passes.algebra.poly import Condition, Poly, param, poly
+from passes.algebra.poly import Condition, param
 from passes.ir import debug, pointers, syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
-from passes.scop import expr
+from passes.scop import expr, objects
 from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.expr import Constant, Expr, Index, Op, Outside, Uniform
 from passes.scop.model import HostLoad, Parameter
@@ -20,8 +20,6 @@ from passes.scop.operations import KERNEL_TYPES
 from passes.scop.slots import Slots
 
 _NUMBER = re.compile(r"-?\d|true|false|null")
-_ALLOCATORS = {"@malloc": 0, "@calloc": 0, "@aligned_alloc": 1, "@realloc": 1}
-"""The first argument from which on the product is the size."""
 
 
 def alignment(access: Instruction, type_: str) -> int:
@@ -218,53 +216,11 @@ class Uniforms(Part):
         inner = (self._sources(each.text) for each in nodes if isinstance(each, Uniform))
         return {each.text for each in nodes if isinstance(each, Outside)}.union(*inner)
 
-    def object_size(self, base: str) -> int | None:
-        """The size of the variable that a base pointer names."""
-        definition, module = self.parameters[base].definition, self.region.module
-        if not isinstance(definition, Outside):
-            return None
-        if alloca := self.flow.definitions.get(definition.text):
-            count = alloca.operands[0].integer if alloca.operands else 1
-            is_fixed = alloca.opcode == "alloca" and count is not None
-            return module.layout.size(alloca.parts.detail) * (count or 0) if is_fixed else None
-        declared = re.match(
-            r'([^"]*?)\b(?:global|constant) (.*)', module.globals.get(definition.text, "")
-        )
-        if declared is None or "extern_weak" in declared[1]:
-            return None
-        # Only the type is wanted, and an initialiser can be megabytes long.
-        words = syntax.fields(declared[2][:4096])
-        return module.layout.size(syntax.leading_type(words[0])) or None if words else None
-
-    def allocated_size(self, base: str) -> Poly | None:
-        """The size of the block that a base pointer names, if this function makes or is told it."""
-        definition, layout = self.parameters[base].definition, self.region.module.layout
-        if not isinstance(definition, Outside):
-            return None
-        source = self.flow.definitions.get(definition.text)
-        if stated := pointers.stated_size(self.flow.function, definition.text):
-            size, factors = poly(stated[0]), stated[1]
-        elif source and source.opcode == "alloca":
-            size, factors = poly(layout.size(source.parts.detail)), source.operands
-        elif source and source.opcode == "call" and source.parts.detail in _ALLOCATORS:
-            size, factors = poly(1), source.operands[_ALLOCATORS[source.parts.detail] :]
-            if source.parts.detail not in self.region.module.declarations:
-                return None
-        else:
-            return None
-        for factor in factors:
-            number = self.analysis.integers.of(factor)
-            if number is None or number.base:
-                return None
-            self.analysis.assume(self.region.entry, number.unsigned().needs)
-            size *= number.unsigned().poly
-        return size
-
     def is_always_readable(self, load: HostLoad, type_: str) -> bool:
         if ("load", load.base, load.offset, type_) in self._just_read:
             return True
         definition = self.parameters[load.base].definition
-        size = self.object_size(load.base) or 0
+        size = objects.fixed_size(self.analysis, load.base) or 0
         if isinstance(definition, Outside):
             words = self.flow.function.arguments.get(definition.text, [])
             if "dereferenceable" in words:

@@ -16,7 +16,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
-from passes.scop import blame, expr
+from passes.scop import blame, expr, objects
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Either, Flag, Predicate
 from passes.scop.expr import Access, Expr, Gather, Index, Op, Read, Uniform
@@ -159,7 +159,7 @@ class Values(Part):
             sides = (self._load(load, each) for each in chooser.operands[1:])
             return expr.choice(self.at(chooser.operands[0], point), *sides)
         base, offset = self._split(pointer, load)
-        if self.analysis.uniforms.object_size(base) is None:
+        if objects.fixed_size(self.analysis, base) is None:
             self._note_window(load, pointer, base)
         return Gather(type_, (offset,), self._memory.array(base), alignment(load, type_))
 
@@ -168,7 +168,7 @@ class Values(Part):
         span = Spans(self.analysis, self._memory, block).offset(pointer)
         ends = [end for end in (span.low, span.high) if end and coefficients(end) is not None]
         if len(ends) < 2:
-            size = self.analysis.uniforms.allocated_size(base)
+            size = objects.allocated_size(self.analysis, base)
             if size is None:
                 raise Rejection(Reason.NonAffineRead, load, self._place(pointer))
             ends = [poly(0), size - scalar_bytes(load.parts.type)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import check, compile_c, random_array
+from support import assert_same, check, compile_c, linked, offload, random_array, run
 
 
 def test_an_unoptimised_function_fuses_like_its_target(device):
@@ -104,3 +104,17 @@ def test_a_variable_named_after_the_first_row_of_a_table(device):
     cells = random_array((8, 8))
     rows = np.array([row.ctypes.data for row in cells], "uint64")
     check(device, compile_c(source, "-g"), "f", 8, rows, random_array(64), 3)
+
+
+def test_a_lookup_in_a_flexible_array_member_of_another_file(device):
+    table = "struct { int count; double cells[]; } table"
+    source = f"""extern {table};
+    void f(int n, double *y, int *k) {{
+      for (int i = 0; i < n; i++) y[i] = table.cells[k[i] & 3];
+    }}"""
+    ir, other = compile_c(source), compile_c(f"{table} = {{4, {{1, 2, 3, 4}}}};")
+    arguments = 50, random_array(50), np.arange(50, dtype="int32")
+    versions = ir, offload(ir, emulate=device == "emulator").ir
+    expected, actual = (run(device, linked(each, other), "f", *arguments) for each in versions)
+    assert_same(expected, actual)
+    assert actual.stats["regions_offloaded"] == 1
