@@ -20,7 +20,7 @@ _OPERATIONS = {
 
 def array(analysis: Analysis, pointer: Value) -> str:
     """The name of the array that a pointer leads into, in quotes."""
-    return f"'{analysis.uniforms.label(analysis.uniforms.slots.origin(pointer))}'"
+    return f"'{analysis.uniforms.labels.of(analysis.uniforms.slots.origin(pointer))}'"
 
 
 def cause(analysis: Analysis, values: Iterable[Value]) -> str:
@@ -31,7 +31,7 @@ def cause(analysis: Analysis, values: Iterable[Value]) -> str:
             return f"data read from {array(analysis, each.operands[0])}"
     for each in sources:
         if each.opcode == "phi" and analysis.induction.loop_of(each):
-            name = analysis.uniforms.label(each.result)
+            name = analysis.uniforms.labels.of(each.result)
             if not syntax.bits(each.parts.type) and each.parts.type != "ptr":
                 return f"the floating-point variable '{name}'"
             return f"'{name}', which does not change by a fixed step"

@@ -15,7 +15,7 @@ from passes.algebra.poly import Binary, Condition, Poly
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.rejection import Reason, Rejection
-from passes.scop import expr
+from passes.scop import blame, expr
 from passes.scop.analysis import Analysis, Part
 from passes.scop.expr import Expr, Index, Op, Uniform
 from passes.scop.hoisting import dependencies
@@ -134,8 +134,8 @@ class Rows(Part):
         return self._matrices[table]
 
     def _rejection(self, load: Instruction) -> Rejection:
-        label = self.analysis.uniforms.label(self.analysis.uniforms.slots.origin(load.operands[0]))
-        return Rejection(Reason.VariantBase, load, f"data read from '{label}'")
+        table = blame.array(self.analysis, load.operands[0])
+        return Rejection(Reason.VariantBase, load, f"data read from {table}")
 
     def _pitch(self, matrix: _Matrix) -> Poly:
         return algebra.param(matrix.pitch) * matrix.table.unit

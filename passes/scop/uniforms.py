@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable
 
 from passes.algebra.poly import Condition, param
-from passes.ir import debug, pointers, syntax
+from passes.ir import pointers
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
@@ -15,6 +15,7 @@ from passes.rejection import Reason, Rejection
 from passes.scop import expr, objects
 from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.expr import Constant, Expr, Index, Op, Outside, Uniform
+from passes.scop.labels import Labels
 from passes.scop.model import HostLoad, Parameter
 from passes.scop.operations import KERNEL_TYPES
 from passes.scop.slots import Slots
@@ -37,41 +38,11 @@ class Uniforms(Part):
         self.readable_when: dict[str, Condition] = {}
         """For those that the program may never read, when the host can all the same."""
         self.slots = Slots(analysis)
+        self.labels = Labels(analysis, self.slots)
         self._on_device = pointers.on_device(self.flow)
         self._just_read: set[Hashable] = set()
         """The slots that the program read right before the region."""
         self._by_key: dict[Hashable, Uniform] = {}
-        self._source_names = debug.variable_names(self.region.module, self.flow.function)
-
-    def label(self, value: Value) -> str:
-        """The programmer's name for a value, or else the IR's."""
-        if name := self._source_names.get(value.text):
-            return name
-        source = self.flow.definitions.get(value.text)
-        if source and source.opcode == "load":
-            return self._loaded_label(source.operands[0])
-        symbol = re.search(rf"[%@]{syntax.NAME}", value.text)
-        # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
-        words = syntax.unquote(symbol[0] if symbol else "").split(".")
-        parts = [each for each in words if each and not each.isdigit()] or ["value"]
-        return parts[-1 if value.text[0] == "@" or parts[0] == "arg" else 0]
-
-    def _loaded_label(self, address: Value) -> str:
-        step, origin = self.flow.definitions.get(address.text), self.slots.origin(address)
-        source = self.flow.definitions.get(origin.text)
-        owner = self.label(origin)
-        if step and step.opcode == "getelementptr" and step.parts.detail.startswith("%"):
-            # clang names the address after the field, and LLVM numbers the names that repeat.
-            field = self._field(step, origin) or self.label(address).rstrip("0123456789")
-            return f"{owner}->{'...' if field in ('i', 'arrayidx', '') else field}"
-        if address != origin:
-            return f"{owner}[...]"
-        is_variable = origin.text[0] == "@" or (source and source.opcode == "alloca")
-        return owner if is_variable else f"*{owner}"
-
-    def _field(self, gep: Instruction, owner: Value) -> str | None:
-        offset = sum(step[1] for step in self.analysis.integers.steps(gep) if step)
-        return debug.field_name(self.region.module, self.flow.function, owner.text, offset)
 
     def parameter(
         self, key: Hashable, type_: str, definition: Expr | HostLoad, label: str
@@ -99,14 +70,14 @@ class Uniforms(Part):
         instruction = self.analysis.inside(value)
         if instruction is None:
             return self._read_before(value) or self.computed(
-                Outside(value.type, (), value.text), self.label(value)
+                Outside(value.type, (), value.text), self.labels.of(value)
             )
         if instruction.opcode == "load":
             return self._load(instruction)
         definition = self._define(instruction)
         if definition is None or isinstance(definition, Uniform | Constant):
             return definition
-        return self.computed(definition, self.label(value))
+        return self.computed(definition, self.labels.of(value))
 
     def _define(self, instruction: Instruction) -> Expr | None:
         operations = self.analysis.operations
@@ -178,7 +149,7 @@ class Uniforms(Part):
             if is_present is None:
                 return None
         self.analysis.assume(block, address.needs)
-        result = self.parameter(key, type_, definition, self.label(load.result))
+        result = self.parameter(key, type_, definition, self.labels.of(load.result))
         if is_present is not None:
             self.readable_when[result.text] = is_present
         self.loads.setdefault(result.text, {})[load] = None

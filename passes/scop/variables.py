@@ -45,7 +45,7 @@ class Variables(Part):
 
     def scalar(self, value: Value) -> Access:
         name = f"s{len(self.labels)}"
-        self.labels[name] = self.analysis.uniforms.label(value)
+        self.labels[name] = self.analysis.uniforms.labels.of(value)
         return Access(name, (), value.type, scalar_bytes(value.type))
 
     def _find_in_memory(self, phi: Instruction) -> bool:
