@@ -17,7 +17,7 @@ from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
 from passes.residency.effects import Use
-from passes.scop.expr import Choice, Expr, Op
+from passes.scop.expr import INTEGER_DIVISIONS, Choice, Expr, Op
 from passes.scop.model import HostLoad, RowCheck
 
 _UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS = range(4)
@@ -154,7 +154,7 @@ class GuardEmitter(Emitter):
 
     def operation(self, node: Op, operands: list[IrValue]) -> IrValue:
         """The program may divide only under a condition, or in a loop that does not run."""
-        if node.opcode in ("sdiv", "udiv", "srem", "urem"):
+        if node.opcode in INTEGER_DIVISIONS:
             builder, (left, right) = self.builder, operands
             traps = builder.icmp_signed("==", right, right.type(0))
             if node.opcode[0] == "s":

@@ -10,7 +10,8 @@ import islpy as isl
 
 from passes.algebra.poly import var
 from passes.mapping.looptree import For, If, Node, walk
-from passes.mapping.work import Placement, Work, in_place
+from passes.mapping.work import Work
+from passes.scop.expr import Placement, in_place
 
 _Kind: Any = isl.ast_node_type  # islpy's stubs lack some of its members
 

@@ -15,9 +15,9 @@ from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Buffer
 from passes.mapping.stages import Stages
-from passes.mapping.work import Task, Work, moving
+from passes.mapping.work import Task, Work
 from passes.scop import expr
-from passes.scop.expr import Access
+from passes.scop.expr import Access, moving
 
 _FURTHEST = 4
 _LAST_IN_ITERATION = 1 << 20

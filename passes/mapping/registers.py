@@ -8,9 +8,9 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Buffer
-from passes.mapping.work import Task, Work, moving
+from passes.mapping.work import Task, Work
 from passes.scop import expr
-from passes.scop.expr import Access
+from passes.scop.expr import Access, moving
 
 _BEFORE_ALL, _AFTER_ALL = -1, 1 << 20
 

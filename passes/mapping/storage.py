@@ -13,9 +13,9 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, var
 from passes.algebra.sets import Sets
 from passes.mapping.looptree import Buffer
-from passes.mapping.work import Placement, Task, Work
+from passes.mapping.work import Task, Work
 from passes.schedule.tree import HostLoop
-from passes.scop.expr import Access
+from passes.scop.expr import Access, Placement
 from passes.scop.model import Array, Scop, Use
 
 _LARGEST_PRIVATE = 2048

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -17,27 +17,20 @@ from passes.mapping.looptree import Assign, Buffer
 from passes.options import Options
 from passes.schedule.tree import Parallel, Part
 from passes.scop import expr
-from passes.scop.expr import Access, Expr
+from passes.scop.expr import Access, Expr, Placement, in_place
 from passes.scop.model import Array, Use, reads_of
 
-Placement = Callable[[Access], Access]
-
-
-def in_place(access: Access) -> Access:
-    return access
+_NEARBY_BYTES = 32
+_NARROW = 1 << 26
 
 
 def may_trap(*roots: Expr | None) -> bool:
     """Whether expressions may divide by zero, read out of bounds or not end, given any values."""
     return any(
         isinstance(node, expr.Gather | expr.Repeat)
-        or (isinstance(node, expr.Op) and node.opcode in ("sdiv", "udiv", "srem", "urem"))
+        or (isinstance(node, expr.Op) and node.opcode in expr.INTEGER_DIVISIONS)
         for node in expr.walk(*roots)
     )
-
-
-def moving(moves: Mapping[Access, Access]) -> Placement:
-    return lambda access: moves.get(access, access)
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,7 +227,3 @@ class Task:
         inner_first = self.axes[::-1]
         best: Sequence[str] = sorted(inner_first, key=scattered)[:1]
         return replace(self, axes=(*best, *(axis for axis in inner_first if axis not in best)))
-
-
-_NEARBY_BYTES = 32
-_NARROW = 1 << 26

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 
 from passes.ir import syntax
 from passes.scop import expr
-from passes.scop.expr import Access, Choice, Constant, Expr, Op, Read
+from passes.scop.expr import MIRRORED, OPPOSITE, Access, Choice, Constant, Expr, Op, Read
 
 _INFINITY = float("inf")
 _UNCHANGED = "unchanged"
-_OPPOSITE = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt"}
-_MIRRORED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}
 
 
 @dataclass(frozen=True)
@@ -108,13 +106,13 @@ class _Matcher:
         if not isinstance(chooser, Op) or chooser.opcode not in ("icmp", "fcmp"):
             return None
         family, order = chooser.detail[0], chooser.detail[1:]
-        if order not in _OPPOSITE:
+        if order not in OPPOSITE:
             return None
         new, old = chooser.operands
         if new in self.carries:
-            new, old, order = old, new, _MIRRORED[order]
+            new, old, order = old, new, MIRRORED[order]
         if left in self.carries:
-            left, right, order = right, left, _OPPOSITE[order]
+            left, right, order = right, left, OPPOSITE[order]
             family = {"o": "u", "u": "o"}[family] if chooser.opcode == "fcmp" else family
         if new in self.carries or not expr.are_alike(new, left) or not expr.are_alike(old, right):
             return None

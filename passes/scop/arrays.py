@@ -10,7 +10,7 @@ from passes.rejection import Reason, Rejection
 from passes.scop import objects
 from passes.scop.analysis import Analysis
 from passes.scop.delinearise import delinearise, distinct_cells
-from passes.scop.expr import Access
+from passes.scop.expr import Access, moving
 from passes.scop.model import Array, Assumption, Scop, Statement
 from passes.scop.statements import Statements
 
@@ -90,7 +90,7 @@ def _limit_offsets(scop: Scop, name: str) -> None:
 
 
 def _moved(statement: Statement, moves: dict[Access, Access] | None) -> Statement:
-    return statement.moved(lambda access: moves.get(access, access)) if moves else statement
+    return statement.moved(moving(moves)) if moves else statement
 
 
 def _reject_flat_walks(scop: Scop, name: str, violation: str) -> None:

@@ -12,12 +12,11 @@ from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.scop.analysis import Part, memoised
-from passes.scop.expr import Uniform
+from passes.scop.expr import MIRRORED, Uniform
 from passes.scop.integers import RING, Integer
 
 _ORDER = {"lt": Poly.__lt__, "le": Poly.__le__, "gt": Poly.__gt__, "ge": Poly.__ge__}
 _LOGIC = ("and", "or", "xor", "select", "freeze")
-_MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 @dataclass(frozen=True)
@@ -176,7 +175,7 @@ def _relation(predicate: str, left: Poly, right: Poly) -> Condition:
 def _unsigned_order(order: str, left: Integer, right: Integer) -> Truth:
     """LLVM folds `0 <= i && i < n` into one unsigned test, so the varying side may be negative."""
     if left.poly.is_invariant and not right.poly.is_invariant:
-        order, left, right = _MIRROR[order], right, left
+        order, left, right = MIRRORED[order], right, left
     right = right.unsigned()
     is_large = right.poly.offset >= 1 << (right.bits - 1)
     if left.is_unsigned or left.poly.is_invariant or not left.poly.is_affine:

@@ -9,10 +9,16 @@ Expressions share nodes, so they compare by identity and every walk visits a nod
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from passes.algebra.poly import TRUE, Condition, Poly, Substitution
+
+OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+"""The order that holds where another, the end of a comparison's predicate, does not."""
+MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+"""The same order, with the operands swapped."""
+INTEGER_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,17 @@ class Access:
 
     def same_value(self, other: Access) -> bool:
         return replace(self, align=other.align) == other
+
+
+Placement = Callable[[Access], Access]
+
+
+def in_place(access: Access) -> Access:
+    return access
+
+
+def moving(moves: Mapping[Access, Access]) -> Placement:
+    return lambda access: moves.get(access, access)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,6 +189,14 @@ def choice(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
     return Choice(if_true.type, (condition, if_true, if_false))
 
 
+def first_of(cases: Sequence[tuple[Expr, Expr]]) -> Expr:
+    """The value whose test passes. One does."""
+    result = cases[-1][1]
+    for passes, value in reversed(cases[:-1]):
+        result = choice(passes, value, result)
+    return result
+
+
 def walk(*roots: Expr | None) -> Iterator[Expr]:
     """Every node once, operands before their users."""
     seen: set[Expr] = set()
@@ -194,7 +219,7 @@ def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
     return new[root]
 
 
-def instantiate(root: Expr, values: Substitution, place: Callable[[Access], Access]) -> Expr:
+def instantiate(root: Expr, values: Substitution, place: Placement = in_place) -> Expr:
     """Moves each access with `place`, then substitutes variables everywhere."""
 
     def change(node: Expr) -> Expr:

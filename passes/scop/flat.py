@@ -92,6 +92,6 @@ def _with_rows(
         domain=(sets.substitute(rest, deeper) if deeper else rest).intersect(box),
         position=(*position[: depth + 1], 0, *position[depth + 1 :]),
         target=statement.target.substitute(values),
-        value=expr.instantiate(statement.value, values, lambda access: access),
-        guard=statement.guard and expr.instantiate(statement.guard, values, lambda access: access),
+        value=expr.instantiate(statement.value, values),
+        guard=statement.guard and expr.instantiate(statement.guard, values),
     )

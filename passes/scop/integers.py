@@ -19,7 +19,7 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.scop import constants
 from passes.scop.analysis import Part, memoised
-from passes.scop.expr import Op, Uniform
+from passes.scop.expr import Expr, Index, Op, Uniform
 from passes.scop.model import iterator
 
 _MOST_TERMS = 64
@@ -75,6 +75,12 @@ class Integer:
 
     def exact(self, *, signed: bool) -> Integer:
         return self.signed() if signed else self.unsigned()
+
+    def expression(self, type_: str) -> Expr:
+        if self.base is None:
+            return Index(type_, (), self.poly)
+        ends = Uniform("ptr", (), self.base), Index("i64", (), self.poly)
+        return Op("ptr", ends, "getelementptr")
 
 
 def literal(value: int, bits: int) -> Integer:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.scop import expr
-from passes.scop.expr import Access, Expr, Read
+from passes.scop.expr import Access, Expr, Placement, Read
 from passes.scop.regions import Region
 
 
@@ -167,7 +167,7 @@ class Statement:
         """{ name[iterators] -> to[values] : flat }."""
         return self.sets.relation(flat, self.name, self.iterators, to, values)
 
-    def moved(self, place: Callable[[Access], Access]) -> Statement:
+    def moved(self, place: Placement) -> Statement:
         """The same statement on other storage."""
         return replace(
             self,

@@ -19,14 +19,13 @@ from passes.ir.syntax import Value
 from passes.scop import constants
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Flag, Predicate
+from passes.scop.expr import MIRRORED, OPPOSITE
 from passes.scop.memory import Memory
 
 _DEEPEST = 10
 _WIDEST_TYPE = 16
 """A wider type alone allows more than any array holds."""
 _NEGATIVE = "a subscript or a row length is negative"
-_OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-_MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 @dataclass(frozen=True)
@@ -135,12 +134,12 @@ class Spans(Part):
             if not test or test.opcode != "icmp" or flag.cases != (-1,):
                 continue
             sign, order = test.parts.detail[0], test.parts.detail[1:]
-            if order in _OPPOSITE:
-                order = order if flag.holds else _OPPOSITE[order]
+            if order in OPPOSITE:
+                order = order if flag.holds else OPPOSITE[order]
                 if self._memory.is_same(test.operands[0], value):
                     yield sign + order, test.operands[1]
                 elif self._memory.is_same(test.operands[1], value):
-                    yield sign + _MIRROR[order], test.operands[0]
+                    yield sign + MIRRORED[order], test.operands[0]
 
     def _compared(self, order: str, other: Value) -> Span:
         limit = None if order in ("ugt", "uge") else self._exact(other)

@@ -14,7 +14,7 @@ from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
 from passes.scop import expr, objects
 from passes.scop.analysis import Analysis, Part, memoised
-from passes.scop.expr import Constant, Expr, Index, Op, Outside, Uniform
+from passes.scop.expr import Constant, Expr, Op, Outside, Uniform
 from passes.scop.labels import Labels
 from passes.scop.model import HostLoad, Parameter
 from passes.scop.operations import KERNEL_TYPES
@@ -91,8 +91,7 @@ class Uniforms(Part):
             if address is None or address.base is None or not address.poly.is_invariant:
                 return None
             self.analysis.assume(self.analysis.block(instruction), address.needs)
-            offset = Index("i64", (), address.poly)
-            return Op("ptr", (Uniform("ptr", (), address.base), offset), "getelementptr")
+            return address.expression("ptr")
         if operations.is_pure(instruction) and all(map(self.of, operations.inputs(instruction))):
             return operations.build(instruction, self._known)
         return None
@@ -113,12 +112,9 @@ class Uniforms(Part):
         arms = self.analysis.control.affine_arms(block)
         if arms is None or not all(condition.is_invariant for _, condition in arms[:-1]):
             return None
-        result = self._known(phi.incoming[arms[-1][0].label])
-        for source, condition in reversed(arms[:-1]):
-            result = expr.choice(
-                expr.test(condition), self._known(phi.incoming[source.label]), result
-            )
-        return result
+        return expr.first_of(
+            [(expr.test(when), self._known(phi.incoming[source.label])) for source, when in arms]
+        )
 
     def _read_before(self, value: Value) -> Uniform | None:
         load = self.flow.definitions.get(value.text)

@@ -19,8 +19,7 @@ from passes.rejection import Reason, Rejection
 from passes.scop import blame, expr, objects
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Either, Flag, Predicate
-from passes.scop.expr import Access, Expr, Gather, Index, Op, Read, Uniform
-from passes.scop.integers import Integer
+from passes.scop.expr import Access, Expr, Gather, Index, Op, Read
 from passes.scop.memory import Memory, Point
 from passes.scop.operations import unsupported
 from passes.scop.repeats import Repeats
@@ -63,7 +62,7 @@ class Values(Part):
             last = self.analysis.integers.ended_loops(value, point.block, expr.names(result))
             if last:
                 reads = list(expr.arrays(result))
-                result = expr.instantiate(result, last, lambda access: access)
+                result = expr.instantiate(result, last)
         if self._memory.is_unchanged(reads, start, point):
             return result
         if instruction not in self._homes:
@@ -87,9 +86,9 @@ class Values(Part):
                 return self.expressions[instruction]
             counter = self.analysis.integers.of(instruction.result)
             if counter and not self.analysis.induction.rotation(instruction):
-                return _polynomial(counter, instruction.parts.type)
+                return counter.expression(instruction.parts.type)
             turns = self.analysis.induction.rotation(instruction)
-            return _first_of([(expr.test(when), self.at(held, point)) for when, held in turns])
+            return expr.first_of([(expr.test(when), self.at(held, point)) for when, held in turns])
         if opcode == "phi":
             return self.join(instruction)
         if opcode == "load":
@@ -151,7 +150,7 @@ class Values(Part):
             return expr.read(access)
         if pointer == load.operands[0] and (accesses := self._memory.accesses(load)):
             tests = (self.passes(way.condition, way.predicate, point) for way, _ in accesses)
-            return _first_of(
+            return expr.first_of(
                 list(zip(tests, (expr.read(each) for _, each in accesses), strict=True))
             )
         chooser = self.analysis.inside(pointer)
@@ -218,19 +217,3 @@ def _both(first: Expr, second: Expr) -> Expr:
     if isinstance(second, expr.Test) and second.condition == TRUE:
         return first
     return expr.choice(first, second, expr.test(FALSE))
-
-
-def _first_of(cases: list[tuple[Expr, Expr]]) -> Expr:
-    """The value whose test passes. One does."""
-    result = cases[-1][1]
-    for test, value in reversed(cases[:-1]):
-        result = expr.choice(test, value, result)
-    return result
-
-
-def _polynomial(value: Integer, type_: str) -> Expr:
-    if value.base is None:
-        return Index(type_, (), value.poly)
-    return Op(
-        "ptr", (Uniform("ptr", (), value.base), Index("i64", (), value.poly)), "getelementptr"
-    )

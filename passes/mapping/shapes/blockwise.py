@@ -29,7 +29,8 @@ from passes.mapping.looptree import (
 )
 from passes.mapping.program import program
 from passes.mapping.windows import Ranges, Window, windows
-from passes.mapping.work import Task, Work, moving
+from passes.mapping.work import Task, Work
+from passes.scop.expr import moving
 
 _FEWEST_THREADS = 256
 """Those without a point still help to load and store."""

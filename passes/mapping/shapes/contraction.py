@@ -37,9 +37,9 @@ from passes.mapping.program import program
 from passes.mapping.shapes.general import general
 from passes.mapping.stages import CHUNK_START, Stages
 from passes.mapping.tiles import Span, Tile, none_in
-from passes.mapping.work import Placement, Task, Work, may_trap
+from passes.mapping.work import Task, Work, may_trap
 from passes.scop import expr
-from passes.scop.expr import Access, Expr, Gather, Op, Read
+from passes.scop.expr import Access, Expr, Gather, Op, Placement, Read
 
 _CHUNK = 16
 _GROUP = 4

@@ -36,7 +36,7 @@ from passes.mapping.sweeps import Margins, Sweeps
 from passes.mapping.tiles import Span, none_in
 from passes.mapping.work import Task, Work
 from passes.scop import expr
-from passes.scop.expr import Access
+from passes.scop.expr import Access, Placement
 
 _THREADS = 256
 _WIDTH = 64
@@ -88,7 +88,7 @@ def stencil(
     ]
 
 
-def _second_buffer(sweeps: Sweeps, name: str) -> tuple[Scratch, Callable[[Access], Access]]:
+def _second_buffer(sweeps: Sweeps, name: str) -> tuple[Scratch, Placement]:
     own, task = sweeps.written[name], sweeps.task
     array = replace(
         task.arrays[name], name=f"second_{task.works[0].name}_{name}", base=None, is_local=True
@@ -126,7 +126,7 @@ class _Tiling:
     sweeps: Sweeps
     margins: Margins
     cells: int
-    seconds: dict[str, Callable[[Access], Access]]
+    seconds: dict[str, Placement]
     """Where each array that carries values from step to step has its second buffer."""
 
     @property
