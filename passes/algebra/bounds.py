@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Atom, Condition, Monomial, Poly
+from passes.algebra.poly import Atom, Condition, Poly
 from passes.algebra.sets import Sets
 
 
@@ -60,8 +60,7 @@ def _parts(varying: Poly) -> list[tuple[Poly, Poly]]:
     assert factors is not None, varying
     by_scale: dict[Poly, Poly] = {}
     for atom, factor in factors.items():
-        lead: Monomial = max(factor.terms, key=len)
-        unit = factor.content * (1 if factor.terms[lead] > 0 else -1)
+        unit = factor.content * (1 if factor.terms[factor.lead] > 0 else -1)
         scale = Poly({m: f // unit for m, f in factor.terms.items()})
         by_scale[scale] = algebra.atom(atom) * unit + by_scale.get(scale, 0)
     return [(scale * part.content, part // part.content) for scale, part in by_scale.items()]

@@ -128,6 +128,11 @@ class Poly(_Term):
         return self.terms.get((), 0)
 
     @property
+    def lead(self) -> Monomial:
+        """The first of its monomials of the highest degree."""
+        return max(self.terms, key=len)
+
+    @property
     def content(self) -> int:
         """The greatest common divisor of its coefficients; 0 for the zero polynomial."""
         return math.gcd(*self.terms.values())

@@ -209,6 +209,10 @@ class Sets:
         """The one-dimensional set of what `value` can be, for fixed `given` variables."""
         return self.lift(self.keep(self.bind(flat, ["_0"], [value]), [*given, "_0"]), "", ["_0"])
 
+    def all_values(self, pairs: Iterable[tuple[isl.Set, Poly]]) -> isl.Set:
+        """The union of the `values` of several polynomials, each in its own set."""
+        return reduce(lambda a, b: a.union(b).coalesce(), itertools.starmap(self.values, pairs))
+
     def extremes(self, points: isl.Set) -> tuple[Poly, Poly]:
         """The least and the greatest of some `values`."""
 

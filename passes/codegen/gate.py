@@ -5,7 +5,6 @@ A call that is plainly too small then costs no stack frame, no registers and no 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import reduce
 
 from llvmlite import ir
@@ -22,7 +21,8 @@ from passes.ir.module import read_blocks
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
 from passes.scop import expr
-from passes.scop.expr import Index, Outside, Test, Uniform
+from passes.scop.expr import Outside
+from passes.scop.hoisting import dependencies
 from passes.scop.model import HostLoad, Scop
 
 _LARGEST_SMALL = 1 << 20
@@ -141,19 +141,8 @@ def _needed(scop: Scop, names: frozenset[str]) -> set[str]:
     needed = set(names)
     for name, parameter in reversed(list(scop.parameters.items())):
         if name in needed or str(address(name)) in needed:
-            needed |= {name, *_sources(parameter.definition)}
+            needed |= {name, *dependencies(parameter)}
     return needed
-
-
-def _sources(definition: expr.Expr | HostLoad) -> Iterator[str]:
-    if isinstance(definition, HostLoad):
-        yield from (definition.base, *definition.offset.names, *definition.when.names)
-        return
-    for node in expr.walk(definition):
-        if isinstance(node, Uniform):
-            yield node.text
-        elif isinstance(node, Index | Test):
-            yield from (node.value if isinstance(node, Index) else node.condition).names
 
 
 def _function(

@@ -35,7 +35,7 @@ _INTERLEAVED = (1 << 17, 1 << 11, 1 << 6)
 
 def parallelise(scop: Scop, found: Dependences, name: str) -> Scop | None:
     scop = rewriting.with_room(scop)
-    statement = next(each for each in scop.statements if each.name == name)
+    statement = scop.statement(name)
     outer, how = (
         _outer_depth(scop, statement),
         combiner(statement.target, statement.value, statement.guard),

@@ -21,7 +21,7 @@ from passes.scop.model import Scop, Statement, Use, iterator
 
 def snapshot(scop: Scop, found: Dependences, name: str) -> Scop | None:
     """Redirects those reads of one statement that see only values from before the region."""
-    statement = next(each for each in scop.statements if each.name == name)
+    statement = scop.statement(name)
     for array, flow in found.by_array.items():
         reads = [use for use in statement.reads if use.access.array == array]
         old = [use for use in reads if _is_old(scop, flow, statement, use)]
@@ -41,7 +41,7 @@ def _is_old(scop: Scop, flow: Dataflow, statement: Statement, use: Use) -> bool:
 
 
 def _with_copy(scop: Scop, name: str, reads: list[Use]) -> Scop:
-    statement = next(each for each in scop.statements if each.name == name)
+    statement = scop.statement(name)
     model = reads[0].access
     array = scop.arrays[model.array]
     copy = rewriting.temporary(array, f"old_{name}_{array.name}", array.cell)

@@ -19,7 +19,7 @@ _MOST_CUTS = 2
 
 
 def split(scop: Scop, found: Dependences, name: str) -> Scop | None:
-    sets, statement = scop.sets, next(each for each in scop.statements if each.name == name)
+    sets, statement = scop.sets, scop.statement(name)
     cuts: dict[Poly, None] = {}
     for use in statement.reads:
         if use.access.array == statement.target.array:

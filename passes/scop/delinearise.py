@@ -8,7 +8,6 @@ subscripts mean different cells, which `distinct_cells` leaves for the guard to 
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections import Counter
@@ -52,10 +51,6 @@ def delinearise(sets: Sets, uses: Sequence[Use], *, constant_strides: bool = Tru
     return Shape(cell, tuple(strides), [tuple(row) for row in rows])
 
 
-def _lead(value: Poly) -> Monomial:
-    return max(value.terms, key=len)
-
-
 def parametric_strides(offsets: list[Poly]) -> list[Poly]:
     """The strides that are not plain numbers, from the outermost to the innermost."""
     strides: list[Poly] = []
@@ -65,14 +60,14 @@ def parametric_strides(offsets: list[Poly]) -> list[Poly]:
         left = [rest for rest in rests if rest.constant is None]
         if not left:
             break
-        lead = min(map(_lead, left), key=len)
-        alike = [each * (1 if each.terms[lead] > 0 else -1) for each in left if _lead(each) == lead]
+        lead = min((each.lead for each in left), key=len)
+        alike = [each * (1 if each.terms[lead] > 0 else -1) for each in left if each.lead == lead]
         unit = math.gcd(*(each.terms[lead] for each in alike))
         votes = Counter(each for each in alike if each.terms[lead] == unit)
         # A diagonal walk has the factor n + 1, so among equals the shorter one is the real stride.
         best = max(votes, key=lambda each: (len(each.terms) == 1, votes[each]), default=None)
         strides.append(best or Poly({lead: unit}))
-        strides.sort(key=lambda each: -len(_lead(each)))
+        strides.sort(key=lambda each: -len(each.lead))
     return strides
 
 
@@ -86,7 +81,7 @@ def _divide(value: Poly, strides: list[Poly]) -> list[Poly]:
     """The multiple of each stride that is in a value, and then the rest."""
     result = []
     for stride in strides:
-        lead = _lead(stride)
+        lead = stride.lead
         terms = {}
         for monomial, factor in value.terms.items():
             rest = _quotient(monomial, lead)
@@ -176,8 +171,7 @@ def distinct_cells(
         return algebra.TRUE
     spans = []
     for axis in range(len(strides)):
-        values = [sets.values(domain, subscripts[axis]) for domain, subscripts in touched]
-        merged = functools.reduce(lambda a, b: a.union(b).coalesce(), values)
+        merged = sets.all_values((domain, subscripts[axis]) for domain, subscripts in touched)
         spans.append(sets.poly(merged.dim_max(0).sub(merged.dim_min(0))))
     axes = list(range(len(strides)))[::-1]
     is_nested = all(ratio(a, b) is not None for a, b in itertools.pairwise(strides))

@@ -107,7 +107,7 @@ def _select(condition: Condition, left: Poly, right: Poly) -> Poly:
     stride = next((each for each in factors if each.constant is None), None)
     if stride is None:
         return algebra.select(condition, left, right)
-    name = max(stride.terms, key=len)[0].text
+    name = stride.lead[0].text
     rests = [side.substitute({name: poly(0)}) for side in (left, right)]
     rows = [side.step(name) for side in (left, right)]
     if any(name in each.names for each in rows) or name not in stride.names:

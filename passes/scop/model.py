@@ -227,6 +227,9 @@ class Scop:
     """New text for instructions of the original loops, so that they round as the model does."""
     row_checks: tuple[RowCheck, ...] = ()
 
+    def statement(self, name: str) -> Statement:
+        return next(each for each in self.statements if each.name == name)
+
     def uses_of(self, array: str) -> Iterator[tuple[Statement, Use]]:
         for statement in self.statements:
             yield from ((statement, use) for use in statement.uses if use.access.array == array)

@@ -46,8 +46,8 @@ class Statements(Part):
         self.variables = Variables(analysis, self.memory)
         self.values = Values(analysis, self.memory, self.variables)
         self._drafts: list[_Draft] = []
-        self.results: dict[str, str] = {}
-        """The type of each array that carries a result to the host."""
+        self.results: set[str] = set()
+        """The arrays that carry a result to the host."""
         for block in self.region.blocks:
             for instruction in block.instructions:
                 if instruction.opcode == "store":
@@ -166,7 +166,7 @@ class Statements(Part):
         for instruction, value in found:
             if any(isinstance(each, Read | Gather | Repeat) for each in expr.walk(value)):
                 name = f"r{len(self.results)}"
-                self.results[name] = value.type
+                self.results.add(name)
                 home = Access(name, (), value.type, scalar_bytes(value.type))
                 self._drafts.append(
                     _Draft(replace(end, step=len(self.results)), instruction, home, value)
