@@ -14,7 +14,6 @@ from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Barrier, CommitCopies, For, Let, Node, WaitCopies, repeat, when
 from passes.mapping.tiles import Span
 from passes.mapping.work import Task, Work
-from passes.scop import expr
 from passes.scop.expr import Access
 from passes.scop.model import Use
 
@@ -69,10 +68,10 @@ class Stages:
         _, furthest = sets.constant_extent(others, var("again") - var(self.loop))
         return None if furthest is None else furthest + 1
 
-    @cached_property
+    @property
     def size(self) -> int:
         """The nodes in the expressions of one iteration."""
-        return sum(1 for work in self.during for _ in expr.walk(work.value, work.guard))
+        return sum(work.size for work in self.during)
 
     def is_as_long_as(self, count: int) -> Condition:
         """At run time: whether the loop spans so many iterations."""

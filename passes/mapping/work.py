@@ -57,6 +57,11 @@ class Work:
         return (*self.reads, Use(self.target, self.domain, True, self.guard is None))
 
     @cached_property
+    def size(self) -> int:
+        """The nodes in its expressions."""
+        return sum(1 for _ in expr.walk(self.value, self.guard))
+
+    @cached_property
     def points(self) -> isl.Set:
         """The threads that run an instance."""
         return self.sets.drop(self.domain, self.loops)
@@ -181,10 +186,9 @@ class Task:
     def extent(self, axis: str) -> tuple[Poly, Poly]:
         return self.sets.extent(self.points, var(axis), self.hosts)
 
-    @cached_property
+    @property
     def size(self) -> int:
-        """The nodes in its works' expressions."""
-        return sum(1 for work in self.works for _ in expr.walk(work.value, work.guard))
+        return sum(work.size for work in self.works)
 
     @property
     def registers(self) -> int:

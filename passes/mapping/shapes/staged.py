@@ -34,6 +34,7 @@ _LENGTHS = (512, 256, 128, 64, 32)
 _UNROLL = 8
 _ENOUGH_POINTS = 1 << 15
 """So many threads hide the wait by themselves, if their reads coalesce."""
+_NO_AXIS = Span("no_axis", poly(0), 1)
 
 
 def staged(task: Task) -> list[Node] | None:
@@ -62,7 +63,7 @@ class Staged:
         if stages is None or (stages.longest or _SHORTEST) < _SHORTEST:
             return None
         nodes = [node for work in stages.during for node in expr.walk(work.value, work.guard)]
-        if task.axes and (any(map(is_library_call, nodes)) or len(nodes) > _LARGEST_BODY):
+        if task.axes and (any(map(is_library_call, nodes)) or stages.size > _LARGEST_BODY):
             return None
         kernel = next(filter(cls._fits, (cls(stages, each, threads) for each in _LENGTHS)), None)
         return kernel if kernel and kernel._is_worthwhile() else None
@@ -74,7 +75,7 @@ class Staged:
     @cached_property
     def points(self) -> Span:
         if not self.task.axes:
-            return Span("no_axis", poly(0), 1)
+            return _NO_AXIS
         return Span(self.task.axes[0], corner(self.task.axes[0]), _POINTS)
 
     @cached_property
@@ -89,7 +90,7 @@ class Staged:
             padding = 16 // scalar_bytes(access.type)
             if self.points.name not in access.names:
                 domain = sets.drop(domain, [self.points.name])
-                spans = Span("no_axis", poly(0), 1), self.chunk
+                spans = _NO_AXIS, self.chunk
             elif task.is_contiguous(access, self.points.name):
                 spans, padding = (self.chunk, self.points), 0
             else:
@@ -174,7 +175,7 @@ class Staged:
 
     def _compute(self, slot: Poly) -> list[Node]:
         """isl bounds each thread's loop within the chunk, so that its body needs no tests."""
-        offsets = {"no_axis": poly(0), self.chunk.name: var(self.chunk.name) - CHUNK_START}
+        offsets = {_NO_AXIS.name: poly(0), self.chunk.name: var(self.chunk.name) - CHUNK_START}
         offsets.setdefault(self.points.name, THREAD[0])
         inside = self.task.sets.where(self.chunk.condition)
 

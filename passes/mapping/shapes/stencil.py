@@ -48,6 +48,7 @@ _MOST_REGISTERS = 72
 _LARGEST_BODY = 160
 
 _PASS, _PASSES = var("pass"), var("passes")
+_EachCell = Callable[[Callable[[Poly], list[Node]]], list[Node]]
 
 
 def stencil(
@@ -61,10 +62,7 @@ def stencil(
     ):
         return None
     sweeps = Sweeps.of(tasks, time, steps)
-    if (
-        sweeps is None
-        or sum(1 for _ in expr.walk(*(w.value for w in sweeps.task.works))) > _LARGEST_BODY
-    ):
+    if sweeps is None or sweeps.task.size > _LARGEST_BODY:
         return None
     rank = len(sweeps.task.axes)
     most = _LARGEST_MARGIN[rank]
@@ -294,6 +292,3 @@ class _Tiling:
         if second := self.seconds.get(name):
             return when((_PASS % 2).equals(0), put(second(own)), put(own))
         return when(_PASS.equals(_PASSES - 1), put(own))
-
-
-_EachCell = Callable[[Callable[[Poly], list[Node]]], list[Node]]
