@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from passes.ir import syntax
@@ -74,17 +75,17 @@ class Uses:
     """An offloaded region hands it to kernels."""
 
 
-def address_uses(function: Function) -> Iterator[tuple[str, bool]]:
-    """Each such use of a name, and whether it is in a region's host code."""
-    for block in function.blocks:
-        is_generated = block.label.startswith("%polly.")
+def address_uses(functions: Iterable[Function]) -> defaultdict[str, Uses]:
+    uses: defaultdict[str, Uses] = defaultdict(Uses)
+    for block in (block for function in functions for block in function.blocks):
         for each in block.instructions:
             if each.opcode.startswith("#") or is_lifetime_marker(each):
                 continue
             names = symbols_in(each.text)[bool(each.name) :]
-            if each.opcode in ("load", "store") and names:
-                names.pop()
-            yield from ((name, is_generated) for name in names)
+            for name in names[:-1] if each.opcode in ("load", "store") else names:
+                uses[name].escapes = True
+                uses[name].in_region |= block.label.startswith("%polly.")
+    return uses
 
 
 def is_lifetime_marker(instruction: Instruction) -> bool:

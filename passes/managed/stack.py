@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import defaultdict
 
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function
 from passes.managed.edits import (
     Edits,
-    Uses,
     address_uses,
     alignment_of,
     fresh_prefix,
@@ -44,11 +42,7 @@ class _Frame:
 
     def _choose(self) -> set[str]:
         """All of variable size or place are chosen, so the stack pointer need not be restored."""
-        uses: dict[str, Uses] = defaultdict(Uses)
-        for name, in_region in address_uses(self._function):
-            uses[name].escapes = True
-            uses[name].in_region |= in_region
-        chosen = set()
+        uses, chosen = address_uses([self._function]), set()
         for number, block in enumerate(self._function.blocks):
             for each in block.instructions:
                 if each.opcode != "alloca" or each.name.startswith(("%polly.", "%polly_launch_")):

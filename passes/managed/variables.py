@@ -16,8 +16,7 @@ becomes
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
@@ -25,7 +24,6 @@ from passes.ir.module import Function, Module
 from passes.ir.syntax import NAME
 from passes.managed.edits import (
     Edits,
-    Uses,
     address_uses,
     alignment_of,
     fresh_prefix,
@@ -80,12 +78,9 @@ def move_globals(edits: Edits, *, ignore_linkage: bool) -> None:
 
 def _movable(module: Module, ignore_linkage: bool) -> dict[str, tuple[int, int]]:
     """The size and alignment of each variable to move."""
-    uses: dict[str, Uses] = defaultdict(Uses)
+    uses = address_uses(module.functions.values())
     fixed = {name for text in module.globals.values() for name in symbols_in(text)}
     for function in module.functions.values():
-        for name, in_region in address_uses(function):
-            uses[name].escapes = True
-            uses[name].in_region |= in_region
         for each in function.instructions():
             fixed.update(_needed_as_constants(each))
 
@@ -133,11 +128,10 @@ class _Entry:
         self._names: dict[str, str] = {}
 
     def rewrite(self) -> None:
-        moved: Collection[str] = self._lookups.keys()
         for block in self._function.blocks:
             for number, each in enumerate(block.instructions):
                 is_debug = each.opcode.startswith("#")
-                if not is_debug and any(name in moved for name in symbols_in(each.text)):
+                if not is_debug and any(name in self._lookups for name in symbols_in(each.text)):
                     block.instructions[number] = Instruction(self._replaced(each.text))
         self._function.blocks[0].instructions[:0] = statements(
             *(f"{name} = {value}" for value, name in self._names.items())
