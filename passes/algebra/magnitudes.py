@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Mapping
 
@@ -40,3 +41,12 @@ def of_counter(name: str, first: Poly, condition: Condition, step: Poly, known: 
         and name not in (limit := each.value - var(name) * factor).names
     ]
     return max(magnitude(first, known), min(limits, default=UNKNOWN) + magnitude(step, known))
+
+
+def negative_below(value: Poly, most: int) -> int:
+    """A limit, up to `most`: the value is negative if all its variables are smaller than that."""
+
+    def highest(size: int) -> int:
+        return value.offset + magnitude(value - value.offset, dict.fromkeys(value.names, size))
+
+    return bisect.bisect_left(range(most), 0, key=highest)

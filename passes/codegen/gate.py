@@ -9,7 +9,7 @@ from functools import reduce
 
 from llvmlite import ir
 
-from passes.algebra import intervals
+from passes.algebra.magnitudes import negative_below
 from passes.algebra.poly import FALSE, Compare, Condition
 from passes.codegen import types
 from passes.codegen.guard import GuardEmitter
@@ -122,8 +122,7 @@ def _limit(enough: Condition) -> int:
     """A call is too small if all its sizes are below this, and not negative."""
     if not isinstance(enough, Compare):
         return int(enough == FALSE)
-    largest = intervals.largest_limit(enough.value, _LARGEST_SMALL)
-    return 0 if largest is None else largest + 1
+    return negative_below(enough.value, _LARGEST_SMALL)
 
 
 def _inputs(scop: Scop, residence: Residence | None) -> dict[str, str]:

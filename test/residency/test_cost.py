@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from gpujit import _runtime
-from passes.algebra import intervals
 from passes.algebra import poly as algebra
+from passes.algebra.magnitudes import negative_below
 from support import ROOT, command, compile_c, offload
 from support.commands import environment
 from tools import compilation, probes
@@ -156,7 +156,7 @@ def test_calibration_on_a_gpu():
 def test_the_quick_test_passes_only_small_sizes():
     m, n = algebra.param("m"), algebra.param("n")
     work = algebra.select(n > 2, (n - 2) * algebra.minimum(m, n) // 2, 0) + 3 * m - 1000
-    limit = intervals.largest_limit(work, 1 << 20)
-    sizes = [algebra.poly(each) for each in range(limit + 1)]
+    limit = negative_below(work, 1 << 20)
+    sizes = [algebra.poly(each) for each in range(limit)]
     assert -200 < max(work.substitute({"m": a, "n": b}).offset for a in sizes for b in sizes) < 0
-    assert intervals.largest_limit(m, 100) is None
+    assert negative_below(m, 100) == 0
