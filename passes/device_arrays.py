@@ -14,6 +14,7 @@ from passes import pipeline
 from passes.errors import InputError
 from passes.ir import debug, llvm, normalise, pointers, syntax
 from passes.ir.cfg import ControlFlow
+from passes.ir.inlining import with_always_inline
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
 from passes.options import Options
@@ -53,19 +54,19 @@ def offload(
 
 def _flattened(text: str, symbol: str) -> str:
     """Inlines the calls that are given device memory."""
+    module = Module(str(llvm.reparse(text)))
     for _ in range(_DEEPEST_CALLS):
-        module = normalise.normalise(str(llvm.reparse(text)), [symbol])
+        normalise.normalise(module, [symbol])
         flow = ControlFlow(module.functions[symbol])
         addresses, marked = pointers.on_device(flow), False
         for block in flow.order:
             for position, call in enumerate(block.instructions):
                 if _may_inline(module, call) and _uses(call, addresses):
-                    block.instructions[position] = normalise.with_always_inline(call)
+                    block.instructions[position] = with_always_inline(call)
                     marked = True
         if not marked:
-            return str(module)
-        text = str(normalise.inline(module))
-    return text
+            break
+    return str(module)
 
 
 def _may_inline(module: Module, call: Instruction) -> bool:

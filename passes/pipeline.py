@@ -7,10 +7,11 @@ from collections.abc import Collection
 from passes import report
 from passes.algebra.sets import BudgetExceededError
 from passes.codegen import nvptx
-from passes.codegen.assemble import Generated, Generator, assemble, same_code
+from passes.codegen.assemble import Generated, Generator, assemble
 from passes.errors import Error
 from passes.ir import llvm
 from passes.ir.cfg import ControlFlow
+from passes.ir.excerpt import tied_by_labels
 from passes.ir.module import Module
 from passes.ir.normalise import functions_with_loops, normalise
 from passes.managed.rewrite import rewrite
@@ -31,8 +32,10 @@ def run(
     """With `tolerant`, an internal error in a region leaves it on the CPU, with a remark."""
     architecture = nvptx.requested_architecture(options)
     text = str(llvm.parse(ir))
-    symbols = functions_with_loops(Module(text))
-    module = normalise(text, symbols)
+    module = Module(text)
+    symbols = functions_with_loops(module)
+    originals = {s: (module.functions[s].header, module.functions[s].body) for s in symbols}
+    normalise(module, symbols)
     generator, stages = Generator(module, options), report.Dumps(dumps)
 
     def offload(region: Region) -> Generated:
@@ -65,30 +68,19 @@ def run(
 
     regions: list[Generated] = []
     remarks: list[Remark] = []
-    for symbol in filter(module.functions.__contains__, symbols):
+    for symbol in symbols:
         search = Search(module, ControlFlow(module.functions[symbol]), attempt)
         search.run()
         regions += search.accepted
         remarks += report.remarks(search)
     if regions:
-        text = assemble(_least_changed(text, module, symbols, regions), regions, options)
+        kept = {*(each.function.symbol for each in regions), *tied_by_labels(module)}
+        for symbol in originals.keys() - kept:
+            module.functions[symbol].replace(*originals[symbol])
+        text = assemble(module, regions, options)
     return Result(
         ir=rewrite(text, options),
         kernels=tuple(report.kernels(regions)),
         remarks=tuple(remarks),
         _stages=stages.texts,
     )
-
-
-def _least_changed(
-    text: str, normalised: Module, symbols: list[str], regions: list[Generated]
-) -> Module:
-    """Leaves functions without a region as they came, unless others need them cleaned up."""
-    chosen = {each.function.symbol: each.function for each in regions}
-    if len(chosen) == len(symbols):
-        return normalised
-    module = normalise(text, chosen)
-    is_same = all(
-        s in module.functions and same_code(module.functions[s], f) for s, f in chosen.items()
-    )
-    return module if is_same else normalised

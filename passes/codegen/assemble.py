@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -78,7 +77,7 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
         placements = place(module, found)
         # A caller without a region may still keep its pointers in variables, which hide them.
         if callers := placements.keys() - {each.function.symbol for each in regions}:
-            module = normalise.tidied(module, callers)
+            normalise.tidy(module, callers)
             placements = place(module, found)
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
@@ -111,8 +110,3 @@ def _has_much_data(region: Generated) -> bool:
     """A file whose regions touch only a few fixed cells is not worth keeping data for."""
     size = total(each.touched.size for each in region.plan.footprints).constant
     return size is None or size > _FEW_BYTES
-
-
-def same_code(one: Function, other: Function) -> bool:
-    """Whether two readings of a function differ only in the numbers of metadata and attributes."""
-    return re.sub(r"[!#]\d+", "", one.body) == re.sub(r"[!#]\d+", "", other.body)

@@ -5,7 +5,7 @@ Plain C has little of this, and is easier to analyse without the clean-up that r
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from passes.ir import syntax
 from passes.ir.cfg import ControlFlow, Loop
@@ -16,9 +16,9 @@ from passes.ir.syntax import Value
 _LARGEST_CLOSURE = 256
 
 
-def feeding_loops(flow: ControlFlow) -> set[Instruction]:
-    """The instructions of a function's loops, and those that compute what they use."""
-    pending = [each for block in flow.loop_of for each in block.instructions]
+def feeding(flow: ControlFlow, blocks: Collection[Block]) -> set[Instruction]:
+    """The instructions of some blocks, and those that compute what they use."""
+    pending = [each for block in blocks for each in block.instructions]
     found = set(pending)
     while pending:
         instruction = pending.pop()
@@ -35,18 +35,20 @@ def feeding_loops(flow: ControlFlow) -> set[Instruction]:
     return found
 
 
-def has_residue(flow: ControlFlow, feeding: set[Instruction]) -> bool:
-    """Whether loops depend on values that are packed into aggregates, or copied in one piece."""
-    if any(each.opcode == "insertvalue" for each in feeding):
+def has_residue(flow: ControlFlow, blocks: Collection[Block]) -> bool:
+    """Whether blocks depend on values that are packed into aggregates, or copied in one piece."""
+    if "insertvalue" in flow.function.body and any(
+        each.opcode == "insertvalue" for each in feeding(flow, blocks)
+    ):
         return True
-    for each in (each for block in flow.loop_of for each in block.instructions):
+    for each in (each for block in blocks for each in block.instructions):
         if each.opcode == "load" and each.parts.type[0] in "{[%":
             return True
-        if each.opcode == "call" and each.parts.detail.startswith("@llvm.memcpy."):
+        if each.opcode == "call" and each.callee.startswith("@llvm.memcpy."):
             target = flow.definitions.get(each.operands[0].text)
             if target and target.opcode == "alloca" and ".sroa." in target.name:
                 return True
-    return any(map(_is_optional, (phi for block in flow.loop_of for phi in block.phis)))
+    return any(map(_is_optional, (phi for block in blocks for phi in block.phis)))
 
 
 def _is_optional(phi: Instruction) -> bool:

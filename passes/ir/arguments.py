@@ -32,7 +32,8 @@ class Arguments:
         text = Module(str(module))
         for function in text.functions.values():
             text.set_attributes(function, "")
-        self._module = normalise.run_on(text, text.functions, ("sroa", "instruction_namer"))
+        normalise.run(text, dict.fromkeys(text.functions, ("sroa",)), inlines=False)
+        self._module = text
         self._known: dict[tuple[str, int], ArrayUse] = {}
         self._flow = functools.cache(lambda symbol: ControlFlow(self._module.functions[symbol]))
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
-from passes.ir.module import Block, Function
+from passes.ir.module import Block, Function, outline
 
 Edge = tuple[Block, Block]
 _T = TypeVar("_T")
@@ -42,6 +42,14 @@ def reverse_postorder(entry: _T, successors: Callable[[_T], Iterable[_T]]) -> li
             seen.add(successor)
             stack.append((successor, list(successors(successor))))
     return order[::-1]
+
+
+def has_loop(function: Function) -> bool:
+    """Whether any block can run twice."""
+    _, successors = outline(function.body)
+    order = reverse_postorder(next(iter(successors)), successors.__getitem__)
+    rank = {label: number for number, label in enumerate(order)}
+    return any(rank[each] <= rank[label] for label in order for each in successors[label])
 
 
 def immediate_dominators(

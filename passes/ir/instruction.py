@@ -48,6 +48,7 @@ CASTS = frozenset(
     ]
 )
 _HEAD = re.compile(rf"\s*(?:(%{NAME}) = )?(?:(?:tail|musttail|notail) )?(#?\w+)")
+_CALLEE = re.compile(rf"(@{NAME})\(")
 _LABEL = re.compile(rf"label (%{NAME})")
 
 
@@ -89,6 +90,11 @@ class Instruction:
     def targets(self) -> tuple[str, ...]:
         """The labels of a terminator, in printed order."""
         return tuple(_LABEL.findall(self.text))
+
+    @cached_property
+    def callee(self) -> str:
+        """The symbol that a call names, or nothing. It does not read the `parts`."""
+        return found[1] if (found := _CALLEE.search(self.text)) else ""
 
     @property
     def result(self) -> Value:

@@ -15,6 +15,8 @@ from passes.ir.syntax import NAME
 _FUNCTION = re.compile(r"\n(define .*\{)\n((?:(?!\}).*\n)*+)\}")
 _SYMBOL = re.compile(rf"@{NAME}(?=\()")
 _BLOCK = re.compile(rf"({NAME}):")
+_TARGET = re.compile(rf"label (%{NAME})")
+_NORMAL_TARGET = re.compile(rf"label (?<!unwind label )(%{NAME})")
 _GROUP = re.compile(r'"[^"]*"| #(\d+)')
 _ADDRESS = re.compile(r"( (local_)?unnamed_addr)?( addrspace\(\d+\))?")
 
@@ -57,6 +59,16 @@ def read_blocks(body: str, first_label: str = "%0") -> list[Block]:
     return [Block(label, [Instruction(line) for line in lines]) for label, lines in pieces]
 
 
+def outline(body: str, *, unwinding: bool = True) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """Each block's text and successors, by label. This is far quicker than `read_blocks`."""
+    texts = {
+        "%" + (label[1] if (label := _BLOCK.match(text)) else ""): "\n" + text
+        for text in body.split("\n\n")
+    }
+    target = _TARGET if unwinding else _NORMAL_TARGET
+    return texts, {label: target.findall(text) for label, text in texts.items()}
+
+
 class Function:
     """A definition. Its body is read when `blocks` is first used."""
 
@@ -71,6 +83,11 @@ class Function:
     @property
     def name(self) -> str:
         return syntax.unquote(self.symbol)
+
+    @cached_property
+    def size(self) -> int:
+        """In lines of IR, as it was last read."""
+        return self.body.count("\n") - self.body.count("#dbg_")
 
     @cached_property
     def arguments(self) -> dict[str, list[str]]:
@@ -97,8 +114,12 @@ class Function:
 
     def edit(self, change: Callable[[str], str]) -> None:
         """Changes the text of the body. Its blocks are then read anew."""
-        self.body = change(self._text())
-        vars(self).pop("blocks", None)
+        self.replace(self.header, change(self._text()))
+
+    def replace(self, header: str, body: str) -> None:
+        self.header, self.body = header, body
+        for derived in ("size", "arguments", "blocks"):
+            vars(self).pop(derived, None)
 
     def is_unlikely(self, branch: Instruction, target: Block) -> bool:
         """Whether the front end expects an edge to be taken once in a hundred times at most."""
@@ -137,6 +158,20 @@ class Module:
     def append(self, text: str) -> None:
         self._pieces.append(f"\n{text}\n")
 
+    def add(self, text: str) -> None:
+        """Appends globals, declarations and metadata, and enters them in the tables."""
+        added = Module(text)
+        self.globals.update(added.globals)
+        self.declarations.update(added.declarations)
+        self.metadata.update(added.metadata)
+        self.append(text)
+
+    def set_global(self, symbol: str, text: str) -> None:
+        if text != self.globals[symbol]:
+            old, new = (f"\n{symbol} = {each}\n" for each in (self.globals[symbol], text))
+            self._pieces = [p.replace(old, new) if isinstance(p, str) else p for p in self._pieces]
+            self.globals[symbol] = text
+
     def _table(self, pattern: str) -> dict[str, str]:
         """A pattern for whole lines. Python searches for a newline far faster than for `^`."""
         return dict(re.findall(f"\n{pattern}$", self._outside, re.MULTILINE))
@@ -148,8 +183,17 @@ class Module:
 
     @cached_property
     def layout(self) -> Layout:
-        named = self._table(rf"(%{NAME}) = type (.*)")
-        return Layout(self.target.get("datalayout", ""), named, self.target.get("triple", ""))
+        return Layout(self.target.get("datalayout", ""), self.types, self.target.get("triple", ""))
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        return self._table(rf"(%{NAME}) = type (.*)")
+
+    @cached_property
+    def preamble(self) -> str:
+        """What a part of the module needs too: the target, types, comdats, flags and units."""
+        pattern = r"\n((?:target |[%$]|!llvm\.(?:module\.flags|dbg\.cu) ).*)"
+        return "\n".join(re.findall(pattern, self._outside))
 
     @cached_property
     def globals(self) -> dict[str, str]:
@@ -166,6 +210,10 @@ class Module:
         return self._table(r"(!\d+) = (.*)")
 
     @cached_property
+    def named_metadata(self) -> dict[str, str]:
+        return self._table(r"(![^\d ][^ ]*) = (.*)")
+
+    @cached_property
     def attribute_groups(self) -> dict[str, str]:
         return self._table(r"attributes #(\d+) = \{ (.*) \}")
 
@@ -176,13 +224,18 @@ class Module:
         """The attribute group of a function's header or of a call."""
         return " ".join(self.attribute_groups[number] for number in _GROUP.findall(line) if number)
 
+    def attribute_group(self, attributes: str) -> str:
+        """The `#N` that stands for some attributes. It is added if there is none."""
+        groups = self.attribute_groups
+        number = next((number for number, text in groups.items() if text == attributes), None)
+        if number is None:
+            groups[number := str(max(map(int, groups), default=-1) + 1)] = attributes
+            self.append(f"attributes #{number} = {{ {attributes} }}")
+        return f"#{number}"
+
     def set_attributes(self, function: Function, attributes: str) -> None:
         """Replaces a function's attribute group."""
-        group = ""
-        if attributes.strip():
-            number = str(max(map(int, self.attribute_groups), default=-1) + 1)
-            self.attribute_groups[number], group = attributes, f" #{number}"
-            self.append(f"attributes #{number} = {{ {attributes} }}")
+        group = f" {self.attribute_group(attributes)}" if attributes.strip() else ""
         header = function.header
         if any(_GROUP.findall(header)):
             function.header = _GROUP.sub(lambda match: group if match[1] else match[0], header)

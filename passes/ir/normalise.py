@@ -12,26 +12,21 @@ from typing import Any
 
 import llvmlite.binding as binding
 
-from passes.ir import abstractions, counters, llvm, pairs, syntax
-from passes.ir.cfg import ControlFlow
-from passes.ir.instruction import Instruction
+from passes.ir import abstractions, counters, excerpt, llvm, pairs, syntax
+from passes.ir.cfg import ControlFlow, has_loop
+from passes.ir.inlining import Choice
 from passes.ir.module import Function, Module
-from passes.ir.opaque import outside_call
 
 SKIP = '"polly.skip.fn"'
 """The attribute of a function whose own loops are to be left alone."""
-_INLINE_ROUNDS = 8
-_LARGEST_HELPER = 400
-"""In lines of IR before any clean-up."""
-_LARGEST_ACCESSOR = 40
+_MOST_ROUNDS = 24
 _GROWTH_PER_FUNCTION = 10_000
-_CLEAN_UP = ("sroa", "simplify_cfg", "sroa", "loop_simplify", "instruction_namer")
+_CLEAN_UP = ("sroa", "simplify_cfg", "sroa", "loop_simplify")
 _COMBINE = (
     *("instruction_combine", "sroa", "jump_threading", "simplify_cfg") * 2,
     *("instruction_combine", "aggressive_dce"),
+    *_CLEAN_UP,
 )
-_REPLACEABLE = re.compile(r"define (weak|linkonce|extern_weak|common) ")
-_MARKED_CALL = re.compile(rf"(@{syntax.NAME})\(.*\) alwaysinline")
 _POINTER_CAST = re.compile(
     rf"^  (%{syntax.NAME}) = bitcast ptr ([%@]{syntax.NAME}) to ptr(?:, !.*)?\n", re.MULTILINE
 )
@@ -43,184 +38,82 @@ def functions_with_loops(module: Module) -> list[str]:
         for symbol, function in module.functions.items()
         if not function.header.startswith("define available_externally")
         and SKIP not in module.attributes(function.header)
-        and _has_loop(function)
+        and has_loop(function)
     ]
 
 
-def normalise(text: str, symbols: Collection[str]) -> Module:
-    """The module with the named functions normalised. The others stay as they are."""
-    module = Module(text)
-    unoptimised = {}
+def normalise(module: Module, symbols: Collection[str]) -> None:
+    """Changes the named functions. The others stay as they are."""
+    unoptimised = {
+        function: module.attributes(function.header)
+        for function in map(module.functions.__getitem__, symbols)
+        if _is_unoptimised(module, function)
+    }
+    for function, attributes in unoptimised.items():
+        module.set_attributes(function, attributes.replace("optnone", ""))
+    run(module, dict.fromkeys(symbols, _CLEAN_UP))
+    _dissolve(module, symbols)
     for symbol in symbols:
-        attributes = module.attributes(module.functions[symbol].header)
-        if "optnone" in attributes.split():
-            unoptimised[symbol] = attributes
-            module.set_attributes(module.functions[symbol], attributes.replace("optnone", ""))
-    budgets = dict.fromkeys(symbols, _GROWTH_PER_FUNCTION)
-    marked = list(symbols)
-    for _ in range(_INLINE_ROUNDS):
-        marked = [symbol for symbol in marked if _mark_calls(module, symbol, budgets)]
-        if not marked:
-            break
-        module = inline(module)
-    module = _dissolve(run_on(module, symbols, _CLEAN_UP), symbols, budgets)
-    for symbol in filter(module.functions.__contains__, symbols):
         _drop_pointer_casts(module.functions[symbol])
-    for symbol, attributes in unoptimised.items():
-        if symbol in module.functions:
-            module.set_attributes(module.functions[symbol], attributes)
-    return module
+    for function, attributes in unoptimised.items():
+        module.set_attributes(function, attributes)
 
 
-def tidied(module: Module, symbols: Collection[str]) -> Module:
+def tidy(module: Module, symbols: Collection[str]) -> None:
     """The same without any inlining. It leaves `optnone` functions as they are."""
-    return run_on(module, symbols, _CLEAN_UP)
+    chosen = (each for each in symbols if not _is_unoptimised(module, module.functions[each]))
+    run(module, dict.fromkeys(chosen, _CLEAN_UP), inlines=False)
 
 
-def _dissolve(module: Module, symbols: Collection[str], budgets: dict[str, int]) -> Module:
-    """Takes apart the iterators, closures, tuples and descriptors that loops depend on."""
-    combined: set[str] = set()
-    for _ in range(2 * _INLINE_ROUNDS):
-        inlining, combining = [], []
-        for symbol in filter(module.functions.__contains__, symbols):
-            flow = ControlFlow(module.functions[symbol])
-            feeding = abstractions.feeding_loops(flow)
-            if (
-                abstractions.straighten_single_trips(flow)
-                or abstractions.localise_arguments(flow)
-                or _mark_calls(module, symbol, budgets, feeding)
-            ):
-                inlining.append(symbol)
-            elif symbol not in combined and (
-                abstractions.has_residue(flow, feeding) or pairs.has_pairs(flow)
-            ):
-                pairs.split_pairs(flow)
-                combining.append(symbol)
-        if not (symbols := inlining + combining):
-            break
-        if inlining:
-            passes: dict[str, Sequence[str]] = dict.fromkeys(inlining, _CLEAN_UP)
-            module = inline(module, passes | dict.fromkeys(combining, _COMBINE + _CLEAN_UP))
-        else:
-            module = run_on(module, combining, _COMBINE + _CLEAN_UP)
-        combined = combined.difference(inlining).union(combining)
-        for symbol in filter(module.functions.__contains__, combining):
+def _is_unoptimised(module: Module, function: Function) -> bool:
+    return "optnone" in module.attributes(function.header).split()
+
+
+def _dissolve(module: Module, symbols: Collection[str]) -> None:
+    """Takes apart the helpers, iterators, closures, tuples and descriptors that loops depend on."""
+    budgets = dict.fromkeys(symbols, _GROWTH_PER_FUNCTION)
+    passes: Mapping[str, Sequence[str]] = dict.fromkeys(symbols, _CLEAN_UP)
+
+    def next_passes(symbol: str, last: Sequence[str]) -> Sequence[str]:
+        flow = ControlFlow(module.functions[symbol])
+        if abstractions.straighten_single_trips(flow) or abstractions.localise_arguments(flow):
+            return _CLEAN_UP
+        choice = Choice(module, flow)
+        if growth := choice.mark(budgets[symbol]):
+            budgets[symbol] -= growth
+            return _CLEAN_UP
+        if last is not _COMBINE and (
+            abstractions.has_residue(flow, choice.hopeful) or pairs.has_pairs(flow)
+        ):
+            pairs.split_pairs(flow)
+            return _COMBINE
+        return ()
+
+    for _ in range(_MOST_ROUNDS):
+        passes = {s: found for s, last in passes.items() if (found := next_passes(s, last))}
+        run(module, passes)
+        for symbol in (symbol for symbol, each in passes.items() if each is _COMBINE):
             counters.simplify(ControlFlow(module.functions[symbol]))
-    return module
 
 
-def _mark_calls(
-    module: Module, symbol: str, budgets: dict[str, int], feeding: Collection[Instruction] = ()
-) -> bool:
-    """Marks as `alwaysinline` the calls to small helpers in loops, and to those that feed them."""
-    function = module.functions.get(symbol)
-    if function is None or not any(
-        callee in module.functions for callee in re.findall(rf"@{syntax.NAME}(?=\()", function.body)
-    ):
-        return False
-    flow = ControlFlow(function)
-    marked = False
-    for block in flow.order:
-        for position, call in enumerate(block.instructions):
-            is_in_loop = block in flow.loop_of
-            if call.opcode not in ("call", "invoke") or not (is_in_loop or call in feeding):
-                continue
-            callee = module.functions.get(call.parts.detail)
-            if callee is None or inlining_obstacle(module, function, callee, call):
-                continue
-            if is_in_loop and outside_call(module, call):
-                continue
-            if not is_in_loop and not _is_adapter(module, callee):
-                continue
-            if _size(callee) <= budgets[symbol]:
-                budgets[symbol] -= _size(callee)
-                block.instructions[position] = with_always_inline(call)
-                marked = True
-    return marked
+def run(module: Module, passes: Mapping[str, Sequence[str]], *, inlines: bool = True) -> None:
+    """Inlines the `alwaysinline` calls of some functions, and then runs some passes on each."""
 
+    def action(parsed: llvm.ModuleRef, definitions: Mapping[str, Any]) -> None:
+        machine = _any_machine(module)
+        if inlines:
+            # A `return` out of a scope leaves the result unset on other paths. Once inlined into a
+            # loop, it would seem to last from one iteration to the next.
+            for symbol, function in definitions.items():
+                if symbol not in passes and "switch " in module.functions[symbol].body:
+                    run_on_function(function, ["sroa"], machine)
+            manager = binding.create_new_module_pass_manager()
+            manager.add_always_inliner_pass()
+            llvm.run_passes(manager, parsed, llvm.pass_builder(machine, 0))
+        for symbol, names in passes.items():
+            run_on_function(definitions[symbol], [*names, "instruction_namer"], machine)
 
-def _is_adapter(module: Module, callee: Function) -> bool:
-    """Whether a function has no loop, and is meant to be inlined."""
-    is_meant = bool({"inlinehint", "alwaysinline"} & {*module.attributes(callee.header).split()})
-    return (is_meant or _size(callee) <= _LARGEST_ACCESSOR) and not _has_loop(callee)
-
-
-def _has_loop(function: Function) -> bool:
-    return "label" in function.body and bool(
-        ControlFlow(Function(function.header, function.body)).loops
-    )
-
-
-def inlining_obstacle(
-    module: Module, caller: Function, callee: Function, call: Instruction
-) -> str | None:
-    """Why a call is not inlined, in the programmer's words."""
-    attributes = module.attributes(callee.header)
-    words = {*attributes.split(), *module.attributes(call.text).split()}
-    if callee.symbol + "(" in callee.body or callee.symbol == caller.symbol:
-        return "it is recursive"
-    # Clang marks every function noinline at -O0; only otherwise is it the programmer's word.
-    if words & {"naked", "returns_twice"} or ("noinline" in words and "optnone" not in words):
-        return "its attributes forbid that"
-    if _REPLACEABLE.match(callee.header):
-        return "it is weak, so the linker may replace it"
-    if "alwaysinline" in module.attributes(call.text).split():
-        return "LLVM cannot inline it"
-    if llvm.target_attributes(attributes) != llvm.target_attributes(
-        module.attributes(caller.header)
-    ):
-        return "it is compiled for other processor features"
-    if _size(callee) > _LARGEST_HELPER and "alwaysinline" not in words:
-        return "it is too large; __attribute__((always_inline)) overrides that"
-    return None
-
-
-def _size(function: Function) -> int:
-    return function.body.count("\n") - function.body.count("#dbg_")
-
-
-def with_always_inline(call: Instruction) -> Instruction:
-    start = call.text.index(call.parts.detail + "(") + len(call.parts.detail)
-    end = start + len(syntax.fields(call.text[start:])[0][0])
-    return Instruction(f"{call.text[:end]} alwaysinline{call.text[end:]}")
-
-
-def inline(module: Module, then: Mapping[str, Sequence[str]] | None = None) -> Module:
-    """Inlines the marked calls, and `then` runs some passes on each of some functions."""
-    # A `return` out of a scope leaves the result unset on other paths. Once inlined into a loop,
-    # it would seem to last from one iteration to the next.
-    callers = (text for text in map(str, module.functions.values()) if "alwaysinline" in text)
-    marked = {symbol for text in callers for symbol in _MARKED_CALL.findall(text)}
-    scoped = [s for s, each in module.functions.items() if s in marked and "switch " in each.body]
-    parsed, definitions = _parsed(module)
-    machine = _any_machine(module)
-    for symbol in scoped:
-        run_on_function(definitions[symbol], ["sroa"], machine)
-    manager = binding.create_new_module_pass_manager()
-    manager.add_always_inliner_pass()
-    llvm.run_passes(manager, parsed, llvm.pass_builder(machine, 0))
-    remaining = {each for each in parsed.functions if not each.is_declaration}
-    for symbol, passes in (then or {}).items():
-        if definitions[symbol] in remaining:
-            run_on_function(definitions[symbol], passes, machine)
-    return Module(str(parsed))
-
-
-def run_on(module: Module, symbols: Collection[str], passes: Sequence[str]) -> Module:
-    if not symbols:
-        return module
-    parsed, definitions = _parsed(module)
-    machine = _any_machine(module)
-    for symbol in filter(definitions.__contains__, symbols):
-        run_on_function(definitions[symbol], passes, machine)
-    return Module(str(parsed))
-
-
-def _parsed(module: Module) -> tuple[llvm.ModuleRef, dict[str, Any]]:
-    """LLVM's reading, with its definitions by symbol. On a large module this is the slow step."""
-    parsed = llvm.reparse(str(module))
-    definitions = (each for each in parsed.functions if not each.is_declaration)
-    return parsed, dict(zip(module.functions, definitions, strict=True))
+    excerpt.transform(module, passes, action)
 
 
 def run_on_function(function: Any, passes: Sequence[str], machine: llvm.TargetMachine) -> None:

@@ -1,67 +1,129 @@
-"""Finds the calls that would keep a loop on the CPU even after they were inlined.
+"""Finds the calls that would keep a loop on the CPU however much were inlined.
 
-Inlining them gains nothing, and in ordinary programs it would take most of the compiler's time.
+Inlining into such a loop gains nothing, and in ordinary programs it would take most of the
+compiler's time.
 """
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from passes.ir import syntax
+from passes.ir import llvm, syntax
 from passes.ir.cfg import reverse_postorder
-from passes.ir.instruction import Instruction
-from passes.ir.module import Block, Function, Module
+from passes.ir.module import Function, Module, outline
 
 _DEEPEST = 16
-_CALLEE = re.compile(rf"(@{syntax.NAME})\(")
+_LARGEST_HELPER = 400
+"""In lines of IR."""
+_CALL = re.compile(rf" (?:call|invoke) ([^@\n]*)(@{syntax.NAME})\((.*)")
 _CONSTANT = re.compile(r" (-?\d[^ ,)]*|true|false|null)[,)]")
-_MAY_VANISH = re.compile(
-    r"@(llvm\.|mem(cpy|move|set)\b|(sincos|frexp|modf)f?\b|_Z[nd]|NRT_|_Fortran)|alloc|free"
-)
+_MAY_VANISH = re.compile(r"@(llvm\.|mem(cpy|move|set)\b|(sincos|frexp|modf)f?\b|NRT_|_Fortran)")
 """Functions that take pointers, and that a clean-up or the analysis may still see through."""
+_REPLACEABLE = re.compile(r"define (weak|linkonce|extern_weak|common) ")
 
-_found: WeakKeyDictionary[Module, dict[tuple[str, bool], str | None]] = WeakKeyDictionary()
+
+@dataclass(frozen=True)
+class Blocker:
+    """A function that is called, and that stays a call."""
+
+    symbol: str
+    why: str | None = None
+    """Why it is not inlined, in the programmer's words, if the module defines it."""
 
 
-def outside_call(
-    module: Module, call: Instruction, may_fold: bool = False, depth: int = 0
-) -> str | None:
-    """A function from another file, with a pointer argument, that an instruction leads to.
+@dataclass(frozen=True)
+class Callee:
+    """What inlining a call, and then the calls that it brings, would leave."""
 
-    Where inlining `may_fold` branches, only one on every way to a return counts.
-    """
-    callee = _CALLEE.search(call.text) if call.opcode in ("call", "invoke") else None
-    if not callee or depth > _DEEPEST:
-        return None
-    symbol, arguments = callee[1], call.text[callee.end() :]
+    blocker: Blocker | None = None
+    may_block: bool = False
+    """Whether there is one behind a branch that inlining may fold."""
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.blocker or self.may_block)
+
+
+_found: WeakKeyDictionary[Module, dict[tuple[str, bool], Callee]] = WeakKeyDictionary()
+
+
+def callee(module: Module, caller: Function, call: str) -> Callee:
+    """For the text of any instruction."""
+    found = _CALL.search(call)
+    return _callee(module, caller, found, False, 0) if found else Callee()
+
+
+def _callee(
+    module: Module, caller: Function, call: re.Match[str], may_fold: bool, depth: int
+) -> Callee:
+    """Where inlining `may_fold` branches, only a blocker on every way to a return counts."""
+    result, symbol, arguments = call.groups()
     if (function := module.functions.get(symbol)) is None:
-        return symbol if "ptr " in arguments and not _MAY_VANISH.search(symbol) else None
+        may_be_mathematical = not ("ptr " in arguments or arguments[0] == ")" or "void " in result)
+        return Callee(None if may_be_mathematical or _MAY_VANISH.match(symbol) else Blocker(symbol))
+    of_call = module.attributes(arguments)
+    if why := _obstacle(
+        module, caller, function, of_call.replace("alwaysinline", "") if depth else of_call
+    ):
+        return Callee(Blocker(symbol, why))
+    if depth > _DEEPEST:
+        return Callee()
     is_plain = not re.search(r"\b(inlinehint|alwaysinline)\b", module.attributes(function.header))
     key = symbol, may_fold or not is_plain or bool(_CONSTANT.search(arguments))
     known = _found.setdefault(module, {})
     if key not in known:
-        known[key] = None
+        known[key] = Callee(Blocker(symbol, "it is recursive"))
         known[key] = _search(module, function, key[1], depth)
     return known[key]
 
 
-def _search(module: Module, function: Function, may_fold: bool, depth: int) -> str | None:
-    blocks = Function(function.header, function.body).blocks
-    by_label = {block.label: block for block in blocks}
-    successors = {b: [by_label[each] for each in b.terminator.targets] for b in blocks}
-    returning: set[Block] = set()
-    for block in reversed(reverse_postorder(blocks[0], successors.__getitem__) * 2):
-        if block.terminator.opcode == "ret" or not returning.isdisjoint(successors[block]):
-            returning.add(block)
-    calls = {
-        block: symbol
-        for block in filter(returning.__contains__, blocks)
-        for each in block.instructions
-        if (symbol := outside_call(module, each, may_fold, depth + 1))
-    }
-    if may_fold or "!prof" in function.body:
-        free = reverse_postorder(blocks[0], lambda b: () if b in calls else successors[b])
-        if any(block.terminator.opcode == "ret" and block not in calls for block in free):
-            return None
-    return next(iter(calls.values()), None)
+def _search(module: Module, function: Function, may_fold: bool, depth: int) -> Callee:
+    texts, successors = outline(function.body, unwinding=False)
+    entry = next(iter(texts))
+    order = reverse_postorder(entry, successors.__getitem__)
+    returns = {label for label in order if "\n  ret " in texts[label]}
+    returning = set(returns)
+    for label in reversed(order * 2):
+        if not returning.isdisjoint(successors[label]):
+            returning.add(label)
+    blocked: set[str] = set()
+    is_clean = True
+    for label in filter(returning.__contains__, order):
+        for call in _CALL.finditer(texts[label]):
+            inner = _callee(module, function, call, may_fold, depth + 1)
+            is_clean &= inner.is_clean
+            if inner.blocker:
+                blocked.add(label)
+                free = reverse_postorder(entry, lambda b: () if b in blocked else successors[b])
+                is_certain = returns.intersection(free) <= blocked
+                if is_certain or not (may_fold or "!prof" in function.body):
+                    return inner
+                break
+    return Callee(may_block=not is_clean)
+
+
+def _obstacle(module: Module, caller: Function, function: Function, of_call: str) -> str | None:
+    attributes = module.attributes(function.header)
+    words = {*attributes.split(), *of_call.split()}
+    if function.symbol + "(" in function.body or function.symbol == caller.symbol:
+        return "it is recursive"
+    # Clang marks every function noinline at -O0; only otherwise is it the programmer's word.
+    if words & {"naked", "returns_twice"} or ("noinline" in words and "optnone" not in words):
+        return "its attributes forbid that"
+    if _REPLACEABLE.match(function.header):
+        return "it is weak, so the linker may replace it"
+    if "alwaysinline" in of_call.split():
+        return "LLVM cannot inline it"
+    if llvm.target_attributes(attributes) != llvm.target_attributes(
+        module.attributes(caller.header)
+    ):
+        return "it is compiled for other processor features"
+    if function.size > _LARGEST_HELPER and "alwaysinline" not in words:
+        return "it is too large; __attribute__((always_inline)) overrides that"
+    return None
+
+
+def is_inlinable(module: Module, caller: Function, function: Function, call: str) -> bool:
+    return _obstacle(module, caller, function, module.attributes(call)) is None

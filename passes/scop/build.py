@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from passes.ir import opaque
 from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.scop import expr
@@ -95,6 +96,14 @@ def _screen(analysis: Analysis) -> None:
     region = analysis.region
     if not region.module.layout.suits_gpu:
         raise Rejection(Reason.UnsupportedTarget)
+    # Calls beside a blocker are not inlined either, but they are not to blame.
+    for block in filter(region.flow.loop_of.__contains__, region.blocks):
+        for each in block.instructions:
+            if (
+                each.opcode in ("call", "invoke")
+                and opaque.callee(region.module, region.flow.function, each.text).blocker
+            ):
+                analysis.operations.check(each)
     for block in region.blocks:
         for instruction in block.instructions:
             analysis.operations.check(instruction)

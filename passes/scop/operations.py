@@ -7,11 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from passes.ir import llvm, syntax
+from passes.ir import llvm, opaque, syntax
 from passes.ir.demangle import demangled
 from passes.ir.instruction import BINARY, CASTS, Instruction
-from passes.ir.normalise import inlining_obstacle
-from passes.ir.opaque import outside_call
 from passes.ir.pairs import PAIR
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
@@ -206,12 +204,13 @@ class Operations:
         name = f"'{demangled(syntax.unquote(callee))}'"
         if not callee.startswith("@"):
             return "a function through a pointer; call it by name, so that it can be inlined"
-        if function := module.functions.get(callee):
-            if outside := outside_call(module, call):
-                inner = demangled(syntax.unquote(outside))
-                return f"{name}, which calls '{inner}', which cannot run on the GPU"
-            obstacle = inlining_obstacle(module, self._region.flow.function, function, call)
-            return f"{name}, which was not inlined: {obstacle or 'the calls nest too deeply'}"
+        if callee in module.functions:
+            blocker = opaque.callee(module, self._region.flow.function, call.text).blocker
+            blocker = blocker or opaque.Blocker(callee, "the calls nest too deeply")
+            if blocker.symbol != callee:
+                name += f", which calls '{demangled(syntax.unquote(blocker.symbol))}'"
+            why = f"was not inlined: {blocker.why}" if blocker.why else "cannot run on the GPU"
+            return f"{name}, which {why}"
         if re.fullmatch(r"@__div[sd]c3", callee):
             return f"{name} for a complex division; -fcx-limited-range does without it"
         if callee.startswith("@llvm."):
