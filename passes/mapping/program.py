@@ -25,7 +25,8 @@ def program(
     sets = works[0].sets
     orders = (sets.relation(each.domain, each.name, each.loops, "", each.time) for each in works)
     order = reduce(isl.UnionMap.union, map(isl.UnionMap.from_map, orders))
-    root = isl.AstBuild.from_context(known).node_from_schedule_map(order)
+    build = isl.AstBuild.from_context(known).set_options(_unshifted(works[0]))
+    root = build.node_from_schedule_map(order)
     by_name = {work.name: work for work in works}
 
     def convert(node: isl.AstNode) -> list[Node]:
@@ -54,3 +55,13 @@ def program(
         return [work.instance(values, place)]
 
     return convert(root)
+
+
+def _unshifted(work: Work) -> isl.UnionMap:
+    """Keeps isl from shifting statements against each other to give their loop a stride.
+
+    It compares each with one chosen statement, and so reorders the others wherever that one does
+    not run. It leaves alone a loop that any option mentions, even one without a meaning.
+    """
+    time = ", ".join(f"c{level}" for level in range(len(work.time)))
+    return isl.UnionMap.read_from_str(work.sets.context, f"{{ [{time}] -> unshifted[{time}] }}")
