@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -19,6 +20,8 @@ from passes.scop.model import Scop
 _BUDGET = 1_500_000
 _LARGEST_PROBLEM = 4000
 """Statements times pieces of dependences. The time of one isl operation grows with that."""
+_STEEPEST = 64
+_WIDEST_SHIFT = 4096
 
 Row = Mapping[str, Poly]
 """One loop of a schedule: its counter, in each statement's own iterators."""
@@ -105,4 +108,13 @@ def isl_rows(scop: Scop, parts: Sequence[Part], edges: Edges) -> list[Row]:
             name = function.get_domain_space().get_tuple_name(isl.dim_type.set) or ""
             row[name] = scop.sets.poly_on(function, name, iterators[name])
         rows.append(row)
-    return rows
+    return list(itertools.takewhile(_is_dense, rows))
+
+
+def _is_dense(row: Row) -> bool:
+    """As its last resort, isl ignores its limits. Such a loop has mostly empty iterations."""
+    offsets = [each.offset for each in row.values()]
+    factors = (f for each in row.values() for monomial, f in each.terms.items() if monomial)
+    return max(offsets) - min(offsets) <= _WIDEST_SHIFT and all(
+        abs(f) <= _STEEPEST for f in factors
+    )

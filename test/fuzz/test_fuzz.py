@@ -43,6 +43,12 @@ def test_sixty_statements_that_all_depend_on_each_other_compile():
     assert verdict.launches
 
 
+def test_no_host_loop_steps_through_the_range_of_a_wrapping_subscript():
+    verdict = trial(Case.from_json(Path(__file__).with_name("wrapping.json").read_text()), Bench())
+    assert (verdict.calls, verdict.fault) == (1, "")
+    assert 0 < verdict.launches < 20
+
+
 def test_a_seed_always_gives_the_same_case():
     assert Case.from_json(generate(7).to_json()) == generate(7) != generate(8)
 
@@ -105,9 +111,10 @@ def test_a_copy_that_is_one_byte_short_is_caught_and_shrunk():
 
 
 @pytest.mark.parametrize(
-    "statement", ["Z(0) = 2147483647 + n;", "Z(0) = 1 / (n - n);", "Z(0) = (int)(n * 1e30);"]
+    "statement",
+    ["Z(0) = 2147483647 + n;", "Z(0) = 1 / (n - n);", "Z(0) = (int)(n * 1e30);", "while (n == n);"],
 )
-def test_undefined_calls_are_not_run(statement):
+def test_undefined_and_endless_calls_are_not_run(statement):
     case = generate(0)
     arrays = (replace(case.arrays[0], name="Z", rows=(), layout="flat", is_const=False),)
     case = replace(case, size_type="int", arrays=arrays, calls=case.calls[:1])

@@ -37,6 +37,7 @@ static int step(void) {{
   return 0;
 }}
 #define for(...) for (__VA_ARGS__) if (step()); else
+#define while(test) while (!step() && (test))
 static double inside(double index, double extent) {{
   if (index < 0 || index >= extent) undefined();
   return index;
