@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -12,6 +13,9 @@ from passes.ir.module import Block, Function, Module
 
 _LARGEST_ACCESSOR = 40
 """In lines of IR."""
+_CONSTANT_TEST = re.compile(
+    r" = (icmp \w+ \w+ (-?\d+|null), (-?\d|null)|trunc( n\w+)* i\d+ \d+ to i1)"
+)
 
 
 class Choice:
@@ -42,6 +46,16 @@ class Choice:
     @cached_property
     def feeding(self) -> set[Instruction]:
         return abstractions.feeding(self._flow, self.hopeful)
+
+    def has_constant_test(self) -> bool:
+        """Whether a loop with a blocker has a test that is yet to be folded, as of a debug flag."""
+        flow = self._flow
+        return _CONSTANT_TEST.search(flow.function.body) is not None and any(
+            _CONSTANT_TEST.search(each.text)
+            for block, loop in flow.loop_of.items()
+            if self._blocked[loop]
+            for each in block.instructions
+        )
 
     def mark(self, budget: int) -> int:
         """Marks calls as `alwaysinline`, and answers how many lines they will add."""

@@ -27,6 +27,7 @@ _COMBINE = (
     *("instruction_combine", "aggressive_dce"),
     *_CLEAN_UP,
 )
+_FOLD = ("sccp", *_CLEAN_UP)
 _POINTER_CAST = re.compile(
     rf"^  (%{syntax.NAME}) = bitcast ptr ([%@]{syntax.NAME}) to ptr(?:, !.*)?\n", re.MULTILINE
 )
@@ -82,6 +83,8 @@ def _dissolve(module: Module, symbols: Collection[str]) -> None:
         if growth := choice.mark(budgets[symbol]):
             budgets[symbol] -= growth
             return _CLEAN_UP
+        if last is not _FOLD and choice.has_constant_test():
+            return _FOLD
         if last is not _COMBINE and (
             abstractions.has_residue(flow, choice.hopeful) or pairs.has_pairs(flow)
         ):

@@ -1,5 +1,6 @@
 """Our reading of a module agrees with LLVM's own, and prints back as the same module."""
 
+import functools
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from random import Random
 import pytest
 
 import passes
-from passes.ir import llvm, syntax
+from passes.ir import llvm, normalise, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import BINARY, CASTS
 from passes.ir.module import Module
@@ -92,8 +93,8 @@ def test_every_kind_of_line():
     assert_round_trip(result.ir)
 
 
-@pytest.mark.parametrize("language", ["c++", "rust"])
-def test_modules_of_real_compilers(language):
+@functools.cache
+def compiled(language):
     words, source = {
         "c++": ([frontend.clang(), "-xc++", "-std=c++17", "-S", "-emit-llvm", "-g"], CXX),
         "rust": ([shutil.which("rustc"), "--crate-type=lib", "--emit=llvm-ir", "-g"], RUST),
@@ -103,7 +104,67 @@ def test_modules_of_real_compilers(language):
     done = subprocess.run(
         [*words, "-o", "-", "-"], input=source.encode(), capture_output=True, check=True
     )
-    assert assert_round_trip(llvm.FromCompiler(done.stdout)) > 500
+    return llvm.FromCompiler(done.stdout)
+
+
+@pytest.mark.parametrize("language", ["c++", "rust"])
+def test_modules_of_real_compilers(language):
+    assert assert_round_trip(compiled(language)) > 500
+
+
+UNNAMED = """
+%0 = type { i8, double }
+%1 = type { i32, %0 }
+@0 = global %1 zeroinitializer
+@1 = private constant [4 x i8] c"hi\\0A\\00"
+@2 = constant %0 { i8 1, double 2.0 }, align 1
+@str = global i32 1
+@places = constant [1 x ptr] [ptr blockaddress(@jumps, %2)]
+declare i32 @printf(ptr, ...)
+declare void @look(ptr readonly captures(none))
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+define void @3(ptr %0) {
+  %2 = getelementptr %0, ptr %0, i64 1, i32 1
+  store double 0.0, ptr %2
+  ret void
+}
+define void @prints() {
+  %1 = call i32 (ptr, ...) @printf(ptr @1)
+  call void @3(ptr @0)
+  ret void
+}
+define void @copies() {
+  %1 = alloca %0, align 16
+  call void @llvm.memcpy.p0.p0.i64(ptr %1, ptr @2, i64 16, i1 false)
+  call void @look(ptr %1)
+  ret void
+}
+define i32 @jumps(ptr %0) {
+  indirectbr ptr %0, [label %2, label %3]
+  ret i32 1
+  ret i32 2
+}
+"""
+
+
+@pytest.mark.parametrize("name", ["c++", "rust", "everything", "unnamed"])
+def test_passes_on_excerpts_give_what_they_give_on_the_whole_module(name):
+    source = {"everything": EVERYTHING, "unnamed": UNNAMED}.get(name) or compiled(name)
+    text = str(llvm.parse(source)).replace(" optnone", "")
+    module, whole = Module(text), llvm.reparse(text)
+    steps = ["sroa", "instruction_combine", "simplify_cfg"]
+    symbols = list(module.functions)
+    for first in range(4):
+        normalise.run(module, dict.fromkeys(symbols[first::4], steps), inlines=False)
+    machine = normalise._any_machine(module)
+    for function in [each for each in whole.functions if not each.is_declaration]:
+        normalise.run_on_function(function, [*steps, "instruction_namer"], machine)
+
+    def lines(parsed):
+        """New declarations and globals may come in another order."""
+        return sorted(re.sub(r"#\d+|; .*", "", str(llvm.reparse(str(parsed)))).split("\n"))
+
+    assert lines(module) == lines(whole) != lines(text)
 
 
 def mutant(random, text):
