@@ -118,17 +118,3 @@ def test_a_lookup_in_a_flexible_array_member_of_another_file(device):
     expected, actual = (run(device, linked(each, other), "f", *arguments) for each in versions)
     assert_same(expected, actual)
     assert actual.stats["regions_offloaded"] == 1
-
-
-def test_statements_on_every_third_cell_beside_one_on_every_second(device):
-    source = """
-    void f(int n, int *P, int *U, int *W, int *X, int *Y) {
-      for (int i = 0; i < n; i++) {
-        switch (i % 3) { case 0: W[i] = 1; case 1: U[i] = 2; break; default: W[i] = 3; }
-        if (i == 0) X[i] += 1;
-        Y[i] = X[i] + 1;
-        P[i] = Y[2 * i] * 3;
-      }
-    }"""
-    ir = compile_c(source)
-    check(device, ir, "f", 19, *(random_array(40, "int32", seed=seed) for seed in range(5)))
