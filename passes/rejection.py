@@ -62,3 +62,17 @@ class Rejection(Exception):  # noqa: N818 - an outcome, not a fault
         super().__init__(reason.value.format(detail))
         self.reason = reason
         self.place = place
+
+
+def limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise Rejection(Reason.TooComplex, None, f"it has more than {most} {what}")
+
+
+def no_parallelism(place: Instruction | None, variable: str, *, may_be_sum: bool) -> Rejection:
+    """For a dependence through a variable, by the programmer's name for it."""
+    advice = (
+        "; a floating-point sum or product runs in parallel only where it may be reordered "
+        "(-polly-acc-fastmath or -ffast-math)"
+    )
+    return Rejection(Reason.NoParallelism, place, f" through '{variable}'{advice * may_be_sum}")

@@ -38,11 +38,14 @@ def splice(module: Module, function: Function, offloads: Sequence[Offload]) -> N
 def _drop_lifetimes(function: Function, inside: list[Block]) -> None:
     """The GPU path passes no lifetime marker in a region, so their variables live throughout."""
     marked = {
-        each.operands[-1] for block in inside for each in block.instructions if _is_lifetime(each)
+        each.operands[-1]
+        for block in inside
+        for each in block.instructions
+        if each.is_lifetime_marker
     }
     for block in function.blocks if marked else ():
         block.instructions = [
-            i for i in block.instructions if not (_is_lifetime(i) and i.operands[-1] in marked)
+            i for i in block.instructions if not (i.is_lifetime_marker and i.operands[-1] in marked)
         ]
 
 
@@ -62,10 +65,6 @@ def _rewritten(instruction: Instruction, text: str) -> list[str]:
     *before, last = text.split("\n")
     place = instruction.parts.options.get("!dbg")
     return [*before, last + (f", !dbg {place}" if place else "")]
-
-
-def _is_lifetime(instruction: Instruction) -> bool:
-    return instruction.opcode == "call" and "@llvm.lifetime." in instruction.text
 
 
 def _insert(function: Function, blocks: dict[str, Block], offload: Offload) -> None:

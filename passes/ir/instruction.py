@@ -97,6 +97,10 @@ class Instruction:
         return found[1] if (found := _CALLEE.search(self.text)) else ""
 
     @property
+    def is_lifetime_marker(self) -> bool:
+        return self.opcode == "call" and self.callee.startswith("@llvm.lifetime.")
+
+    @property
     def result(self) -> Value:
         return Value(self.parts.type, self.name)
 

@@ -57,6 +57,10 @@ def bits(type_: str) -> int:
     return int(type_[1:]) if type_[0] == "i" and type_[1:].isdigit() else 0
 
 
+def is_vector(type_: str) -> bool:
+    return type_.startswith("<") and not type_.startswith("<{")
+
+
 def is_type(word: str) -> bool:
     return _TYPE.match(word) is not None
 

@@ -79,17 +79,13 @@ def address_uses(functions: Iterable[Function]) -> defaultdict[str, Uses]:
     uses: defaultdict[str, Uses] = defaultdict(Uses)
     for block in (block for function in functions for block in function.blocks):
         for each in block.instructions:
-            if each.opcode.startswith("#") or is_lifetime_marker(each):
+            if each.opcode.startswith("#") or each.is_lifetime_marker:
                 continue
             names = symbols_in(each.text)[bool(each.name) :]
             for name in names[:-1] if each.opcode in ("load", "store") else names:
                 uses[name].escapes = True
                 uses[name].in_region |= block.label.startswith("%polly.")
     return uses
-
-
-def is_lifetime_marker(instruction: Instruction) -> bool:
-    return instruction.opcode == "call" and " @llvm.lifetime." in instruction.text
 
 
 def may_reach_kernels(layout: Layout, type_: str, uses: Uses) -> bool:

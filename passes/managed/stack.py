@@ -13,7 +13,6 @@ from passes.managed.edits import (
     address_uses,
     alignment_of,
     fresh_prefix,
-    is_lifetime_marker,
     may_reach_kernels,
     statements,
     symbols_in,
@@ -71,7 +70,7 @@ class _Frame:
             return self._allocate(old)
         if old.opcode in ("ret", "resume"):
             return [*self._release(f"{self._prefix}mark"), old]
-        if is_lifetime_marker(old) and self._moved.intersection(symbols_in(old.text)):
+        if old.is_lifetime_marker and self._moved.intersection(symbols_in(old.text)):
             return []
         if old.opcode == "call" and " @llvm.stacksave" in old.text:
             return statements(f"{old.name} = call ptr @polly_markStack(ptr null)")

@@ -130,7 +130,7 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
     scop = schedule.scop
     pairs = list(scop.uses_of(array.name))
     measured = {use: measure(use) for _, use in pairs}
-    is_gathered = any(array.name in each.gathered for each in scop.statements)
+    is_gathered = array.name in scop.gathered
     whole_object = Range(poly(0), poly(array.size or 0))
     windows = [Range(*each) for each in array.windows]
     gathered = (windows or [whole_object]) if is_gathered else []

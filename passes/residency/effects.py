@@ -175,7 +175,7 @@ class Effects:
         while pending:
             name = pending.pop()
             for user in self.flow.users.get(name, ()):
-                if user.opcode[0] == "#" or "@llvm.lifetime." in user.text:
+                if user.opcode[0] == "#" or user.is_lifetime_marker:
                     continue
                 if self.flow.block_of[user].label in self._offloaded:
                     return True

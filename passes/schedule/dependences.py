@@ -78,7 +78,7 @@ def dataflow(scop: Scop, array: str) -> Dataflow:
 def _slices(scop: Scop, array: str) -> Iterable[list[tuple[Statement, Use]]]:
     """Uses with different constant subscripts never meet, and isl's work is quadratic in uses."""
     uses = list(scop.uses_of(array))
-    if any(array in each.gathered for each in scop.statements):
+    if array in scop.gathered:
         return [uses]
     keys = [[each.constant for each in scop.cells(use)[1]] for _, use in uses]
     axes = [values for values in zip(*keys, strict=True) if None not in values]

@@ -44,7 +44,7 @@ def _is_scratch(scop: Scop, name: str, flow: Dataflow) -> bool:
     array = scop.arrays[name]
     return (
         flow.live_in.is_empty()
-        and not any(name in each.gathered for each in scop.statements)
+        and name not in scop.gathered
         and all(
             scalar_bytes(use.access.type) == array.cell and (use.is_certain or not use.is_write)
             for _, use in scop.uses_of(name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from passes.algebra.sets import BudgetExceededError
-from passes.rejection import Reason, Rejection
+from passes.rejection import Reason, Rejection, no_parallelism
 from passes.schedule import dependences, tree
 from passes.schedule.arrange import arrange
 from passes.schedule.dependences import Dependences, carried_at
@@ -12,7 +12,7 @@ from passes.schedule.reductions import parallelise
 from passes.schedule.snapshots import snapshot
 from passes.schedule.splitting import split
 from passes.schedule.tree import Node, Part, Schedule
-from passes.scop.model import Scop
+from passes.scop.model import Scop, Statement
 
 _BUDGET = 6_000_000
 _MOST_TRIALS = 12
@@ -62,42 +62,36 @@ def _is_better(trial: Schedule, best: Schedule, stuck: Part) -> bool:
 def _require_parallelism(scop: Scop, found: Dependences, nodes: list[Node]) -> None:
     """A nest that is all sequential stays in a region only beside deeper, parallel ones."""
     parts = tree.parts(nodes)
-    deepest = max((len(p.hosts) + len(p.point) + len(p.loops) for p in parts if p.point), default=0)
+    deepest = max((_chain(part) + len(part.point) for part in parts if part.point), default=0)
     for place in dict.fromkeys(part.statement.position[0] for part in parts):
         nest = [part for part in parts if part.statement.position[0] == place]
-        worst = max(nest, key=lambda part: len(part.loops) + len(part.hosts))
+        worst = max(nest, key=_chain)
         is_sequential = not any(
             part.point for part in nest if part.loops or not worst.loops or part.hosts
         )
-        if is_sequential and worst.loops and len(worst.loops) + len(worst.hosts) >= deepest:
-            raise Rejection(
-                Reason.NoParallelism, worst.statement.origin, _culprit(scop, found, nest)
-            )
+        if is_sequential and worst.loops and _chain(worst) >= deepest:
+            raise _rejection(scop, found, nest, worst.statement)
     if not deepest:
         raise Rejection(Reason.NoParallelism)
 
 
-def _culprit(scop: Scop, found: Dependences, nest: list[Part]) -> str:
+def _rejection(scop: Scop, found: Dependences, nest: list[Part], worst: Statement) -> Rejection:
     depths = {part.name: part.statement.depth for part in nest}
     for kind in ("flow", "false"):
         for name, flow in found.by_array.items():
             for (source, sink), relation in getattr(flow, kind).items():
                 shared = min(depths.get(source, 0), depths.get(sink, 0))
                 if any(carried_at(relation, level) for level in range(shared)):
-                    return _advice(scop, name, source == sink and kind == "flow")
-    return ""
+                    may_be_sum = source == sink and kind == "flow" and _accumulates(scop, name)
+                    label = scop.arrays[name].label
+                    return no_parallelism(worst.origin, label, may_be_sum=may_be_sum)
+    return Rejection(Reason.NoParallelism, worst.origin)
 
 
-def _advice(scop: Scop, array: str, is_recurrence: bool) -> str:
-    text = f" through '{scop.arrays[array].label}'"
-    writers = [each for each in scop.statements if each.target.array == array]
-    if is_recurrence and any(
-        each.target.type in ("float", "double")
+def _accumulates(scop: Scop, array: str) -> bool:
+    return any(
+        each.target.array == array
+        and each.target.type in ("float", "double")
         and any(use.access == each.target for use in each.reads)
-        for each in writers
-    ):
-        text += (
-            "; a floating-point sum or product runs in parallel only where it may be reordered "
-            "(-polly-acc-fastmath or -ffast-math)"
-        )
-    return text
+        for each in scop.statements
+    )

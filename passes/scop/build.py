@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from passes.ir import opaque
 from passes.options import Options
-from passes.rejection import Reason, Rejection
+from passes.rejection import Reason, Rejection, limit
 from passes.scop import expr
 from passes.scop.analysis import Analysis
 from passes.scop.arrays import shape_arrays
@@ -21,17 +20,16 @@ from passes.scop.model import Scop
 from passes.scop.regions import Region
 from passes.scop.repeats import folded
 from passes.scop.rows import Rows, find_tables
+from passes.scop.screen import screen
 from passes.scop.simplify import simplified
 from passes.scop.statements import Statements
 from passes.scop.uniforms import Uniforms
 
 _BUDGET = 3_000_000
-_DEEPEST_NEST = 12
 _MOST_STATEMENTS = 128
 _MOST_PARAMETERS = 256
 _MOST_BOUNDS = 12
 """In a region of several nests, where isl has a case for each choice of empty ones."""
-_MOST_INSTRUCTIONS = 10_000
 
 
 def build(region: Region, options: Options) -> Scop:
@@ -47,12 +45,12 @@ def build(region: Region, options: Options) -> Scop:
 
 def _build(region: Region, options: Options) -> Scop:
     analysis = _analysis(region, options)
-    _screen(analysis)
+    screen(analysis)
     with analysis.sets.budget(_BUDGET):
         names = {n for b in region.blocks for n in analysis.sets.names(analysis.control.domain(b))}
         if len(region.loops) > 1:
             bounds = [name for name in names if analysis.sets.meaning(name).is_invariant]
-            _limit(len(bounds), _MOST_BOUNDS, "different bounds")
+            limit(len(bounds), _MOST_BOUNDS, "different bounds")
         if not region.tables and (tables := find_tables(analysis)):
             return _build(replace(region, tables=tables), options)
         lifted = Statements(analysis)
@@ -61,7 +59,7 @@ def _build(region: Region, options: Options) -> Scop:
         if not statements:
             analysis.control.reject_endless()
             raise Rejection(Reason.NoEffect)
-        _limit(len(statements), _MOST_STATEMENTS, "statements")
+        limit(len(statements), _MOST_STATEMENTS, "statements")
         scop = Scop(
             analysis.sets,
             region,
@@ -76,7 +74,7 @@ def _build(region: Region, options: Options) -> Scop:
         scop = Assumptions(analysis, shape_arrays(analysis, lifted, scop)).completed()
         scop = analysis.rows.completed(scop) if region.tables else scop
     scop = _without_unused_parameters(scop)
-    _limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
+    limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
     return scop
 
 
@@ -89,36 +87,6 @@ def _analysis(region: Region, options: Options) -> Analysis:
     analysis.control = Control(analysis)
     analysis.rows = Rows(analysis)
     return analysis
-
-
-def _screen(analysis: Analysis) -> None:
-    """The checks that need no isl, so that most loops are turned down cheaply."""
-    region = analysis.region
-    if not region.module.layout.suits_gpu:
-        raise Rejection(Reason.UnsupportedTarget)
-    # Calls beside a blocker are not inlined either, but they are not to blame.
-    for block in filter(region.flow.loop_of.__contains__, region.blocks):
-        for each in block.instructions:
-            if (
-                each.opcode in ("call", "invoke")
-                and opaque.callee(region.module, region.flow.function, each.text).blocker
-            ):
-                analysis.operations.check(each)
-    for block in region.blocks:
-        for instruction in block.instructions:
-            analysis.operations.check(instruction)
-    analysis.control.check_structure()
-    depth = max(len(region.loops_around(loop.header)) for loop in region.levels)
-    _limit(depth, _DEEPEST_NEST, "nested loops")
-    size = sum(
-        not each.opcode.startswith("#") for block in region.blocks for each in block.instructions
-    )
-    _limit(size, _MOST_INSTRUCTIONS, "instructions")
-
-
-def _limit(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise Rejection(Reason.TooComplex, None, f"it has more than {most} {what}")
 
 
 def _without_unused_parameters(scop: Scop) -> Scop:

@@ -84,8 +84,6 @@ def _copied_from(flow: ControlFlow, layout: Layout, name: str) -> str:
             elif pointer is array and user.parts.detail.startswith("@llvm.memcpy."):
                 is_whole = user.operands[2].integer == layout.size(array.parts.detail)
                 sources.append(user.operands[1].text if is_whole else name)
-            elif not (
-                user.opcode == "load" or user.opcode[0] == "#" or "@llvm.lifetime." in user.text
-            ):
+            elif not (user.opcode == "load" or user.opcode[0] == "#" or user.is_lifetime_marker):
                 return name
     return sources[0] if len(sources) == 1 else name

@@ -238,6 +238,10 @@ class Scop:
     def written(self) -> frozenset[str]:
         return frozenset(statement.target.array for statement in self.statements)
 
+    @cached_property
+    def gathered(self) -> frozenset[str]:
+        return frozenset(name for statement in self.statements for name in statement.gathered)
+
     def cells(self, use: Use) -> tuple[isl.Set, tuple[Poly, ...]]:
         """The cells that an access covers: a flat set, and subscripts over it."""
         count = scalar_bytes(use.access.type) // self.arrays[use.access.array].cell

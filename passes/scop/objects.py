@@ -86,7 +86,7 @@ def is_local(analysis: Analysis, base: str) -> bool:
     while pending:
         pointer = pending.pop()
         for user in flow.users.get(pointer.name, ()):
-            if user.opcode.startswith("#") or "@llvm.lifetime." in user.text or user in seen:
+            if user.opcode.startswith("#") or user.is_lifetime_marker or user in seen:
                 continue
             if user.opcode == "getelementptr":
                 seen.add(user)

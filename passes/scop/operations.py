@@ -176,7 +176,7 @@ class Operations:
             raise unsupported(instruction)
         if opcode in ("load", "store"):
             accessed = instruction.operands[0] if opcode == "store" else instruction.result
-            if accessed.type.startswith("<") and not accessed.type.startswith("<{"):
+            if syntax.is_vector(accessed.type):
                 raise Rejection(Reason.Vectorised, instruction)
         if opcode in ("call", "invoke"):
             self._check_call(instruction)
@@ -195,7 +195,7 @@ class Operations:
             if callee.startswith("@llvm.stack") or callee == "asm":
                 raise unsupported(call)
             types = {each.type for each in (call.result, *call.operands)} - {PAIR}
-            if any(each.startswith("<") for each in types):
+            if any(map(syntax.is_vector, types)):
                 raise Rejection(Reason.Vectorised, call)
             raise Rejection(Reason.UnknownCall, call, self._describe(call))
 
@@ -295,6 +295,9 @@ class Operations:
         is_plain = opcode in ("getelementptr", "br", "phi") or opcode.startswith("#")
         return is_plain or self.is_pure(instruction)
 
+    def may_reorder(self, instruction: Instruction) -> bool:
+        return self._fastmath or bool(instruction.parts.flags & _REORDER)
+
     def inputs(self, instruction: Instruction) -> tuple[Value, ...]:
         if checked := self.checked(instruction):
             return checked[1].operands
@@ -306,7 +309,7 @@ class Operations:
     def build(self, instruction: Instruction, operand: Callable[[Value], Expr]) -> Expr:
         opcode, parts = instruction.opcode, instruction.parts
         operands = tuple(map(operand, self.inputs(instruction)))
-        reorder = self._fastmath or bool(parts.flags & _REORDER)
+        reorder = self.may_reorder(instruction)
         if fusion := self.fusion(instruction):
             left, right, addend = operands
             left = Op(parts.type, (left,), "fneg") if fusion.negates_product else left

@@ -240,7 +240,7 @@ def _repeated(byte: Expr, type_: str) -> Expr:
 
 def _check_types(draft: _Draft) -> None:
     for node in expr.walk(draft.value, draft.guard):
-        if node.type.startswith("<") and not node.type.startswith("<{"):
+        if syntax.is_vector(node.type):
             raise Rejection(Reason.Vectorised, draft.origin)
         if node.type not in KERNEL_TYPES:
             name = f"'{_C_TYPES[node.type]}'" if node.type in _C_TYPES else node.type
