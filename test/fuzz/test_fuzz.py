@@ -15,6 +15,7 @@ from passes import pipeline
 from passes.schedule.dependences import Dependences
 from support.commands import environment
 from tools.dev import frontend
+from tools.fuzz import workers
 from tools.fuzz.case import Case
 from tools.fuzz.generate import FAMILIES, generate
 from tools.fuzz.shrink import shrink
@@ -49,6 +50,21 @@ def test_saved_cases(name):
     verdict = trial(Case.from_json(Path(__file__).with_name(f"{name}.json").read_text()), Bench())
     assert not verdict.fault
     assert verdict.launches
+
+
+def test_a_choice_between_cells_of_two_arrays_is_valid_c():
+    case = generate(302370)
+    assert "? &A(" in case.source()
+    assert trial(case, Bench()).calls
+
+
+def asleep(ir, options):
+    time.sleep(100)
+
+
+def test_a_hang_that_uses_no_cpu_is_a_fault(monkeypatch):
+    monkeypatch.setattr(workers, "_WALL_SECONDS", 3)
+    assert trial(generate(0), Bench(offload=asleep)).fault.startswith("hang")
 
 
 def test_a_seed_always_gives_the_same_case():

@@ -115,6 +115,8 @@ def _arrays(
             type_ = weighted(
                 random, _ELEMENTS if name not in written else {"double": 1, "float": 1}
             )
+        if re.search(rf"[?:] &{name}\(", " ".join(body)):  # C chooses between like pointers only
+            type_ = element
         is_loose = name in lowering.irregular or lowering.twist >= 0.1 or "G" in rows
         margin = _MARGIN if is_loose and layout in ("nested", "global") else 0
         if layout == "global":

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import tempfile
+import time
 import traceback
 from collections.abc import Iterable, Iterator
 from multiprocessing.connection import Connection, wait
@@ -15,7 +16,7 @@ from .case import Case
 from .trial import DEVICE_FAULT, Bench, Verdict, compare
 
 _CPU_SECONDS = {"prepare": 20, "compile": 40, "load": 60, "run": 60}
-_WALL_SECONDS = 900
+_WALL_SECONDS = 300
 _CASES_IN_A_PROCESS = 50
 """They share its start-up, which on a GPU takes longer than a case."""
 _DONE = "done"
@@ -42,8 +43,10 @@ def trials(
                 worker.start(named[1])
             if not busy:
                 return
+            first = min((worker for worker, _, _ in busy.values()), key=lambda each: each.deadline)
             pipes = [worker.pipe for worker, _, _ in busy.values()]
-            for pipe in wait(pipes, _WALL_SECONDS) or pipes:
+            left = first.deadline - time.monotonic()
+            for pipe in (wait(pipes, left) if left > 0 else []) or [first.pipe]:
                 worker, name, case = busy[pipe]
                 if verdict := worker.listen():
                     del busy[pipe]
@@ -64,6 +67,8 @@ class _Worker:
         context.set_forkserver_preload([__name__])
         self.pipe, theirs = context.Pipe()
         self.cases = 0
+        self.deadline = 0.0
+        """For its next message. A hang on a device uses no CPU time."""
         self._verdict = Verdict()
         self._log = tempfile.NamedTemporaryFile("a+b")  # noqa: SIM115
         self._process = context.Process(target=_serve, args=(bench, theirs, self._log.name))
@@ -75,12 +80,14 @@ class _Worker:
         self._verdict = Verdict()
         self._log.truncate(0)
         self.pipe.send(case)
+        self.deadline = time.monotonic() + _WALL_SECONDS
 
     def listen(self) -> Verdict | None:
         """Takes one message, and gives the verdict if it is final. No message means a hang."""
         try:
             if self.pipe.poll():
                 self._verdict = self.pipe.recv()
+                self.deadline = time.monotonic() + _WALL_SECONDS
                 return self._judged() if self._verdict.stage == _DONE else None
             self._process.kill()
         except (EOFError, ConnectionError):
