@@ -34,7 +34,7 @@ def run(
     text = str(llvm.parse(ir))
     module = Module(text)
     symbols = functions_with_loops(module)
-    originals = {s: (module.functions[s].header, module.functions[s].body) for s in symbols}
+    originals = _originals(module, symbols)
     normalise(module, symbols)
     generator, stages = Generator(module, options), report.Dumps(dumps)
 
@@ -74,8 +74,7 @@ def run(
         regions += search.accepted
         remarks += report.remarks(search)
     if regions:
-        kept = {*(each.function.symbol for each in regions), *tied_by_labels(module)}
-        for symbol in originals.keys() - kept:
+        for symbol in originals.keys() - {each.function.symbol for each in regions}:
             module.functions[symbol].replace(*originals[symbol])
         text = assemble(module, regions, options)
     return Result(
@@ -84,3 +83,9 @@ def run(
         remarks=tuple(remarks),
         _stages=stages.texts,
     )
+
+
+def _originals(module: Module, symbols: list[str]) -> dict[str, tuple[str, str]]:
+    """For leaving functions without a region as they came, unless others refer to their blocks."""
+    free = set(symbols).difference(tied_by_labels(module))
+    return {each: (module.functions[each].header, module.functions[each].body) for each in free}

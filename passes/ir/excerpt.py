@@ -19,6 +19,7 @@ _MENTION = re.compile(rf"@{NAME}|!\d+")
 _NUMBERED = re.compile(r"[!#]\d+")
 _NUMBERED_OR_UNNAMED = re.compile(r"[!#%@]\d+|@polly\.unnamed\.\d+")
 _UNNAMED_GLOBAL = re.compile(r"@(\d+)")
+_UNNAMED_BLOCK = re.compile(r"\n\d+:")
 _UNIT_LISTS = re.compile(r", (enums|retainedTypes|globals|imports|macros): !\d+")
 _LABEL_OWNER = re.compile(rf"blockaddress\((@{NAME})")
 _CODE_SPACE = re.compile(r"\)(?: \w*unnamed_addr)?( addrspace\(\d+\))")
@@ -30,7 +31,10 @@ Action = Callable[[llvm.ModuleRef, Mapping[str, Any]], None]
 
 
 def transform(module: Module, symbols: Collection[str], action: Action) -> None:
-    """Gives the named functions the form in which `action` leaves them, with all values named."""
+    """Gives the named functions the form in which `action` leaves them.
+
+    It must name the values of all that it is given, or `%0` could be a type as well as a value.
+    """
     wanted = [symbol for symbol in module.declarations if symbol.startswith("@llvm.")]
     while symbols:
         excerpt = _Excerpt(module, symbols, wanted)
@@ -156,6 +160,7 @@ class _Translation:
         module, result = self._module, self._result
         for symbol in self._excerpt.changed:
             function = result.functions[_UNNAMED_GLOBAL.sub(r"@polly.unnamed.\1", symbol)]
+            assert not (self._excerpt.types and _UNNAMED_BLOCK.search(function.body)), symbol
             module.functions[symbol].replace(self._text(function.header), self._text(function.body))
         # A pass may raise a global's alignment, or rename a block whose address is in one.
         for name, text in result.globals.items():
@@ -176,7 +181,8 @@ class _Translation:
         return self._names[name]
 
     def _first_use(self, name: str) -> str:
-        assert name[0] != "%", "a value has no name"
+        if name[0] == "%":
+            return name
         if name[0] == "#":
             return self._module.attribute_group(self._result.attribute_groups[name[1:]])
         if name.startswith("@polly.unnamed."):

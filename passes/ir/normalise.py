@@ -113,8 +113,10 @@ def run(module: Module, passes: Mapping[str, Sequence[str]], *, inlines: bool = 
             manager = binding.create_new_module_pass_manager()
             manager.add_always_inliner_pass()
             llvm.run_passes(manager, parsed, llvm.pass_builder(machine, 0))
-        for symbol, names in passes.items():
-            run_on_function(definitions[symbol], [*names, "instruction_namer"], machine)
+        remaining = {each for each in parsed.functions if not each.is_declaration}
+        for symbol, function in definitions.items():
+            if function in remaining:
+                run_on_function(function, [*passes.get(symbol, ()), "instruction_namer"], machine)
 
     excerpt.transform(module, passes, action)
 

@@ -63,10 +63,10 @@ def _callee(
     if (function := module.functions.get(symbol)) is None:
         may_be_mathematical = not ("ptr " in arguments or arguments[0] == ")" or "void " in result)
         return Callee(None if may_be_mathematical or _MAY_VANISH.match(symbol) else Blocker(symbol))
+    # LLVM has already tried the `alwaysinline` calls of the outermost function, but not of others.
     of_call = module.attributes(arguments)
-    if why := _obstacle(
-        module, caller, function, of_call.replace("alwaysinline", "") if depth else of_call
-    ):
+    of_call = of_call.replace("alwaysinline", "") if depth else of_call
+    if why := _obstacle(module, caller, function, of_call):
         return Callee(Blocker(symbol, why))
     if depth > _DEEPEST:
         return Callee()

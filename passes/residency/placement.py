@@ -49,7 +49,6 @@ class Placement:
 
 
 def place(module: Module, regions: Sequence[Region]) -> dict[str, Placement]:
-    """The regions may be of another reading of the module's functions."""
     entries: dict[str, set[str]] = {}
     inside: dict[str, set[str]] = {}
     for region in regions:

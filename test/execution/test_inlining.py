@@ -47,12 +47,16 @@ def test_helpers_with_loops_join_in_one_region_beside_output(device):
     assert stats["regions_offloaded"] == 3
 
 
-def test_a_loop_in_a_function_with_computed_gotos(device):
-    body = f"""static void *const places[] = {{&&even, &&odd}};
+@pytest.mark.parametrize("level", ["-O0", "-O1"])
+def test_a_loop_among_computed_gotos(device, level):
+    jumps = """static void *const places[] = {&&even, &&odd};
     goto *places[n & 1];
-    odd: x[0] = 1;
-    even: x[1] = 2; {EACH} y[i] = twice(x[i]);"""
-    check_f(device, program(body))
+    odd: x[0] += 1;
+    even: x[1] += 2;"""
+    source = f"""{HEAD}
+    void g(int n, double *x) {{ {jumps} }}
+    void f(int n, double *x, double *y) {{ {jumps} g(n + 1, x); {EACH} y[i] = twice(x[i]); }}"""
+    check_f(device, compile_c(source, level))
 
 
 @pytest.mark.parametrize(
