@@ -118,3 +118,16 @@ def test_a_lookup_in_a_flexible_array_member_of_another_file(device):
     expected, actual = (run(device, linked(each, other), "f", *arguments) for each in versions)
     assert_same(expected, actual)
     assert actual.stats["regions_offloaded"] == 1
+
+
+@pytest.mark.parametrize("cell", ["k / 2", "k / 3 * 2", "(k < 40 ? k : 40)"])
+def test_iterations_of_a_long_loop_that_store_to_the_same_cell(device, cell):
+    source = f"""
+    void f(int n, double B[n][n], double A[n][n]) {{
+      for (int i = 0; i < n; i++) {{
+        double s = 0;
+        for (int k = 0; k < n; k++) B[i][{cell}] = s = s * 0.5 + A[i][k];
+      }}
+    }}"""
+    arrays = [random_array((70, 70), seed=seed) for seed in range(2)]
+    check(device, compile_c(source), "f", 70, *arrays)

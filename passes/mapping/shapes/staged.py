@@ -113,6 +113,7 @@ class Staged:
                 and task.is_contiguous(target, self.chunk.name)
                 and not task.is_contiguous(target, self.points.name)
                 and work.guard is None
+                and self._moves_on(target)
                 and sum(each.target.array == target.array for each in during) == 1
                 and all(use.access in self.stages.streamed for use in others)
                 and not any(target.array in expr.gathered(w.value, w.guard) for w in during)
@@ -120,6 +121,13 @@ class Staged:
                 name = f"result{len(result)}"
                 result[target] = Tile(name, target, work.domain, self.points, self.chunk, 1)
         return result
+
+    def _moves_on(self, target: Access) -> bool:
+        """Whether no two iterations store to the same byte. A tile is copied out in any order."""
+        is_one_cell = scalar_bytes(target.type) == self.task.arrays[target.array].cell
+        return is_one_cell and any(
+            each.step(self.chunk.name).constant for each in target.subscripts
+        )
 
     def _fits(self) -> bool:
         is_filled = (
