@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import signal
-import subprocess
-import sys
+
+from passes import child
 
 # Without the option, invalid IR that has debug information is a fatal error. It is process-wide.
 _CHILD = """
-import resource, sys
-task, seconds, *sys.path[:] = sys.argv[1:]
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-for kind, most in (resource.RLIMIT_CPU, int(seconds)), (resource.RLIMIT_STACK, 2 << 20):
-    soft, hard = resource.getrlimit(kind)
-    resource.setrlimit(kind, (most if soft < 0 else min(soft, most), hard))
 import llvmlite.binding as llvm
 llvm.set_option("", "-disable-auto-upgrade-debug-info")
-data = sys.stdin.buffer.read()
 try:
     module = llvm.parse_bitcode(data) if task == "bitcode" else llvm.parse_assembly(data.decode())
     module.verify()
@@ -50,15 +43,13 @@ def generate(text: str, speed_level: int) -> str | None:
 
 
 def _failure(task: str, data: bytes, seconds_per_megabyte: int) -> str | None:
-    """The child has a small stack, so that what fits there also fits in any thread of ours."""
     seconds = _LEAST_SECONDS + (seconds_per_megabyte * len(data) >> 20)
-    command = [sys.executable, "-S", "-c", _CHILD, task, str(seconds), *sys.path]
-    child = subprocess.run(command, input=data, capture_output=True, check=False)
-    if child.returncode == 0:
+    done = child.run(_CHILD, task, data, seconds)
+    if done.returncode == 0:
         return None
-    if child.returncode == -signal.SIGXCPU:
+    if done.returncode == -signal.SIGXCPU:
         return f"LLVM has not finished with it after {seconds} s"
-    said = child.stderr.decode(errors="replace").strip().replace("LLVM ERROR: ", "")
+    said = done.stderr.decode(errors="replace").strip().replace("LLVM ERROR: ", "")
     return (
         "\n".join(dict.fromkeys(said.split("\n"))) or "it crashes LLVM; it may be nested too deeply"
     )

@@ -14,12 +14,11 @@ from passes.algebra.sets import BudgetExceededError
 from passes.schedule import dependences
 from passes.schedule.dependences import Edges
 from passes.schedule.graph import is_parallel
+from passes.schedule.solver import solve
 from passes.schedule.tree import Part
 from passes.scop.model import Scop
 
 _BUDGET = 1_500_000
-_LARGEST_PROBLEM = 4000
-"""Statements times pieces of dependences. The time of one isl operation grows with that."""
 _STEEPEST = 64
 _WIDEST_SHIFT = 4096
 
@@ -79,23 +78,11 @@ def _parallel_rows(parts: Sequence[Part], edges: Edges, rows: Sequence[Row]) -> 
 
 def isl_rows(scop: Scop, parts: Sequence[Part], edges: Edges) -> list[Row]:
     """Loops that may be nested in any order."""
-    if len(parts) * sum(each.n_basic_map() for each in edges.values()) > _LARGEST_PROBLEM:
-        return []
-    context = scop.sets.context
-    context.set_schedule_outer_coincidence(1)
-    context.set_schedule_whole_component(1)
-    context.set_schedule_maximize_band_depth(1)
-    context.set_schedule_max_coefficient(8)
-    context.set_schedule_max_constant_term(32)
     domain = reduce(isl.UnionSet.union, (isl.UnionSet.from_set(part.instances) for part in parts))
-    order = dependences.union(scop, edges.values())
-    problem = isl.ScheduleConstraints.on_domain(domain).set_validity(order).set_coincidence(order)
-    try:
-        node = problem.set_proximity(order).compute_schedule().get_root().child(0)
-    except isl.Error as error:
-        if "unable to carry dependences" in str(error):
-            return []
-        raise
+    schedule = solve(scop.sets, domain, dependences.union(scop, edges.values()))
+    if schedule is None:
+        return []
+    node = schedule.get_root().child(0)
     if node.get_type() != isl.schedule_node_type.band:  # type: ignore[comparison-overlap]
         return []
     band = node.band_get_partial_schedule()
