@@ -43,7 +43,7 @@ _DEFAULT_PRIORITY = 65535
 
 _FEATURES = re.compile(r'("target-features"=")([^"]*)')
 _RETIRED_FEATURES = re.compile(
-    r".(3dnowa?|avx512(er|pf)|prefetchwt1|mpx|amx-transpose|avx10..-256)"
+    r".(3dnowa?|avx512(er|pf)|prefetchwt1|mpx|hle|amx-transpose|avx10..-256)"
 )
 """Older front ends name these for -march=native. Our LLVM would complain, and ignore them."""
 
