@@ -18,6 +18,9 @@ from passes.ir.syntax import NAME
 ModuleRef = Any
 TargetMachine = Any
 
+SAFE_SELECTION = "-fast-isel=false"
+"""At -O0, LLVM 22 folds the load of a `select`'s scalar into an AVX blend, which reads 16 bytes."""
+
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _PLACE = re.compile(r"^<string>:(\d+):(\d+): error: (.*)$", re.MULTILINE)
 _LONGEST_CHAIN = 1000
@@ -143,9 +146,17 @@ def host_machine(module: ModuleRef, speed_level: int = 2, jit: bool = False) -> 
     except RuntimeError:
         raise InputError(f"cannot generate code for the target '{triple}'") from None
     _rehearse_if_unusual(triple, text, speed_level)
+    if speed_level == 0 or " optnone" in text:
+        _select_instructions_safely()
     return target.create_target_machine(
         opt=speed_level, reloc="pic", codemodel="jitdefault" if jit else "small", jit=jit
     )
+
+
+@functools.cache
+def _select_instructions_safely() -> None:
+    """The option holds for the whole process, but changes only unoptimised code."""
+    binding.set_option("", SAFE_SELECTION)
 
 
 def _rehearse_if_unusual(triple: str, text: str, speed_level: int) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -235,3 +236,20 @@ def test_files_without_loops_are_recognised_from_their_text(project, body, loops
     project.write("f.c", f"void f(int n) {{ {body} }} void g(int n) {{ {body} }}")
     ir = project.plain("-O0 -fno-discard-value-names -S -emit-llvm f.c -o -")
     assert unit.may_loop(ir.encode()) == loops
+
+
+def test_unoptimised_code_does_not_load_a_vector_for_a_chosen_float(project, compiler):
+    project.write(
+        "most.c",
+        """void most(int n, float *y, float *x, float s) {
+          for (int t = 0; t < n; t++) {
+            float old = 1 - y[0];
+            y[0] = 1;
+            x[t] = s = old > s ? old : s;
+            for (int i = 0; i < n; i++) y[i] += old;
+          }
+        }""",
+    )
+    project.ours("-O0 -march=x86-64-v3 -S most.c")
+    assert b"kernel_0" in (assembly := project.read("most.s"))
+    assert not re.search(rb"vblendvps.*\(", assembly)

@@ -41,6 +41,7 @@ def test_generated_programs_give_the_same_bits(family):
 @pytest.mark.parametrize(
     "name",
     [
+        "blended",  # a choice of the last float before an inaccessible page, at -O0 with AVX
         "crowded",  # sixty statements that all depend on each other
         "strided",  # statements on every third cell, in a thread with one on every second
         "wrapping",  # a dependence as long as the range of an unsigned subscript

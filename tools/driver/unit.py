@@ -105,6 +105,8 @@ def _asks_for_ours(job: Job, flag: str) -> bool:
 
 def finish(unit: Unit, version: int, scratch: Path) -> int:
     """Writes the job's output from the new module, and gives the exit status."""
+    from passes.ir.llvm import SAFE_SELECTION
+
     assert unit.ir is not None
     assert unit.front_end
     job = unit.job
@@ -122,7 +124,8 @@ def finish(unit: Unit, version: int, scratch: Path) -> int:
         if job.value(flag)
         for word in (flag, str(scratch / "unused"))
     ]
-    return run(job.edited(add=elsewhere, drop=["-discard-value-names"]).reading("ir", str(path)))
+    added = [*elsewhere, "-mllvm", SAFE_SELECTION]
+    return run(job.edited(add=added, drop=["-discard-value-names"]).reading("ir", str(path)))
 
 
 def _our_back_end(job: Job, ir: str) -> str | bytes:
