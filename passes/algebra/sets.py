@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import islpy as isl
 
@@ -19,6 +19,8 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Monomial, Poly, Select
 
 _SOLVER_BUDGETS = (50_000, 500_000)
+_Points = TypeVar("_Points", isl.Set, isl.Map)
+_Found = TypeVar("_Found")
 _PARAM = isl.dim_type.param
 # islpy's stubs give these enumerations, and the methods that return them, the wrong types.
 _Op: Any = isl.ast_expr_op_type
@@ -213,20 +215,24 @@ class Sets:
         """The union of the `values` of several polynomials, each in its own set."""
         return reduce(lambda a, b: a.union(b).coalesce(), itertools.starmap(self.values, pairs))
 
-    def extremes(self, points: isl.Set) -> tuple[Poly, Poly]:
-        """The least and the greatest of some `values`."""
-
-        def find(given: isl.Set) -> tuple[Poly, Poly]:
-            return self.poly(given.dim_min(0)), self.poly(given.dim_max(0))
-
-        if not any(piece.dim(isl.dim_type.div) for piece in points.get_basic_sets()):
+    def optimum(self, points: _Points, find: Callable[[_Points], _Found]) -> _Found:
+        """Lets `find` call isl's parametric solver, as `dim_min` and `lexmax` do."""
+        pieces = (points.wrap() if isinstance(points, isl.Map) else points).get_basic_sets()
+        if not any(piece.dim(isl.dim_type.div) for piece in pieces):
             return find(points)
-        # Existentials can make each step of isl's solver slower than the last, so a large budget
+        # Existentials can make each step of the solver slower than the last, so a large budget
         # would last for hours. Resolving them first cures some sets, and ruins others.
         for operations, resolves in itertools.product(_SOLVER_BUDGETS, (False, True)):
             with suppress(BudgetExceededError), self.budget(operations):
                 return find(points.compute_divs() if resolves else points)
         raise BudgetExceededError
+
+    def extremes(self, points: isl.Set) -> tuple[Poly, Poly]:
+        """The least and the greatest of some `values`."""
+        return self.optimum(points, lambda p: (self.poly(p.dim_min(0)), self.poly(p.dim_max(0))))
+
+    def least(self, points: isl.Set, known: isl.Set | None = None) -> Poly:
+        return self.optimum(points, lambda each: self.poly(each.dim_min(0), known))
 
     def extent(self, flat: isl.Set, value: Poly, given: Iterable[str] = ()) -> tuple[Poly, Poly]:
         """The least and greatest `value` in the set. Meaningless where the set is empty."""
@@ -263,7 +269,7 @@ class Sets:
 
     def solve(self, flat: isl.Set, value: Poly, given: Iterable[str]) -> Poly:
         """A value that `is_determined`, in terms of the given variables."""
-        return self.poly(self.values(flat, value, given).dim_min(0))
+        return self.least(self.values(flat, value, given))
 
     def implies(self, flat: isl.Set, condition: Condition) -> bool:
         return condition.is_affine and flat.is_subset(self.where(condition))

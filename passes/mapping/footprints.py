@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.bounds import bounds
 from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly
+from passes.algebra.sets import BudgetExceededError
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import address
 from passes.schedule.tree import Schedule
@@ -190,7 +191,10 @@ def _is_overwritten(
         position = isl.PwAff.var_on_domain(
             isl.LocalSpace.from_space(cells.get_space()), isl.dim_type.set, axis
         )
-        low, high = cells.dim_min(axis), cells.dim_max(axis)
+        try:
+            low, high = sets.optimum(cells, partial(_ends, axis))
+        except BudgetExceededError:
+            return FALSE
         box = box.intersect(position.ge_set(low.insert_domain(cells.get_space())))
         box = box.intersect(position.le_set(high.insert_domain(cells.get_space())))
         volume *= sets.poly(high.sub(low)) + 1
@@ -198,3 +202,7 @@ def _is_overwritten(
     if not box.is_subset(cells) and not cells.params().is_subset(is_full):
         return FALSE
     return sets.condition(is_full, measure.runs) & volume.equals(written.end - written.start)
+
+
+def _ends(axis: int, cells: isl.Set) -> tuple[isl.PwAff, isl.PwAff]:
+    return cells.dim_min(axis), cells.dim_max(axis)

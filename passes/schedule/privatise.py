@@ -113,7 +113,7 @@ def _copy_back(scop: Scop, name: str, copy: str, levels: Sequence[int]) -> State
             for statement, use in writes
         ),
     )
-    last = dependences.maps(written)[0].lexmax()
+    last = sets.optimum(dependences.maps(written)[0], lambda each: each.lexmax())
     names = [iterator(level) for level in range(rank + shared)]
     cell, iteration = tuple(map(var, names[:rank])), [var(names[rank + level]) for level in levels]
     model = writes[0][1].access

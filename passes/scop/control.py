@@ -298,7 +298,7 @@ class Control(Part):
             self.iterations(loop).stops, "", [self.analysis.induction.counter(loop).name]
         )
         entered = self.reach(self.analysis.induction.preheader(loop)).where
-        return self.sets.poly(stops.dim_min(0), entered)
+        return self.sets.least(stops, entered)
 
     @memoised
     def arms(self, block: Block) -> list[tuple[Block, Condition, Predicate]]:

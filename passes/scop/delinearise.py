@@ -172,7 +172,7 @@ def distinct_cells(
     spans = []
     for axis in range(len(strides)):
         merged = sets.all_values((domain, subscripts[axis]) for domain, subscripts in touched)
-        spans.append(sets.poly(merged.dim_max(0).sub(merged.dim_min(0))))
+        spans.append(sets.optimum(merged, lambda p: sets.poly(p.dim_max(0).sub(p.dim_min(0)))))
     axes = list(range(len(strides)))[::-1]
     is_nested = all(ratio(a, b) is not None for a, b in itertools.pairwise(strides))
     orders = (

@@ -231,7 +231,7 @@ class Rows(Part):
     def _extent(self, uses: Sequence[tuple[Block, Poly]]) -> tuple[Poly, Poly, Condition]:
         sets, domain = self.sets, self.analysis.control.domain
         rows = sets.all_values((domain(block), row) for block, row in uses)
-        return sets.poly(rows.dim_min(0)), sets.poly(rows.dim_max(0)), sets.condition(rows.params())
+        return *sets.extremes(rows), sets.condition(rows.params())
 
     def _definitions(
         self, matrix: _Matrix, check: RowCheck, is_exact: Condition

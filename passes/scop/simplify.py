@@ -144,7 +144,8 @@ def _without_dead_writes(statements: list[Statement], name: str) -> list[Stateme
         shared = max(writer.shared_depth(each) for each in readers)
         if shared < writer.depth:
             unseen = writer.iterators[shared:]
-            domain = sets.flatten(sets.lift(domain, "", unseen).lexmax(), unseen)
+            last = sets.optimum(sets.lift(domain, "", unseen), isl.Set.lexmax)
+            domain = sets.flatten(last, unseen)
         elif len(writers) == 1 and all(_follows(each, writer, statements) for each in readers):
             domain = domain.intersect(sets.union(each.domain for each in readers))
         if writer.depth and domain is not writer.domain and not writer.domain.is_subset(domain):

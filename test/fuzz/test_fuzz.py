@@ -38,6 +38,16 @@ def test_generated_programs_give_the_same_bits(family):
     pytest.fail("hardly any program launches a kernel")
 
 
+def saved(name):
+    return Case.from_json(Path(__file__).with_name(f"{name}.json").read_text())
+
+
+def test_extents_under_16_bit_counters_that_wrap_run_out_of_budget_and_do_not_hang():
+    verdict = trial(saved("narrow"), Bench())
+    assert not verdict.fault
+    assert "TooComplex" in verdict.reasons
+
+
 @pytest.mark.parametrize(
     "name",
     [
@@ -48,7 +58,7 @@ def test_generated_programs_give_the_same_bits(family):
     ],
 )
 def test_saved_cases(name):
-    verdict = trial(Case.from_json(Path(__file__).with_name(f"{name}.json").read_text()), Bench())
+    verdict = trial(saved(name), Bench())
     assert not verdict.fault
     assert verdict.launches
 
