@@ -8,17 +8,20 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 import pytest
 
 from passes import pipeline
 from passes.schedule.dependences import Dependences
+from support import ROOT
 from support.commands import environment
 from tools.dev import frontend
 from tools.fuzz import workers
 from tools.fuzz.case import Case
 from tools.fuzz.generate import FAMILIES, generate
 from tools.fuzz.shrink import shrink
+from tools.fuzz.sketch import _CELL, choose
 from tools.fuzz.trial import Bench
 from tools.fuzz.workers import trial
 
@@ -176,3 +179,13 @@ def test_a_stopped_campaign_names_the_seeds_that_were_running(number, tmp_path):
     assert (fuzzer.returncode, first) == (0, "interrupted; still running: 7")
     assert table.startswith("family")
     assert not (tmp_path / "faults").exists()
+
+
+def test_an_array_has_one_rank_in_all_sketches_so_that_any_two_can_be_joined():
+    ranks = {}
+    for path in (ROOT / "tools/fuzz/sketches").iterdir():
+        for seed in range(40):
+            for name, subscripts in _CELL.findall(choose(Random(seed), path.read_text())):
+                ranks.setdefault(name, set()).add(re.sub(r"\(.*\)", "", subscripts).count(","))
+    assert len(ranks) > 10
+    assert {name: found for name, found in ranks.items() if len(found) > 1} == {}
