@@ -72,7 +72,7 @@ def _groupings(statement: Statement, outer: int, how: Combiner) -> Iterator[list
     for depth in range(statement.depth - 1, outer, -1):
         yield names[:depth]
     low, high = statement.sets.constant_extent(statement.domain, names[outer])
-    if how.commutes and statement.depth == outer + 1:
+    if how.commutes and statement.depth == outer + 1 and _starts_in_one_place(statement):
         for count in _INTERLEAVED:
             if low is None or high is None or high - low >= 2 * count:
                 yield [*names[:outer], names[outer] % count]
@@ -80,6 +80,13 @@ def _groupings(statement: Statement, outer: int, how: Combiner) -> Iterator[list
     for level in range(1, _MOST_LEVELS + 1):
         if low is None or high is None or high - low >= _GROUP**level:
             yield [*names[:outer], names[outer] // _GROUP]
+
+
+def _starts_in_one_place(statement: Statement) -> bool:
+    """For its innermost loop. Interleaved groups of any other take isl minutes to analyse."""
+    *outer, inner = statement.iterators
+    points = statement.sets.values(statement.domain, var(inner), outer)
+    return not outer or statement.sets.least(points).is_invariant
 
 
 class _Tree:

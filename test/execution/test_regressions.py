@@ -131,3 +131,18 @@ def test_iterations_of_a_long_loop_that_store_to_the_same_cell(device, cell):
     }}"""
     arrays = [random_array((70, 70), seed=seed) for seed in range(2)]
     check(device, compile_c(source), "f", 70, *arrays)
+
+
+def test_a_sum_that_starts_at_a_fraction_of_an_outer_counter(device):
+    source = """
+    void f(int n, int m, unsigned *y, unsigned G[m][n]) {
+      unsigned u = 1;
+      for (int i = 0; i < m; i++)
+        for (int j = 1; j < m; j++) {
+          for (int k = 0; k < n; k++)
+            if (i / 3 < k) u += G[j][k];
+          y[j] = u *= 3;
+        }
+    }"""
+    arrays = random_array(5, "uint32"), random_array((5, 600), "uint32", seed=1)
+    check(device, compile_c(source), "f", 600, 5, *arrays)
