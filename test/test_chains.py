@@ -12,12 +12,16 @@ CHAINS = [
     "s = x[i] = x[i - 1] * s + 1;",
     "y[i] = s -= 0.25;",
     "h = 31 * h + k[i];",
+    "if (x[i] > 0) s += x[i];",
+    "if (i % 3) s = 0.5 * s + y[i]; else s -= x[i];",
     "x[i] = x[i - 1] * 2 + y[i];",
     "k[i + 1] = k[i] + 3;",
 ]
 OTHERS = [
     "h += k[i] * 3;",
     "h *= k[i];",
+    "if (x[i] > 0) h *= k[i];",
+    "if (i == 1) s += x[0]; y[i] = s;",
     "unused += x[i];",
     "s = x[i] > s ? x[i] : s;",
     "s += x[i]; y[i] = 1;",

@@ -29,12 +29,12 @@ class _Chains(Part):
         super().__init__(analysis)
         self._loop = loop
         self._steps = {phi: analysis.induction.increment(phi, loop) for phi in loop.header.phis}
+        body = (each for block in loop.blocks for each in block.instructions)
+        self._writes = [each for each in body if each.opcode == "store" or memory_intrinsic(each)]
 
     def reject(self) -> None:
         """If the loop has one store at most, and all that it does waits for the last iteration."""
-        loop, labels = self._loop, self.analysis.uniforms.labels
-        body = (each for block in loop.blocks for each in block.instructions)
-        writes = [each for each in body if each.opcode == "store" or memory_intrinsic(each)]
+        writes, labels = self._writes, self.analysis.uniforms.labels
         carried = [phi for phi, step in self._steps.items() if step is None]
         if len(writes) > 1 or not all(map(self._is_chain, carried)):
             return
@@ -60,6 +60,11 @@ class _Chains(Part):
         is_call = instruction.opcode == "call"
         return self.analysis.operations.function(instruction) if is_call else instruction.opcode
 
+    def _passes_on(self, instruction: Instruction) -> bool:
+        """A choice counts only without stores, which a rare update would leave parallel."""
+        is_choice = instruction.opcode in ("select", "phi") and instruction not in self._steps
+        return self._operation(instruction) in _ARITHMETIC or (is_choice and not self._writes)
+
     def _sources(self, value: Value) -> dict[Instruction, None]:
         """The loop's instructions from which arithmetic alone leads to a value."""
         found: dict[Instruction, None] = {}
@@ -67,7 +72,7 @@ class _Chains(Part):
         while pending:
             if (source := self._inside(pending.pop())) and source not in found:
                 found[source] = None
-                pending += source.operands if self._operation(source) in _ARITHMETIC else ()
+                pending += source.operands if self._passes_on(source) else ()
         return found
 
     def _is_chain(self, phi: Instruction) -> bool:
@@ -76,13 +81,13 @@ class _Chains(Part):
         cycle, pending = set[Instruction](), [phi]
         while pending:
             users = set(self.flow.users.get(pending.pop().name, ())) - cycle
-            added = [u for u in users if u in sources and self._operation(u) in _ARITHMETIC]
+            added = [u for u in users if u in sources and self._passes_on(u)]
             cycle.update(added)
             pending += added
         if phi.parts.type in ("float", "double"):
             may_reorder = self.analysis.operations.may_reorder
             return any(self._operation(e) in _ROUNDING and not may_reorder(e) for e in cycle)
-        opcodes = {each.opcode for each in cycle}
+        opcodes = {each.opcode for each in cycle} & _ARITHMETIC
         return "mul" in opcodes and len(opcodes) > 1
 
     def _follows(self, store: Instruction, load: Instruction) -> Value | None:

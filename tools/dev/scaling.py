@@ -20,16 +20,14 @@ double chain{0}(int n, double *x) {{
 }}
 double dot{0}(int n, double *x, double *y) {{
   double s = {0};
-  for (int i = 0; i < n; i++) s += x[i] * y[i];
+  for (int i = 0; i < n; i++) if (x[i] > 0) s += x[i] * y[i];
   return s;
 }}
 void prefix{0}(int n, double *x) {{ for (int i = 1; i < n; i++) x[i] += x[i - 1] * {0}; }}
 """
-_GUARDED = """
-double positive{0}(int n, double *x) {{
-  double s = {0};
-  for (int i = 0; i < n; i++) if (x[i] > 0) s += x[i];
-  return s;
+_SUBTLE = """
+void rising{0}(int n, double *x) {{
+  for (int i = 1; i < n; i++) if (x[i] < x[i - 1]) x[i] = x[i - 1] + {0};
 }}
 """
 _ORDINARY = """
@@ -71,7 +69,7 @@ def _in_one_function(regions: int) -> str:
 _SERIES: dict[str, tuple[Callable[[int], str], int]] = {
     "lines, no affine loop": (partial(_filled, _ORDINARY), 10_000),
     "lines, plain recurrences": (partial(_filled, _SEQUENTIAL), 10_000),
-    "lines, some guarded sums": (partial(_filled, _ORDINARY + _GUARDED), 10_000),
+    "lines, other recurrences": (partial(_filled, _ORDINARY + _SUBTLE), 10_000),
     "regions, a function each": (_in_many_functions, 20),
     "regions in one function": (_in_one_function, 20),
 }
