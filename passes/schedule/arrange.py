@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from passes.algebra.poly import total, var
 from passes.schedule import graph, tree
-from passes.schedule.bands import Band, Row, isl_rows, outer_band
+from passes.schedule.bands import Band, Row, is_one_loop, isl_rows, outer_band
 from passes.schedule.dependences import Dependences, Edges
 from passes.schedule.fuse import fuse
 from passes.schedule.tree import HostLoop, Node, Parallel, Part, Schedule
@@ -61,7 +61,9 @@ def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[
     for component in graph.components(cluster, edges):
         own = graph.among(edges, component)
         pieces.append((component, own, outer_band(scop, component, own)))
-    if all(band.parallel or not any(part.loops for part in parts) for parts, _, band in pieces):
+    if is_one_loop(cluster) or all(
+        band.parallel or not any(part.loops for part in parts) for parts, _, band in pieces
+    ):
         return [_launch(parts, band.parallel) for parts, _, band in pieces]
     candidates = []
     shared = min(cluster[0].statement.shared_depth(part.statement) for part in cluster)

@@ -37,7 +37,7 @@ def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
     """The source's own loops are kept where isl finds no more parallel ones than they are."""
     own = _parallel_rows(parts, edges, _source_rows(parts))
     free = max(len(_placed(part, own).loops) for part in parts)
-    if not free or (own and free == 1):
+    if not free or (own and free == 1) or is_one_loop(parts):
         return Band(own)
     try:
         with scop.sets.budget(_BUDGET):
@@ -50,6 +50,11 @@ def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
     return Band((), rows[0] if rows else None)
 
 
+def is_one_loop(parts: Sequence[Part]) -> bool:
+    """One statement in one loop, which leaves a schedule no choice."""
+    return len(parts) == 1 and parts[0].statement.depth == 1
+
+
 def _placed(part: Part, rows: Sequence[Row]) -> Part:
     return replace(part, point=tuple(row[part.name] for row in rows))
 
@@ -59,7 +64,8 @@ def _source_rows(parts: Sequence[Part]) -> list[Row]:
     names = parts[0].statement.iterators[:shared]
     rows = [{part.name: var(name) for part in parts} for name in names]
     if len(parts) == 1:
-        rows += [{parts[0].name: each} for each in parts[0].statement.target.subscripts]
+        subscripts = ({parts[0].name: each} for each in parts[0].statement.target.subscripts)
+        rows += [each for each in subscripts if each not in rows]
     return list(rows)
 
 
