@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import signal
@@ -46,6 +47,7 @@ def guarded(name: str, action: Callable[[], int]) -> int:
     _restore_signals()
     sys.setrecursionlimit(6000)  # the analysis takes about five frames for each link of a chain
     gc.set_threshold(100_000)  # a compilation makes many objects, and few of them in cycles
+    atexit.register(gc.freeze)  # collecting them on the way out would only take time
     try:
         return action()
     except CommandError as error:
