@@ -8,7 +8,8 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from gpujit._machine import has_gpu
@@ -20,6 +21,8 @@ DEFAULT_STEPS = ("tests", "benchmark")
 
 # The runtime's own tests make bad launches on purpose, so they are not run under a sanitizer.
 _SANITIZED_TESTS = ("test/execution",)
+_MOST_SANITIZERS = 8
+_SERIAL = "--numprocesses=0"
 _BENCHMARK = (sys.executable, "-m", "tools.benchmark")
 
 
@@ -52,10 +55,9 @@ def run(selection: Selection, json_file: str | None) -> int:
     outcomes = {}
     if "tests" in selection.steps:
         outcomes["tests"] = _step(selection.pytest())
-    sanitizers = [tool for tool in _SANITIZERS if tool in selection.steps]
-    with ThreadPoolExecutor() as pool:
-        clean = pool.map(lambda tool: _sanitize(tool, selection), sanitizers)
-        outcomes |= zip(sanitizers, clean, strict=True)
+    for tool in _SANITIZERS:
+        if tool in selection.steps:
+            outcomes[tool] = _sanitize(tool, selection)
     if "benchmark" in selection.steps:
         report = ["--json", str(Path(json_file).resolve())] if json_file else []
         outcomes["benchmark"] = _step([*_BENCHMARK, *report, *selection.programs])
@@ -77,12 +79,32 @@ def _sanitize(tool: str, selection: Selection) -> bool:
     if tool == "memcheck":
         # The runtime asks the driver about pointers that it may not know, and expects refusals.
         command += ["--report-api-errors", "no"]
-    command += selection.pytest(default_tests=_SANITIZED_TESTS)
-    done = subprocess.run(
-        command, cwd=_ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
-    )
-    print(f"{tool}:\n{done.stdout.decode(errors='replace')}", flush=True)
+    # pytest's own workers hang at start under one sanitizer, so each share gets a sanitizer.
+    shares = [replace(selection, tests=each).pytest(_SERIAL) for each in _shares(selection)]
+    with ThreadPoolExecutor(_MOST_SANITIZERS) as pool:
+        clean = list(pool.map(lambda share: _report(tool, [*command, *share]), shares))
+    return bool(clean) and all(clean)
+
+
+def _shares(selection: Selection) -> list[list[str]]:
+    """The tests to sanitize, dealt out. If pytest finds none or fails, it says why."""
+    done = _capture(selection.pytest(_SERIAL, "--collect-only", default_tests=_SANITIZED_TESTS))
+    if done.returncode:
+        print(done.stdout, flush=True)
+        return []
+    tests = list(takewhile(bool, done.stdout.splitlines()))
+    count = min(len(tests), os.cpu_count() or 1, _MOST_SANITIZERS)
+    return [tests[first::count] for first in range(count)]
+
+
+def _report(title: str, command: Sequence[str]) -> bool:
+    done = _capture(command)
+    print(f"{title}:\n{done.stdout}", flush=True)
     return done.returncode == 0
+
+
+def _capture(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, cwd=_ROOT, stdout=subprocess.PIPE, errors="replace", check=False)
 
 
 def _summarise(outcomes: Mapping[str, bool]) -> int:
