@@ -15,7 +15,8 @@ from pathlib import Path
 from .case import Case
 from .trial import DEVICE_FAULT, Bench, Verdict, compare
 
-_CPU_SECONDS = {"prepare": 20, "compile": 40, "load": 60, "run": 60}
+_CPU_SECONDS = {"prepare": 20, "compile": 40, "load": 60, "run": 240}
+"""A long host loop, forced onto the emulator, makes launches for minutes."""
 _WALL_SECONDS = 300
 _CASES_IN_A_PROCESS = 50
 """They share its start-up, which on a GPU takes longer than a case."""
