@@ -8,7 +8,7 @@ import pytest
 from support import ROOT
 
 LAYERS = [
-    "passes.child passes.errors passes.options passes.result passes.algebra",
+    "passes.errors passes.options passes.result passes.algebra",
     "passes.ir",
     "passes.rejection passes.managed",
     "passes.scop",

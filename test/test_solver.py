@@ -1,15 +1,28 @@
-"""isl's scheduler is spared trivial problems, and gives the same in a child with limited time."""
+"""isl's scheduler is spared trivial problems, and stopped on those that would take minutes."""
 
 import pytest
 
 import passes
-from passes.schedule import arrange, bands, solver
+from passes.schedule import arrange, bands, solver, timed
 from support import check, compile_c, random_array
+from tools.fuzz.trial import Bench
 
 WAVEFRONT = """
 void f(int n, double A[n][n]) {
   for (int i = 1; i < n; i++)
     for (int j = 1; j < n - 1; j++) A[i][j] = A[i - 1][j + 1] * A[i][j - 1];
+}"""
+RUNNING_MINIMUM = """
+void f(int n, int m, int p, int steps, double s, double *D, double *W, double *Y, double *Z) {
+  for (unsigned char l = 0; l < steps; l++) {
+    for (unsigned char i = 0; i < n; i++) {
+      for (unsigned char j = i; j < m; j++)
+        if (p > 0 && i < 9) s = s < D[(l * n + i) * m + j] ? s : D[(l * n + i) * m + j];
+      Y[i] = s;
+    }
+    W[l] = s;
+  }
+  *(volatile double *)Z = s;
 }"""
 
 
@@ -17,20 +30,35 @@ def code(source=WAVEFRONT):
     return passes.offload(compile_c(source), passes.Options(process_unprofitable=True))
 
 
-def test_a_child_finds_the_same_schedule(monkeypatch):
+def test_islpy_finds_the_same_schedule(monkeypatch):
+    assert timed.is_available()
     expected = code()
-    monkeypatch.setattr(solver, "_FEW_CONSTRAINTS", 0)
+    monkeypatch.setattr(timed, "is_available", lambda: False)
     assert code().ir == expected.ir
     assert expected.kernels
 
 
-def test_a_child_that_never_ends_is_stopped_and_not_asked_again(monkeypatch, tmp_path):
-    log = tmp_path / "log"
-    monkeypatch.setattr(solver, "_FEW_CONSTRAINTS", 0)
-    monkeypatch.setattr(solver, "_SECONDS", 1)
-    monkeypatch.setattr(solver, "_CHILD", f"open({str(log)!r}, 'a').write('x')\nwhile True: pass")
+def test_a_schedule_that_runs_out_of_operations_is_none_and_silent(monkeypatch, capfd):
+    real = timed.schedule
+    monkeypatch.setattr(timed, "schedule", lambda text, options, *_: real(text, options, 50, 1))
     check("emulator", compile_c(WAVEFRONT), "f", 9, random_array((9, 9)), on_cpu="NoParallelism")
-    assert log.read_text() == "x"
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_small_problem_that_takes_minutes_is_cut_off_and_later_ones_get_less(monkeypatch):
+    real, calls = timed.schedule, []
+
+    def logged(*arguments):
+        calls.append((arguments[-1], real(*arguments)))
+        return calls[-1][1]
+
+    monkeypatch.setattr(timed, "schedule", logged)
+    monkeypatch.setattr(solver, "_SECONDS_FOR_A_REGION", 0.3)
+    ir = Bench().compile_c(RUNNING_MINIMUM, "-O2", "-fno-vectorize", "-fno-unroll-loops")
+    assert passes.offload(ir, passes.Options(process_unprofitable=True)).kernels
+    assert calls[0][0] == 0.3
+    first_cut = [found for _, found in calls].index(None)
+    assert {seconds for seconds, _ in calls[first_cut + 1 :]} == {solver._SECONDS_AFTERWARDS}
 
 
 @pytest.mark.parametrize(

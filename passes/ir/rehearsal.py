@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import signal
+import subprocess
+import sys
 
-from passes import child
-
+# The stack is small, so that what fits there also fits in any thread of ours.
 # Without the option, invalid IR that has debug information is a fatal error. It is process-wide.
 _CHILD = """
+import resource, sys
+task, seconds, *sys.path[:] = sys.argv[1:]
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+for kind, most in (resource.RLIMIT_CPU, int(seconds)), (resource.RLIMIT_STACK, 2 << 20):
+    soft, hard = resource.getrlimit(kind)
+    resource.setrlimit(kind, (most if soft < 0 else min(soft, most), hard))
+data = sys.stdin.buffer.read()
 import llvmlite.binding as llvm
 llvm.set_option("", "-disable-auto-upgrade-debug-info")
 try:
@@ -44,7 +52,8 @@ def generate(text: str, speed_level: int) -> str | None:
 
 def _failure(task: str, data: bytes, seconds_per_megabyte: int) -> str | None:
     seconds = _LEAST_SECONDS + (seconds_per_megabyte * len(data) >> 20)
-    done = child.run(_CHILD, task, data, seconds)
+    command = [sys.executable, "-S", "-c", _CHILD, task, str(seconds), *sys.path]
+    done = subprocess.run(command, input=data, capture_output=True, check=False)
     if done.returncode == 0:
         return None
     if done.returncode == -signal.SIGXCPU:

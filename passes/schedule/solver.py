@@ -1,80 +1,55 @@
-"""Calls isl's scheduler.
-
-Its budget of operations does not bound its time: on a large problem, a few thousand can take
-minutes. Nor can it be interrupted. So large problems go to a child process with a time limit.
-"""
+"""Calls isl's scheduler, within a region's allowance of time."""
 
 from __future__ import annotations
 
-import json
-import signal
-from weakref import WeakSet
+import time
+from weakref import WeakKeyDictionary
 
 import islpy as isl
 
-from passes import child
 from passes.algebra.sets import Sets
+from passes.schedule import timed
 
 _OPTIONS = {
-    "outer_coincidence": 1,
-    "whole_component": 1,
-    "maximize_band_depth": 1,
-    "max_coefficient": 8,
-    "max_constant_term": 32,
+    "schedule_outer_coincidence": 1,
+    "schedule_whole_component": 1,
+    "schedule_maximize_band_depth": 1,
+    "schedule_max_coefficient": 8,
+    "schedule_max_constant_term": 32,
 }
 _LARGEST_PROBLEM = 4000
 """Statements times pieces of dependences."""
-_FEW_CONSTRAINTS = 600
-_FEW_DIVISIONS = 30
-_SECONDS = 4
-_CHILD = """
-import json, islpy
-operations, options = json.loads(task)
-context = islpy.Context()
-problem = islpy.ScheduleConstraints.read_from_str(context, data.decode())
-for name, value in options.items():
-    getattr(context, f"set_schedule_{name}")(value)
-context.set_max_operations(operations)
-context.reset_operations()
-schedule = problem.compute_schedule()
-context.set_max_operations(0)
-print(schedule)
-"""
+_SECONDS_FOR_A_REGION = 4.0
+_SECONDS_AFTERWARDS = 0.2
 
-_too_slow: WeakSet[Sets] = WeakSet()
-"""The regions that have used up their time."""
+_spent: WeakKeyDictionary[Sets, float] = WeakKeyDictionary()
 
 
 def solve(sets: Sets, domain: isl.UnionSet, order: isl.UnionMap) -> isl.Schedule | None:
     """A schedule that keeps an order, with its parallel loops outermost; or None."""
     relations = order.get_map_list()
-    pieces = [p for each in range(len(relations)) for p in relations.get_at(each).get_basic_maps()]
-    if domain.n_set() * len(pieces) > _LARGEST_PROBLEM:
+    pieces = sum(relations.get_at(each).n_basic_map() for each in range(len(relations)))
+    if domain.n_set() * pieces > _LARGEST_PROBLEM:
         return None
     problem = isl.ScheduleConstraints.on_domain(domain).set_validity(order)
     problem = problem.set_coincidence(order).set_proximity(order)
-    if (
-        sum(each.n_constraint() for each in pieces) > _FEW_CONSTRAINTS
-        or sum(each.dim(isl.dim_type.div) for each in pieces) > _FEW_DIVISIONS
-    ):
-        return _in_child(sets, problem)
+    return (_timed if timed.is_available() else _untimed)(sets, problem)
+
+
+def _timed(sets: Sets, problem: isl.ScheduleConstraints) -> isl.Schedule | None:
+    spent, start = _spent.get(sets, 0.0), time.thread_time()
+    seconds = max(_SECONDS_FOR_A_REGION - spent, _SECONDS_AFTERWARDS)
+    text = timed.schedule(str(problem), _OPTIONS, sets.context.get_max_operations(), seconds)
+    _spent[sets] = spent + time.thread_time() - start
+    return isl.Schedule.read_from_str(sets.context, text) if text else None
+
+
+def _untimed(sets: Sets, problem: isl.ScheduleConstraints) -> isl.Schedule | None:
     for name, value in _OPTIONS.items():
-        getattr(sets.context, f"set_schedule_{name}")(value)
+        getattr(sets.context, f"set_{name}")(value)
     try:
         return problem.compute_schedule()
     except isl.Error as error:
         if "unable to carry dependences" in str(error):
             return None
         raise
-
-
-def _in_child(sets: Sets, problem: isl.ScheduleConstraints) -> isl.Schedule | None:
-    if sets in _too_slow:
-        return None
-    task = json.dumps([sets.context.get_max_operations(), _OPTIONS])
-    done = child.run(_CHILD, task, str(problem).encode(), _SECONDS)
-    if done.returncode == -signal.SIGXCPU:
-        _too_slow.add(sets)
-    return (
-        None if done.returncode else isl.Schedule.read_from_str(sets.context, done.stdout.decode())
-    )

@@ -55,6 +55,7 @@ def test_extents_under_16_bit_counters_that_wrap_run_out_of_budget_and_do_not_ha
     "name",
     [
         "blended",  # a choice of the last float before an inaccessible page, at -O0 with AVX
+        "bounded",  # few dependences, but constant bounds that keep isl's scheduler for minutes
         "crowded",  # sixty statements that all depend on each other
         "strided",  # statements on every third cell, in a thread with one on every second
         "wrapping",  # a dependence as long as the range of an unsigned subscript
