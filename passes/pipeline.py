@@ -12,7 +12,7 @@ from passes.errors import Error
 from passes.ir import llvm
 from passes.ir.cfg import ControlFlow
 from passes.ir.excerpt import tied_by_labels
-from passes.ir.module import Module
+from passes.ir.module import Block, Module
 from passes.ir.normalise import functions_with_loops, normalise
 from passes.managed.rewrite import rewrite
 from passes.mapping.plan import plan
@@ -37,12 +37,13 @@ def run(
     originals = _originals(module, symbols)
     normalise(module, symbols)
     generator, stages = Generator(module, options), report.Dumps(dumps)
+    over_budget: set[Block] = set()
 
     def offload(region: Region) -> Generated:
         title = f"{region.flow.function.name}: {region.entry.label} => {region.exit.label}"
         scop = build(region, options)
         stages.add("scops", f"SCoP in {title}", scop)
-        scheduled = schedule(scop)
+        scheduled = schedule(scop, is_retry=region.loops[0].header in over_budget)
         tiled = tile(scheduled)
         if options.verify:
             verify(tiled)
@@ -60,6 +61,7 @@ def run(
         try:
             return offload(region)
         except (BudgetExceededError, RecursionError):
+            over_budget.update(region.blocks)
             raise Rejection(Reason.TooComplex, None, "the analysis ran out of its budget") from None
         except Exception as error:
             if not tolerant or isinstance(error, Rejection | Error):

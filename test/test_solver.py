@@ -3,7 +3,8 @@
 import pytest
 
 import passes
-from passes.schedule import arrange, bands, solver, timed
+from passes.algebra.sets import BudgetExceededError
+from passes.schedule import arrange, bands, search, solver, timed
 from support import check, compile_c, random_array
 from tools.fuzz.trial import Bench
 
@@ -83,3 +84,16 @@ def test_one_statement_in_one_loop_needs_no_solver(body, monkeypatch):
         monkeypatch.setattr(module, "is_one_loop", lambda _: False)
     thorough = code(source)
     assert (quick.ir, quick.remarks) == (thorough.ir, thorough.remarks)
+
+
+def test_the_parts_of_a_region_that_ran_out_of_budget_get_a_smaller_one(monkeypatch):
+    budgets = []
+
+    def endless(scop):
+        budgets.append(scop.sets.context.get_max_operations())
+        raise BudgetExceededError
+
+    monkeypatch.setattr(search, "privatise", endless)
+    result = code(WAVEFRONT + WAVEFRONT.replace("void f", "void g"))
+    assert {remark.name for remark in result.remarks} == {"TooComplex"}
+    assert budgets == [search._BUDGET, search._RETRY_BUDGET] * 2

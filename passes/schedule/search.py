@@ -15,11 +15,13 @@ from passes.schedule.tree import Node, Part, Schedule
 from passes.scop.model import Scop, Statement
 
 _BUDGET = 6_000_000
+_RETRY_BUDGET = 2_000_000
 _MOST_TRIALS = 12
 
 
-def schedule(scop: Scop) -> Schedule:
-    with scop.sets.budget(_BUDGET):
+def schedule(scop: Scop, is_retry: bool = False) -> Schedule:
+    """A retry is part of a region that ran out of budget, and may hold the same costly accesses."""
+    with scop.sets.budget(_RETRY_BUDGET if is_retry else _BUDGET):
         best = arrange(*privatise(scop))
     trials = 0
     for name in [each.name for each in best.scop.statements]:
