@@ -73,6 +73,12 @@ def test_a_choice_between_cells_of_two_arrays_is_valid_c():
     assert trial(case, Bench()).calls
 
 
+def test_a_twist_keeps_integer_arrays_under_bit_operations():
+    case = generate(950598)
+    assert "| 1)" in case.source()
+    assert trial(case, Bench()).calls
+
+
 def asleep(ir, options):
     time.sleep(100)
 

@@ -170,7 +170,7 @@ class Lowering:
             match random.randrange(4):
                 case 0:
                     subscripts.reverse()
-                case 1 if peers:
+                case 1 if peers and name not in "IJ":  # sketches rely on these being integers
                     name = random.choice(peers)
                 case _:
                     x = subscripts[place]
