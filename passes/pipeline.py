@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from passes import report
 from passes.algebra.sets import BudgetExceededError
@@ -71,8 +72,7 @@ def run(
     regions: list[Generated] = []
     remarks: list[Remark] = []
     for symbol in symbols:
-        search = Search(module, ControlFlow(module.functions[symbol]), attempt)
-        search.run()
+        search = _search(module, ControlFlow(module.functions[symbol]), attempt)
         regions += search.accepted
         remarks += report.remarks(search)
     if regions:
@@ -85,6 +85,29 @@ def run(
         remarks=tuple(remarks),
         _stages=stages.texts,
     )
+
+
+def _search(
+    module: Module, flow: ControlFlow, attempt: Callable[[Region], Generated]
+) -> Search[Generated]:
+    """A model looks through the code before its region, which may be in another region.
+
+    That one must then hand on the value, so the search is repeated until none is missing.
+    """
+    borrowed = frozenset[str]()
+
+    def lending(region: Region) -> Generated:
+        return attempt(replace(region, borrowed=borrowed))
+
+    while True:
+        search = Search(module, flow, lending)
+        search.run()
+        scops = [each.plan.scop for each in search.accepted]
+        inputs = {name for each in scops for name in each.inputs}
+        missing = {name for each in scops for name in inputs & each.internals} - borrowed
+        if not missing:
+            return search
+        borrowed |= missing
 
 
 def _originals(module: Module, symbols: list[str]) -> dict[str, tuple[str, str]]:

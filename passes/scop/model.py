@@ -234,6 +234,19 @@ class Scop:
         for statement in self.statements:
             yield from ((statement, use) for use in statement.uses if use.access.array == array)
 
+    @property
+    def inputs(self) -> set[str]:
+        """The values from before the region that the host computes the parameters from."""
+        definitions = (each.definition for each in self.parameters.values())
+        nodes = (node for each in definitions if isinstance(each, Expr) for node in expr.walk(each))
+        return {each.text for each in nodes if isinstance(each, expr.Outside)}
+
+    @property
+    def internals(self) -> set[str]:
+        """The region's values that only its original loops compute."""
+        names = {each.name for block in self.region.blocks for each in block.instructions}
+        return names - {each.original.text for each in self.live_outs}
+
     @cached_property
     def written(self) -> frozenset[str]:
         return frozenset(statement.target.array for statement in self.statements)

@@ -41,6 +41,8 @@ class Region:
     """The inner loops that are part of an expression, and so have no counter."""
     tables: Mapping[Instruction, Table] = field(default_factory=dict)
     """The loads that are taken to give evenly spaced rows."""
+    borrowed: frozenset[str] = frozenset()
+    """Values that other regions use, though no instruction of theirs may name them."""
 
     @property
     def flow(self) -> ControlFlow:

@@ -176,7 +176,7 @@ class Statements(Part):
         return result
 
     def _is_used_afterwards(self, instruction: Instruction) -> bool:
-        is_used = False
+        is_used = instruction.name in self.region.borrowed
         for user in self.flow.users.get(instruction.name, ()):
             for block in self.flow.use_sites(user, instruction.name):
                 if block in self.region.blocks or user.opcode.startswith("#"):

@@ -146,3 +146,34 @@ def test_a_sum_that_starts_at_a_fraction_of_an_outer_counter(device):
     }"""
     arrays = random_array(5, "uint32"), random_array((5, 600), "uint32", seed=1)
     check(device, compile_c(source), "f", 600, 5, *arrays)
+
+
+def test_a_bound_that_is_computed_from_a_value_inside_an_earlier_region(device):
+    loop = """
+    {0}:
+      %{0}.i = phi i64 [ 0, %{1} ], [ %{0}.next, %{0} ]
+      %{0}.cell = getelementptr inbounds double, ptr %x, i64 %{0}.i
+      %{0}.old = load double, ptr %{0}.cell
+      %{0}.new = fmul double %{0}.old, 1.5
+      store double %{0}.new, ptr %{0}.cell
+      %{0}.next = add nuw nsw i64 %{0}.i, 1
+      %{0}.more = icmp slt i64 %{0}.next, {2}
+      br i1 %{0}.more, label %{0}, label %{3}"""
+    ir = f"""
+    define void @f(i32 %n, ptr %x) {{
+    entry:
+      br label %first
+    {loop.format("first", "entry", 9, "between")}
+    between:
+      %narrow = call i32 @llvm.umax.i32(i32 %n, i32 1)
+      %wide = zext i32 %narrow to i64
+      br label %second
+    {loop.format("second", "between", "%wide", "barrier")}
+    barrier:
+      fence seq_cst
+      br label %third
+    {loop.format("third", "barrier", "%wide", "end")}
+    end:
+      ret void
+    }}"""
+    check(device, ir, "f", 70, random_array(70))
