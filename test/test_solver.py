@@ -4,7 +4,7 @@ import pytest
 
 import passes
 from passes.algebra.sets import BudgetExceededError
-from passes.schedule import arrange, bands, search, solver, timed
+from passes.schedule import arrange, bands, search, solver
 from support import check, compile_c, random_array
 from tools.fuzz.trial import Bench
 
@@ -31,35 +31,17 @@ def code(source=WAVEFRONT):
     return passes.offload(compile_c(source), passes.Options(process_unprofitable=True))
 
 
-def test_islpy_finds_the_same_schedule(monkeypatch):
-    assert timed.is_available()
-    expected = code()
-    monkeypatch.setattr(timed, "is_available", lambda: False)
-    assert code().ir == expected.ir
-    assert expected.kernels
-
-
-def test_a_schedule_that_runs_out_of_operations_is_none_and_silent(monkeypatch, capfd):
-    real = timed.schedule
-    monkeypatch.setattr(timed, "schedule", lambda text, options, *_: real(text, options, 50, 1))
-    check("emulator", compile_c(WAVEFRONT), "f", 9, random_array((9, 9)), on_cpu="NoParallelism")
-    assert capfd.readouterr() == ("", "")
-
-
-def test_a_small_problem_that_takes_minutes_is_cut_off_and_later_ones_get_less(monkeypatch):
-    real, calls = timed.schedule, []
-
-    def logged(*arguments):
-        calls.append((arguments[-1], real(*arguments)))
-        return calls[-1][1]
-
-    monkeypatch.setattr(timed, "schedule", logged)
+def test_a_small_problem_that_takes_minutes_is_cut_off_silently(monkeypatch, capfd):
     monkeypatch.setattr(solver, "_SECONDS_FOR_A_REGION", 0.3)
     ir = Bench().compile_c(RUNNING_MINIMUM, "-O2", "-fno-vectorize", "-fno-unroll-loops")
     assert passes.offload(ir, passes.Options(process_unprofitable=True)).kernels
-    assert calls[0][0] == 0.3
-    first_cut = [found for _, found in calls].index(None)
-    assert {seconds for seconds, _ in calls[first_cut + 1 :]} == {solver._SECONDS_AFTERWARDS}
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_loop_stays_on_the_cpu_if_the_scheduler_has_no_time(monkeypatch):
+    monkeypatch.setattr(solver, "_SECONDS_FOR_A_REGION", 0)
+    monkeypatch.setattr(solver, "_SECONDS_AFTERWARDS", 0)
+    check("emulator", compile_c(WAVEFRONT), "f", 9, random_array((9, 9)), on_cpu="NoParallelism")
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,11 @@ from typing import Any, TypeVar
 import islpy as isl
 
 from passes.algebra import poly as algebra
+from passes.algebra.alarm import Alarm
 from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Monomial, Poly, Select
 
-_SOLVER_BUDGETS = (50_000, 500_000)
+_BACKSTOP_SECONDS = 60
+_SOLVER_BUDGETS = ((50_000, 0.5), (500_000, 3))
 _Points = TypeVar("_Points", isl.Set, isl.Map)
 _Found = TypeVar("_Found")
 _PARAM = isl.dim_type.param
@@ -28,7 +30,7 @@ _Kind: Any = isl.ast_expr_type
 
 
 class BudgetExceededError(Exception):
-    """An isl computation needed more operations than it was given."""
+    """An isl computation needed more operations or time than it was given."""
 
 
 class Sets:
@@ -36,6 +38,7 @@ class Sets:
 
     def __init__(self) -> None:
         self.context = isl.Context()
+        self._alarm = Alarm(self.context)
         # When isl looks for a remainder to print, it can take one of the wrong variable.
         self.context.set_ast_build_prefer_pdiv(0)
         self.universe = isl.Set.universe(isl.Space.params_alloc(self.context, 0))
@@ -48,28 +51,29 @@ class Sets:
         self._one = isl.PwAff.val_on_domain(self.universe, self._number(1))
 
     @contextmanager
-    def budget(self, operations: int) -> Iterator[None]:
-        """Limits the work inside. An enclosing budget starts afresh afterwards."""
+    def budget(self, operations: int, seconds: float = _BACKSTOP_SECONDS) -> Iterator[None]:
+        """Limits the work inside. An enclosing budget's operations start afresh afterwards."""
+        self._require_budget()
         enclosing = self.context.get_max_operations()
         self.context.set_max_operations(operations)
         self.context.reset_operations()
-        try:
-            yield
-        except isl.Error as error:
-            if self._is_exhausted():
-                raise BudgetExceededError from error
-            raise
-        finally:
-            self.context.set_max_operations(enclosing)
-            self.context.reset_operations()
+        with self._alarm.after(seconds):
+            try:
+                yield
+                self._require_budget()
+            except Exception:
+                self._require_budget()
+                raise
+            finally:
+                self.context.set_max_operations(enclosing)
+                self.context.reset_operations()
 
-    def _is_exhausted(self) -> bool:
-        # The message of the original error often names only a later, dependent failure.
+    def _require_budget(self) -> None:
+        """Past its budget, a call may fail with any message, or even return half a result."""
         try:
             isl.Val.int_from_si(self.context, 0)
         except isl.Error:
-            return True
-        return False
+            raise BudgetExceededError from None
 
     # From polynomials to isl.
 
@@ -222,8 +226,8 @@ class Sets:
             return find(points)
         # Existentials can make each step of the solver slower than the last, so a large budget
         # would last for hours. Resolving them first cures some sets, and ruins others.
-        for operations, resolves in itertools.product(_SOLVER_BUDGETS, (False, True)):
-            with suppress(BudgetExceededError), self.budget(operations):
+        for limits, resolves in itertools.product(_SOLVER_BUDGETS, (False, True)):
+            with suppress(BudgetExceededError), self.budget(*limits):
                 return find(points.compute_divs() if resolves else points)
         raise BudgetExceededError
 

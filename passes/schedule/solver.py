@@ -7,15 +7,14 @@ from weakref import WeakKeyDictionary
 
 import islpy as isl
 
-from passes.algebra.sets import Sets
-from passes.schedule import timed
+from passes.algebra.sets import BudgetExceededError, Sets
 
 _OPTIONS = {
-    "schedule_outer_coincidence": 1,
-    "schedule_whole_component": 1,
-    "schedule_maximize_band_depth": 1,
-    "schedule_max_coefficient": 8,
-    "schedule_max_constant_term": 32,
+    "outer_coincidence": 1,
+    "whole_component": 1,
+    "maximize_band_depth": 1,
+    "max_coefficient": 8,
+    "max_constant_term": 32,
 }
 _LARGEST_PROBLEM = 4000
 """Statements times pieces of dependences."""
@@ -33,23 +32,18 @@ def solve(sets: Sets, domain: isl.UnionSet, order: isl.UnionMap) -> isl.Schedule
         return None
     problem = isl.ScheduleConstraints.on_domain(domain).set_validity(order)
     problem = problem.set_coincidence(order).set_proximity(order)
-    return (_timed if timed.is_available() else _untimed)(sets, problem)
-
-
-def _timed(sets: Sets, problem: isl.ScheduleConstraints) -> isl.Schedule | None:
+    for name, value in _OPTIONS.items():
+        getattr(sets.context, f"set_schedule_{name}")(value)
     spent, start = _spent.get(sets, 0.0), time.thread_time()
     seconds = max(_SECONDS_FOR_A_REGION - spent, _SECONDS_AFTERWARDS)
-    text = timed.schedule(str(problem), _OPTIONS, sets.context.get_max_operations(), seconds)
-    _spent[sets] = spent + time.thread_time() - start
-    return isl.Schedule.read_from_str(sets.context, text) if text else None
-
-
-def _untimed(sets: Sets, problem: isl.ScheduleConstraints) -> isl.Schedule | None:
-    for name, value in _OPTIONS.items():
-        getattr(sets.context, f"set_{name}")(value)
     try:
-        return problem.compute_schedule()
+        with sets.budget(sets.context.get_max_operations(), seconds):
+            return problem.compute_schedule()
+    except BudgetExceededError:
+        return None
     except isl.Error as error:
         if "unable to carry dependences" in str(error):
             return None
         raise
+    finally:
+        _spent[sets] = spent + time.thread_time() - start

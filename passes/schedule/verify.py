@@ -11,12 +11,19 @@ from passes.algebra.poly import Poly, poly, var
 from passes.schedule.tree import Node, Parallel, Part, Schedule
 from passes.scop.model import Scop
 
+_BUDGET = 100_000_000
+_SECONDS = 15
 _Times = tuple[Sequence[Poly], Sequence[Poly], Sequence[Poly], Sequence[Poly]]
 """An instance's launch, its block, its phase within that block, and its point."""
 
 
 def verify(schedule: Schedule) -> None:
     """Asserts that each instance runs once, and that conflicting accesses keep their order."""
+    with schedule.scop.sets.budget(_BUDGET, _SECONDS):
+        _verify(schedule)
+
+
+def _verify(schedule: Schedule) -> None:
     scop, placed = schedule.scop, list(_placed(schedule.nodes, []))
     assert sorted(part.name for part, _ in placed) == sorted(s.name for s in scop.statements)
     lengths = [max(map(len, each)) for each in zip(*(times for _, times in placed), strict=True)]

@@ -58,6 +58,7 @@ def test_extents_under_16_bit_counters_that_wrap_run_out_of_budget_and_do_not_ha
         "bounded",  # few dependences, but constant bounds that keep isl's scheduler for minutes
         "crowded",  # sixty statements that all depend on each other
         "strided",  # statements on every third cell, in a thread with one on every second
+        "tiled",  # tiles by hand in rows of constant length, whose extremes take isl minutes
         "wrapping",  # a dependence as long as the range of an unsigned subscript
     ],
 )
