@@ -47,7 +47,7 @@ def test_arguments_of_the_wrong_type_are_refused():
 
 
 def test_an_internal_error_is_a_remark_unless_verifying(monkeypatch):
-    monkeypatch.setattr(pipeline, "schedule", lambda *_: 1 / 0)
+    monkeypatch.setattr(pipeline, "schedule", lambda *_, **__: 1 / 0)
     assert [each.name for each in passes.offload(BLUR).remarks] == ["InternalError"]
     with pytest.raises(passes.InternalError) as raised:
         passes.offload(BLUR, passes.Options(verify=True))

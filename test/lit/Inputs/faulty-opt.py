@@ -5,5 +5,5 @@ import sys
 from passes import pipeline
 from tools import opt
 
-pipeline.schedule = lambda _: 1 / 0
+pipeline.schedule = lambda *_, **__: 1 / 0
 sys.exit(opt.main())
