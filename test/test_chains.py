@@ -47,7 +47,7 @@ def verdicts(body, **options):
 
 @pytest.mark.parametrize("body", CHAINS)
 def test_a_chain_is_turned_down_without_a_schedule(body, monkeypatch):
-    monkeypatch.setattr(pipeline, "schedule", lambda _: pytest.fail("it was scheduled"))
+    monkeypatch.setattr(pipeline, "schedule", lambda *_, **__: pytest.fail("it was scheduled"))
     assert verdicts(body) == ["NoParallelism"]
 
 

@@ -205,10 +205,11 @@ def test_constructors_run_under_every_linker(project, linker):
 def test_an_internal_error_warns_and_leaves_the_loops(project):
     script = (
         "import sys; from passes import pipeline; from tools import clang;"
-        "pipeline.schedule = lambda *_: 1 / 0; sys.exit(clang.main())"
+        "pipeline.schedule = lambda *_, **__: 1 / 0; sys.exit(clang.main())"
     )
     done = command("python", "-c", script, *project.FLAGS, "-c", "scale.c", cwd=project.folder)
     assert done.stderr.startswith("scale.c:3:3: warning: ")
+    assert "ZeroDivisionError" in done.stderr
     project.plain("-c scale.c -o plain.o")
     assert project.read("scale.o") == project.read("plain.o")
 
