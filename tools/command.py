@@ -42,7 +42,7 @@ class Command:
         return 0
 
 
-def guarded(name: str, action: Callable[[], int]) -> int:
+def guarded(name: str, action: Callable[[], int], failure: int = 1) -> int:
     """The exit status of a command's `action`, whose exceptions become diagnostics."""
     _restore_signals()
     sys.setrecursionlimit(6000)  # the analysis takes about five frames for each link of a chain
@@ -57,7 +57,7 @@ def guarded(name: str, action: Callable[[], int]) -> int:
             raise
         report(name, "error", f"internal error: {type(error).__name__}: {error}")
         report(name, "note", "set POLLY_DEBUG=1 for the traceback")
-    return 1
+    return failure
 
 
 def _restore_signals() -> None:

@@ -72,7 +72,7 @@ def _run() -> int:
 
 
 def main() -> int:
-    return guarded(_NAME, _run)
+    return guarded(_NAME, _run, failure=comparison.FAILED)
 
 
 if __name__ == "__main__":

@@ -11,11 +11,13 @@ import json
 import math
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,7 +65,10 @@ def split(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def compare(folder: Path, arguments: Sequence[str], how: argparse.Namespace) -> int:
     try:
-        plain, offloaded = (_run(folder / name, arguments, how) for name in (PLAIN, OFFLOADED))
+        with _readable_twice(Path(how.stdin or os.devnull)) as stdin:
+            plain, offloaded = (
+                _run(folder / name, arguments, stdin, how) for name in (PLAIN, OFFLOADED)
+            )
         report = {
             "differences": [*_differences(plain, offloaded, how)],
             "status": plain.status,
@@ -82,10 +87,22 @@ def compare(folder: Path, arguments: Sequence[str], how: argparse.Namespace) -> 
     return SAME if offloaded.stats.get("launches") else NOT_OFFLOADED
 
 
-def _run(program: Path, arguments: Sequence[str], how: argparse.Namespace) -> _Run:
+@contextmanager
+def _readable_twice(path: Path) -> Iterator[Path]:
+    """The file itself, or a copy of what a pipe holds."""
+    if not path.is_fifo():
+        yield path
+        return
+    with path.open("rb") as pipe, tempfile.NamedTemporaryFile(prefix="opt-py-") as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _run(program: Path, arguments: Sequence[str], stdin: Path, how: argparse.Namespace) -> _Run:
     for path in how.file:
         path.unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory() as folder, Path(how.stdin or os.devnull).open("rb") as given:
+    with tempfile.TemporaryDirectory() as folder, stdin.open("rb") as given:
         stats = Path(folder, "stats.json")
         variables = {"POLLY_STATS": str(stats)} | (
             {"POLLY_DEVICE": "emulator"} if how.emulate else {}

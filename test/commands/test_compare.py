@@ -36,6 +36,27 @@ def test_a_failed_build(project):
     assert compare(project, "missing.c", status=2) == ""
 
 
+def test_an_internal_error_is_not_taken_for_a_difference():
+    script = (
+        "import sys; from tools import compare;"
+        "compare._build = lambda *_, **__: 1 / 0; sys.exit(compare.main())"
+    )
+    assert "ZeroDivisionError" in command("python", "-c", script, "a.c", status=2).stderr
+
+
+def scripts_as_builds(folder, plain, offloaded):
+    for name, script in (("plain", plain), ("offloaded", offloaded)):
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    shutil.copy(comparison.__file__, folder / "run.py")
+
+
+def test_both_builds_read_a_pipe(tmp_path):
+    scripts_as_builds(tmp_path, "cat", "grep word")
+    done = command("python", "run.py", "--stdin=/dev/stdin", cwd=tmp_path, stdin="word\n", status=3)
+    assert done.stdout.startswith("result:    same")
+
+
 @pytest.mark.parametrize(
     ("plain", "offloaded", "flags", "status", "words"),
     [
@@ -51,8 +72,5 @@ def test_a_failed_build(project):
 )
 def test_differences(tmp_path, plain, offloaded, flags, status, words):
     (tmp_path / "given").write_text("word\n")
-    for name, script in (("plain", plain), ("offloaded", offloaded)):
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    shutil.copy(comparison.__file__, tmp_path / "run.py")
+    scripts_as_builds(tmp_path, plain, offloaded)
     assert words in command("python", "run.py", *flags.split(), cwd=tmp_path, status=status).stdout
