@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -39,12 +41,14 @@ def run(
     normalise(module, symbols)
     generator, stages = Generator(module, options), report.Dumps(dumps)
     over_budget: set[Block] = set()
+    wasted: dict[Block, float] = defaultdict(float)
 
     def offload(region: Region) -> Generated:
         title = f"{region.flow.function.name}: {region.entry.label} => {region.exit.label}"
         scop = build(region, options)
         stages.add("scops", f"SCoP in {title}", scop)
-        scheduled = schedule(scop, is_retry=region.loops[0].header in over_budget)
+        header = region.loops[0].header
+        scheduled = schedule(scop, is_retry=header in over_budget, wasted=wasted[header])
         tiled = tile(scheduled)
         if options.verify:
             verify(tiled)
@@ -59,12 +63,17 @@ def run(
         return generated
 
     def attempt(region: Region) -> Generated:
+        start = time.thread_time()
         try:
             return offload(region)
-        except (BudgetExceededError, RecursionError):
-            over_budget.update(region.blocks)
-            raise Rejection(Reason.TooComplex, None, "the analysis ran out of its budget") from None
         except Exception as error:
+            spent = time.thread_time() - start
+            for block in region.blocks:
+                wasted[block] += spent
+            if isinstance(error, BudgetExceededError | RecursionError):
+                over_budget.update(region.blocks)
+                why = "the analysis ran out of its budget"
+                raise Rejection(Reason.TooComplex, None, why) from None
             if not tolerant or isinstance(error, Rejection | Error):
                 raise
             raise Rejection(Reason.InternalError, None, repr(error)) from error

@@ -1,5 +1,7 @@
 """isl's scheduler is spared trivial problems, and stopped on those that would take minutes."""
 
+import time
+
 import pytest
 
 import passes
@@ -79,3 +81,23 @@ def test_the_parts_of_a_region_that_ran_out_of_budget_get_a_smaller_one(monkeypa
     result = code(WAVEFRONT + WAVEFRONT.replace("void f", "void g"))
     assert {remark.name for remark in result.remarks} == {"TooComplex"}
     assert budgets == [search._BUDGET, search._RETRY_BUDGET] * 2
+
+
+def test_the_time_that_a_rejected_region_took_is_lost_to_its_parts(monkeypatch):
+    privatise, spent = search.privatise, []
+
+    def slow(scop):
+        start = time.thread_time()
+        try:
+            while len(spent) < 2:
+                scop.sets.universe.is_subset(scop.sets.universe.complement().complement())
+            return privatise(scop)
+        finally:
+            spent.append(time.thread_time() - start)
+
+    monkeypatch.setattr(search, "privatise", slow)
+    for name, value in {"_BUDGET": 0, "_RETRY_BUDGET": 0, "_MOST_SECONDS": 1}.items():
+        monkeypatch.setattr(search, name, value)
+    monkeypatch.setattr(search, "_LEAST_SECONDS", 0.1)
+    assert {remark.name for remark in code(WAVEFRONT).remarks} == {"TooComplex"}
+    assert spent[1] < spent[0] / 2
