@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from passes.algebra.poly import Atom, Binary, Compare, Condition, Poly, Select, var
+from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Poly, Select, var
 
 Magnitudes = Mapping[str, int]
 """A bound for some variables. The others may hold any 64-bit value."""
@@ -50,3 +50,22 @@ def negative_below(value: Poly, most: int) -> int:
         return value.offset + magnitude(value - value.offset, dict.fromkeys(value.names, size))
 
     return bisect.bisect_left(range(most), 0, key=highest)
+
+
+def ordered(term: Poly | Condition, size_matters: bool = False) -> Iterator[Poly]:
+    """The parts of a term that must not overflow. The others are right modulo 2**64 if they do."""
+    if isinstance(term, Junction):
+        for part in term.parts:
+            yield from ordered(part)
+    elif isinstance(term, Compare):
+        yield from ordered(term.value, term.relation == ">=")
+    elif isinstance(term, Poly):
+        if size_matters:
+            yield term
+        for each in (each for monomial in term.terms for each in monomial):
+            if isinstance(each, Select):
+                yield from ordered(each.condition)
+                yield from (*ordered(each.left, size_matters), *ordered(each.right, size_matters))
+            elif isinstance(each, Binary):
+                is_mask = each.kind == "mod" and (each.right.constant or 0).bit_count() == 1
+                yield from (*ordered(each.left, not is_mask), *ordered(each.right, not is_mask))

@@ -204,6 +204,20 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
             yield from walk(node.otherwise)
 
 
+def control(body: Iterable[Node]) -> Iterator[Poly | Condition]:
+    """The bounds, conditions and variables of a body, and of the kernels that it launches."""
+    for node in walk(body):
+        if isinstance(node, Let):
+            yield node.value
+        elif isinstance(node, For):
+            yield from (node.first, node.condition, node.step)
+        elif isinstance(node, If):
+            yield node.condition
+        elif isinstance(node, Launch):
+            yield from node.grid
+            yield from control(each for variant in node.variants for each in variant.body)
+
+
 def lines(body: Sequence[Node], indent: str = "") -> Iterator[str]:
     for node in body:
         if isinstance(node, For):

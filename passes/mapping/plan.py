@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from passes.algebra import poly as algebra
+from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import Condition, Poly
 from passes.algebra.sets import BudgetExceededError
 from passes.ir.layout import scalar_bytes
@@ -16,11 +17,13 @@ from passes.mapping.host import host_program
 from passes.mapping.looptree import Body, Launch, address
 from passes.mapping.storage import Scratch
 from passes.options import Options
+from passes.rejection import Reason, Rejection
 from passes.schedule import tree
 from passes.schedule.tree import Schedule
 from passes.scop.model import Array, HostLoad, Scop
 
 _BUDGET = 10_000_000
+_LARGEST_NUMBER = 1 << 61
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,7 @@ def plan(schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
             if tiled.nodes == schedule.nodes:
                 raise
             host, scratch = host_program(schedule, runs, options)
+        _reject_huge_numbers(host)
         touched = footprints(schedule, runs)
         # The rows of different matrices may alternate without any two pointers aliasing.
         is_trusted = options.ignore_aliasing and not scop.row_checks
@@ -94,6 +98,13 @@ def plan(schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
             tuple(scratch),
             host,
         )
+
+
+def _reject_huge_numbers(host: Body) -> None:
+    """isl multiplies the model's numbers, and the loops' arithmetic is not checked for overflow."""
+    parts = (part for term in set(looptree.control(host)) for part in ordered(term, True))
+    if any(abs(each) > _LARGEST_NUMBER for part in parts for each in part.terms.values()):
+        raise Rejection(Reason.TooComplex, None, "its bounds would not fit in 64 bits")
 
 
 def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:

@@ -8,12 +8,15 @@ from dataclasses import replace
 import islpy as isl
 
 from passes.algebra.bounds import bounds, coefficients
+from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import TRUE, Compare, Condition, var
 from passes.ir import syntax
 from passes.ir.module import Block
 from passes.rejection import Reason, Rejection
+from passes.scop import expr
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import ENDLESS, TRAPS
+from passes.scop.expr import Index, Test
 from passes.scop.hoisting import Hoisting
 from passes.scop.model import Assumption, Scop
 
@@ -51,6 +54,7 @@ class Assumptions(Part):
                     self._indexing.update(
                         {n: None for n in self.sets.names(flat) if self._is_fixed(n)}
                     )
+        self._limit_values()
         wide = [name for name in self._indexing if 1 << self._bits(name) > 2 * _LARGEST_PARAMETER]
         limits = [Assumption(_HUGE, self._limit(name)) for name in wide]
         checks = self._checks()
@@ -58,6 +62,21 @@ class Assumptions(Part):
         found = (*limits, *checks, *self._others, *hoisting.assumptions, *self._scop.assumptions)
         kept = tuple(dict.fromkeys(each for each in found if each.condition != TRUE))
         return replace(self._scop, parameters=hoisting.parameters, assumptions=kept)
+
+    def _limit_values(self) -> None:
+        """Statements also compare and divide indices in their values, as where branches join."""
+        nodes = expr.walk(
+            *(root for each in self._scop.statements for root in (each.value, each.guard)),
+            *(each.value for each in self._scop.live_outs),
+        )
+        terms = (
+            each.condition if isinstance(each, Test) else each.value
+            for each in nodes
+            if isinstance(each, Test | Index)
+        )
+        for value in (value for term in terms for value in ordered(term)):
+            names = self.sets.names(self.sets.function(value.split()[1]).nonneg_set())
+            self._indexing.update(dict.fromkeys(names))
 
     def _is_fixed(self, name: str) -> bool:
         return self.sets.meaning(name).is_invariant

@@ -11,6 +11,7 @@ from passes.algebra.poly import FALSE, TRUE, Compare, Condition, Poly
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
+from passes.scop import headroom
 from passes.scop.analysis import Part, memoised
 from passes.scop.expr import MIRRORED, Uniform
 from passes.scop.integers import RING, Integer
@@ -80,12 +81,12 @@ class Conditions(Part):
     def _compute(self, instruction: Instruction, block: Block) -> Truth | None:
         opcode, operands = instruction.opcode, instruction.operands
         if opcode == "icmp" and operands[0].type != "i1":
-            return self._compare(instruction, block)
+            return _fitted(self._compare(instruction, block))
         if opcode == "trunc":
             number = self.analysis.integers.at(operands[0], block)
             return Truth((number.poly % 2).equals(1), number.needs) if number else None
         if checked := self.analysis.operations.checked(instruction):
-            return self._overflows(*checked, block)
+            return _fitted(self._overflows(*checked, block))
         if opcode == "phi":
             return self._join(instruction, block)
         if opcode == "call" and self.analysis.operations.function(instruction) == "expect":
@@ -166,6 +167,11 @@ def counted(test: Truth) -> Truth:
     return Truth(algebra.compare(condition.relation, quotient + whole), (*test.needs, step >= 1))
 
 
+def _fitted(truth: Truth | None) -> Truth | None:
+    found = truth and headroom.fitted(truth.condition)
+    return Truth(found[0], truth.needs + found[1]) if truth and found else None
+
+
 def _relation(predicate: str, left: Poly, right: Poly) -> Condition:
     if predicate in ("eq", "ne"):
         return left.equals(right) if predicate == "eq" else ~left.equals(right)
@@ -183,8 +189,10 @@ def _unsigned_order(order: str, left: Integer, right: Integer) -> Truth:
         return Truth(_ORDER[order](left.poly, right.poly), left.needs + right.needs)
     left = left.signed()
     if is_large:
-        wrapped = algebra.select(left.poly < 0, left.poly + (1 << left.bits), left.poly)
-        return Truth(_ORDER[order](wrapped, right.poly), left.needs + right.needs)
+        right = right.needing(right.poly >= 1 << (right.bits - 1))
+        plain = _ORDER[order](left.poly, right.poly - (1 << right.bits))
+        condition = (left.poly >= 0) | plain if order in ("lt", "le") else (left.poly < 0) & plain
+        return Truth(condition, left.needs + right.needs)
     right = right.signed()
     plain = _ORDER[order](left.poly, right.poly)
     condition = (left.poly >= 0) & plain if order in ("lt", "le") else (left.poly < 0) | plain

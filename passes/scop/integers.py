@@ -12,12 +12,13 @@ from dataclasses import dataclass, replace
 
 from passes.algebra import poly as algebra
 from passes.algebra.bounds import coefficients
+from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import TRUE, Binary, Condition, Poly, Substitution, poly
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
-from passes.scop import constants
+from passes.scop import constants, headroom
 from passes.scop.analysis import Part, memoised
 from passes.scop.expr import Expr, Index, Op, Uniform
 from passes.scop.model import iterator
@@ -405,7 +406,7 @@ def _and(instruction: Instruction, bits: int, left: Integer, right: Integer) -> 
     mask = right.poly.offset % (1 << bits)
     low = mask & -mask
     high = mask + low
-    if high & (high - 1):
+    if high & (high - 1) or low > headroom.LARGEST_CONSTANT:
         return None
     cleared = replace(left, poly=left.poly - left.poly % low)
     if high == 1 << bits:
@@ -416,6 +417,21 @@ def _and(instruction: Instruction, bits: int, left: Integer, right: Integer) -> 
             left.poly >= 0, left.poly < high
         )
     return Integer(left.poly % high - left.poly % low, bits, True, True, left.needs)
+
+
+def _ordering(rule: Callable[..., Integer | None]) -> Callable[..., Integer | None]:
+    """For a rule whose result depends on the size of its operands."""
+
+    def fitted(instruction: Instruction, bits: int, *operands: Integer) -> Integer | None:
+        result = rule(instruction, bits, *operands)
+        if result is None or not _is_small(result.poly):
+            return None
+        needs = headroom.needs_of(ordered(result.poly))
+        if bits == 64 and any(ordered(result.poly)):  # An unsigned operand may not fit.
+            result = result.needing(*(need for each in operands for need in each.signed().needs))
+        return None if needs is None else result.needing(*needs)
+
+    return fitted
 
 
 def _divide(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer | None:
@@ -452,13 +468,13 @@ def _truncate(instruction: Instruction, bits: int, operand: Integer) -> Integer:
     return Integer(operand.poly, bits, signed, unsigned, operand.needs)
 
 
-def _extreme(pick: Callable[[Poly, Poly], Poly], *, signed: bool) -> Callable[..., Integer]:
+def _extreme(pick: Callable[[Poly, Poly], Poly], *, signed: bool) -> Callable[..., Integer | None]:
     def rule(instruction: Instruction, bits: int, left: Integer, right: Integer) -> Integer:
         left, right = left.exact(signed=signed), right.exact(signed=signed)
         both = left.is_signed and right.is_signed, left.is_unsigned and right.is_unsigned
         return Integer(pick(left.poly, right.poly), bits, *both).needing(*left.needs, *right.needs)
 
-    return rule
+    return _ordering(rule)
 
 
 def _absolute(instruction: Instruction, bits: int, operand: Integer) -> Integer:
@@ -472,7 +488,7 @@ _RULES: dict[str, Callable[..., Integer | None]] = {
     "or": _or,
     "xor": _xor,
     "and": _and,
-    **dict.fromkeys(["sdiv", "udiv", "srem", "urem", "ashr", "lshr"], _divide),
+    **dict.fromkeys(["sdiv", "udiv", "srem", "urem", "ashr", "lshr"], _ordering(_divide)),
     "sext": _extend,
     "zext": _extend,
     "trunc": _truncate,
@@ -481,6 +497,6 @@ _RULES: dict[str, Callable[..., Integer | None]] = {
     "smax": _extreme(algebra.maximum, signed=True),
     "umin": _extreme(algebra.minimum, signed=False),
     "umax": _extreme(algebra.maximum, signed=False),
-    "abs": _absolute,
+    "abs": _ordering(_absolute),
     "usub.sat": _extreme(lambda left, right: algebra.maximum(left - right, 0), signed=False),
 }

@@ -16,7 +16,7 @@ from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
-from passes.scop import constants
+from passes.scop import constants, headroom
 from passes.scop.analysis import Analysis, Part
 from passes.scop.control import Flag, Predicate
 from passes.scop.expr import MIRRORED, OPPOSITE
@@ -108,6 +108,8 @@ class Spans(Part):
     def _exact(self, value: Value) -> Poly | None:
         number = self.analysis.integers.at(value, self._block)
         if number is None or coefficients(number.poly) is None:
+            return None
+        if headroom.needs_of([number.poly]) is None:  # As in a hash, it is meant to wrap.
             return None
         self.analysis.assume(self._block, number.signed().needs)
         return number.signed().poly
