@@ -45,10 +45,10 @@ def run(
 
     def offload(region: Region) -> Generated:
         title = f"{region.flow.function.name}: {region.entry.label} => {region.exit.label}"
-        scop = build(region, options)
-        stages.add("scops", f"SCoP in {title}", scop)
         header = region.loops[0].header
-        scheduled = schedule(scop, is_retry=header in over_budget, wasted=wasted[header])
+        scop = build(replace(region, wasted=wasted[header]), options)
+        stages.add("scops", f"SCoP in {title}", scop)
+        scheduled = schedule(scop, is_retry=header in over_budget)
         tiled = tile(scheduled)
         if options.verify:
             verify(tiled)

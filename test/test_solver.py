@@ -5,8 +5,11 @@ import time
 import pytest
 
 import passes
+from passes.algebra import sets
 from passes.algebra.sets import BudgetExceededError
+from passes.mapping import plan
 from passes.schedule import arrange, bands, search, solver
+from passes.scop import build
 from support import check, compile_c, random_array
 from tools.fuzz.trial import Bench
 
@@ -83,21 +86,25 @@ def test_the_parts_of_a_region_that_ran_out_of_budget_get_a_smaller_one(monkeypa
     assert budgets == [search._BUDGET, search._RETRY_BUDGET] * 2
 
 
-def test_the_time_that_a_rejected_region_took_is_lost_to_its_parts(monkeypatch):
-    privatise, spent = search.privatise, []
+@pytest.mark.parametrize(
+    ("stage", "step"), [(build, "shape_arrays"), (search, "privatise"), (plan, "footprints")]
+)
+def test_the_time_that_a_rejected_region_took_is_lost_to_its_parts(stage, step, monkeypatch):
+    spent = []
 
-    def slow(scop):
-        start = time.thread_time()
+    def endless(first, *_):
+        start, own = time.thread_time(), getattr(first, "scop", first).sets
+        own.context.set_max_operations(0)
         try:
-            while len(spent) < 2:
-                scop.sets.universe.is_subset(scop.sets.universe.complement().complement())
-            return privatise(scop)
+            while True:
+                own.universe.is_subset(own.universe.complement().complement())
         finally:
             spent.append(time.thread_time() - start)
 
-    monkeypatch.setattr(search, "privatise", slow)
-    for name, value in {"_BUDGET": 0, "_RETRY_BUDGET": 0, "_MOST_SECONDS": 1}.items():
-        monkeypatch.setattr(search, name, value)
-    monkeypatch.setattr(search, "_LEAST_SECONDS", 0.1)
-    assert {remark.name for remark in code(WAVEFRONT).remarks} == {"TooComplex"}
+    monkeypatch.setattr(stage, step, endless)
+    monkeypatch.setattr(sets, "_MOST_SECONDS", 1.5)
+    monkeypatch.setattr(sets, "_LEAST_SECONDS", 0.3)
+    result = code("""void f(int n, double A[n][n]) {
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) A[i][j] = 1; }""")
+    assert {remark.name for remark in result.remarks} == {"TooComplex"}
     assert spent[1] < spent[0] / 2

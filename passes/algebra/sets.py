@@ -19,7 +19,8 @@ from passes.algebra import poly as algebra
 from passes.algebra.alarm import Alarm
 from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Monomial, Poly, Select
 
-_BACKSTOP_SECONDS = 60
+_MOST_SECONDS = 20
+_LEAST_SECONDS = 3
 _SOLVER_BUDGETS = ((50_000, 0.5), (500_000, 3))
 _Points = TypeVar("_Points", isl.Set, isl.Map)
 _Found = TypeVar("_Found")
@@ -36,7 +37,9 @@ class BudgetExceededError(Exception):
 class Sets:
     """One isl context, with the meaning of each parameter name in it."""
 
-    def __init__(self) -> None:
+    def __init__(self, wasted: float = 0) -> None:
+        """The seconds `wasted` on the same loops before are taken from each budget's time."""
+        self._seconds = max(_MOST_SECONDS - wasted, _LEAST_SECONDS)
         self.context = isl.Context()
         self._alarm = Alarm(self.context)
         # When isl looks for a remainder to print, it can take one of the wrong variable.
@@ -51,13 +54,13 @@ class Sets:
         self._one = isl.PwAff.val_on_domain(self.universe, self._number(1))
 
     @contextmanager
-    def budget(self, operations: int, seconds: float = _BACKSTOP_SECONDS) -> Iterator[None]:
+    def budget(self, operations: int, seconds: float | None = None) -> Iterator[None]:
         """Limits the work inside. An enclosing budget's operations start afresh afterwards."""
         self._require_budget()
         enclosing = self.context.get_max_operations()
         self.context.set_max_operations(operations)
         self.context.reset_operations()
-        with self._alarm.after(seconds):
+        with self._alarm.after(self._seconds if seconds is None else seconds):
             try:
                 yield
                 self._require_budget()

@@ -16,18 +16,12 @@ from passes.scop.model import Scop, Statement
 
 _BUDGET = 6_000_000
 _RETRY_BUDGET = 2_000_000
-_MOST_SECONDS = 22
-_LEAST_SECONDS = 3
 _MOST_TRIALS = 12
 
 
-def schedule(scop: Scop, is_retry: bool = False, wasted: float = 0) -> Schedule:
-    """A part of a rejected region may hold the same costly accesses.
-
-    It is a retry if such a region ran out of budget. All of those together took `wasted` seconds.
-    """
-    seconds = max(_MOST_SECONDS - wasted, _LEAST_SECONDS)
-    with scop.sets.budget(_RETRY_BUDGET if is_retry else _BUDGET, seconds):
+def schedule(scop: Scop, is_retry: bool = False) -> Schedule:
+    """A retry is part of a region that ran out of budget, and may hold the same costly accesses."""
+    with scop.sets.budget(_RETRY_BUDGET if is_retry else _BUDGET):
         best = arrange(*privatise(scop))
     trials = 0
     for name in [each.name for each in best.scop.statements]:

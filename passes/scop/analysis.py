@@ -43,7 +43,7 @@ class Analysis:
         self.region = region
         self.flow = region.flow
         self.options = options
-        self.sets = Sets()
+        self.sets = Sets(region.wasted)
         self.operations = Operations(region, fastmath=options.fastmath)
         self.memo: dict[Hashable, Any] = {}
         self.needs: dict[tuple[Block, Condition, str], None] = {}
