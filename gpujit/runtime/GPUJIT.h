@@ -121,7 +121,13 @@ typedef struct {
 enum {
   POLLY_REGION_MANAGED = 1, /* kernels take the host's own pointers */
   /* Set by the runtime, atomically: the guard need not call polly_skipRegion any more. */
-  POLLY_REGION_QUIET = 2
+  POLLY_REGION_QUIET = 2,
+  /* The kernels give the original loops' bits, so measured times may decide which side runs. Without
+   * this flag the choice follows from counts alone, and is the same in every run. */
+  POLLY_REGION_SAME_BITS = 4,
+  /* The module announces its clocks with POLLY_HOST_WAITS, so polly_endResidentRegion may return
+   * while the region's kernels are still queued. */
+  POLLY_REGION_MAY_QUEUE = 8
 };
 
 /* One offloaded group of loops. */
@@ -224,8 +230,11 @@ int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t 
 
 enum {
   POLLY_HOST_READS,
-  POLLY_HOST_WRITES,  /* and may read */
-  POLLY_HOST_DISCARDS /* the object's life ends */
+  POLLY_HOST_WRITES,   /* and may read */
+  POLLY_HOST_DISCARDS, /* the object's life ends */
+  /* Moves nothing and ignores the range, but waits for the kernels that are still queued. It comes
+   * before the program reads a clock. */
+  POLLY_HOST_WAITS
 };
 
 /* Comes before the host's access to a range, or to any memory if `bytes` is negative. Writing any

@@ -113,6 +113,8 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
                                     uint32_t access) {
   int saved_errno = errno;
   gpurt_trace(__func__);
+  if (access == POLLY_HOST_WAITS)
+    return residence; /* every region has waited for its own kernels */
   if (bytes < 0 && access != POLLY_HOST_READS) {
     leave(&residence, POLLY_HOST_WRITES);
   } else if (residence && (start || bytes < 0)) { /* null is from a malloc that failed */
