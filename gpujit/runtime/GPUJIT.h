@@ -234,7 +234,8 @@ enum {
   POLLY_HOST_DISCARDS, /* the object's life ends */
   /* Moves nothing and ignores the range, but waits for the kernels that are still queued. It comes
    * before the program reads a clock. */
-  POLLY_HOST_WAITS
+  POLLY_HOST_WAITS,
+  POLLY_HOST_OVERWRITES /* stores to every byte of the range and reads none, so nothing is fetched */
 };
 
 /* Comes before the host's access to a range, or to any memory if `bytes` is negative. Writing any
@@ -255,7 +256,8 @@ enum {
   POLLY_WORK_CHAINED,    /* operations that wait for the iteration before, in the original loops, */
   POLLY_WORK_STRIDED,    /* and accesses that jump from one iteration to the next there */
   POLLY_WORK_LAUNCHES,
-  POLLY_WORK_SERIAL, /* operations that a GPU thread does one after another */
+  POLLY_WORK_SERIAL,  /* operations that a GPU thread does one after another */
+  POLLY_WORK_DOUBLES, /* double-precision instructions in the kernels */
   POLLY_WORK_KINDS
 };
 

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "GPUJIT.h"
+#include "account.h"
 
 typedef struct {
   uint64_t launches, bytes_to_device, bytes_to_host;
@@ -20,11 +21,6 @@ enum { SKIP_UNKNOWN = POLLY_SKIP_UNEVEN_ROWS + 1, SKIP_START_UP, SKIP_COPIES, SK
 void gpurt_countSkip(PollyRegion *region, uint32_t kind);
 void gpurt_countOutsideRegion(const Figures *figures);
 
-/* What payoff.c remembers of a region, in nanoseconds. */
-typedef struct {
-  _Atomic int64_t forgone;  /* for want of a running GPU */
-  _Atomic int64_t forecast; /* the gains of the last ledger that it opened */
-} Account;
 /* Null without memory. */
 Account *gpurt_accountOf(PollyRegion *region);
 
