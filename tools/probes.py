@@ -51,6 +51,8 @@ exit:
 _SUM = "fadd double %a, %b"
 _OPERATIONS = 4
 """In each turn: two loads, the operation and the store."""
+_DOUBLES = 256
+"""In each turn of the loop that `_arithmetic` makes."""
 _LOOPS = {
     "cached": ("j", "j", _SUM),
     "divisions": ("j", "j", "fdiv double %b, %a"),
@@ -83,6 +85,15 @@ def _module(*names: str) -> str:
     ]
     attributes = f'attributes #0 = {{ nounwind "target-features"="{features}" }}'
     return "\n".join([*parts, "declare double @exp(double)", attributes])
+
+
+def _arithmetic() -> str:
+    """A loop whose time goes into double-precision instructions, even on a card that has many."""
+    leaves = _DOUBLES // 2
+    steps = [f"%t{leaves + n} = fmul double %a, {n + 2}.0" for n in range(leaves)]
+    steps += [f"%t{n} = fadd double %t{2 * n}, %t{2 * n + 1}" for n in range(leaves - 1, 0, -1)]
+    steps.append("%c = fadd double %t1, %b")
+    return _module("cells").replace(f"%c = {_SUM}", "\n  ".join(steps))
 
 
 def _nanoseconds(action: Callable[[], object], repeats: int = 7) -> list[int]:
@@ -147,10 +158,13 @@ def gpu_costs(side: int = 2048) -> dict[str, float]:
     with _offloaded(_module("cells")) as cells, _offloaded(_module("strands")) as strands:
         tiny, large = _figures(cells.cells, 1, 32, 101), _figures(cells.cells, side, side, 7)
         serial = _figures(strands.strands, 32, side * side // 32, 3)
+    with _offloaded(_arithmetic()) as arithmetic:
+        doubles = _figures(arithmetic.cells, side, side, 3)
     _runtime.collect_times(False)
     copies = 3  # both arrays go in, and one comes back
     return {
         "gpu_operation": large["device"] / (side * side * _OPERATIONS),
+        "gpu_double": doubles["device"] / (side * side * _DOUBLES),
         "gpu_serial": serial["device"] / (side * side // 32 * (_OPERATIONS - 1)),
         "region": tiny["region"] - tiny["transfer"],
         "copy": tiny["transfer"] / copies,

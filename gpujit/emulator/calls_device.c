@@ -1,5 +1,6 @@
 /* Driver calls for the device, its contexts, waiting and events. */
 #include <stdlib.h>
+#include <time.h>
 
 #include "calls.h"
 #include "stream.h"
@@ -30,7 +31,16 @@ unsigned gpuemu_sharedLimit(void) {
   return kibibytes * 1024;
 }
 
+/* As with CUDA, the driver and its context each take a part of the start-up. */
+static void takeHalfOfStartUp(void) {
+  long microseconds = 500L * gpuemu_options.start_milliseconds;
+  struct timespec left = {microseconds / 1000000, microseconds % 1000000 * 1000};
+  while (microseconds && nanosleep(&left, &left) != 0)
+    continue;
+}
+
 CUresult gpuemu_cuInit(unsigned flags) {
+  takeHalfOfStartUp();
   return flags ? gpuemu_error(CUDA_ERROR_INVALID_VALUE, "cuInit takes no flags") : CUDA_SUCCESS;
 }
 
@@ -72,6 +82,21 @@ CUresult gpuemu_cuDeviceGet(CUdevice *device, int ordinal) {
   return checkDevice(ordinal);
 }
 
+static bool isAboutHardware(int attribute) {
+  switch (attribute) {
+  case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+  case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+  case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+  case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO:
+  case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+  case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+  case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
+    return true;
+  default:
+    return false;
+  }
+}
+
 CUresult gpuemu_cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
   int architecture = (int)gpuemu_options.architecture;
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
@@ -87,6 +112,8 @@ CUresult gpuemu_cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
   else if (attribute == CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH ||
            attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)
     *value = architecture >= 60;
+  else if (isAboutHardware(attribute))
+    return gpuemu_refuse(CUDA_ERROR_INVALID_VALUE, "the emulator has no clocks and no bus");
   else
     return gpuemu_error(CUDA_ERROR_INVALID_VALUE, "unknown device attribute %d", attribute);
   return checkDevice(device);
@@ -101,6 +128,7 @@ CUresult gpuemu_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   CUresult result = checkDevice(device);
   if (result)
     return result;
+  takeHalfOfStartUp();
   *context = &contexts[gpuemu_options.architecture][gpuemu_options.pageable][device];
   (*context)->device = device;
   gpuemu_count(COUNT_LIVE_CONTEXTS, 1);

@@ -102,18 +102,29 @@ static bool readNumber(const char *variable, unsigned long long low, unsigned lo
 
 CUresult gpuemu_configure(void) {
   unsigned long long seed = 1, architecture = 90, pageable = 0, mebibytes = 8192, alignment = 1;
-  unsigned long long devices = 1;
+  unsigned long long devices = 1, start = 0;
   if (!readNumber("POLLY_EMULATOR_SEED", 0, UINT64_MAX, &seed) ||
       !readNumber("POLLY_EMULATOR_ARCH", 30, MAX_ARCHITECTURE, &architecture) ||
       !readNumber("POLLY_EMULATOR_DEVICES", 1, MAX_DEVICES, &devices) ||
       !readNumber("POLLY_EMULATOR_PAGEABLE", 0, 1, &pageable) ||
       !readNumber("POLLY_EMULATOR_MEMORY", 1, 32768, &mebibytes) ||
+      !readNumber("POLLY_EMULATOR_START_MS", 0, 60000, &start) ||
       !readNumber("POLLY_EMULATOR_ALIGN", 1, 4096, &alignment) || !readFaults())
     return CUDA_ERROR_INVALID_VALUE;
   if (alignment & (alignment - 1))
     return gpuemu_refuse(CUDA_ERROR_INVALID_VALUE, "POLLY_EMULATOR_ALIGN is not a power of two");
-  gpuemu_options = (Options){seed, architecture, devices, pageable, mebibytes << 20, alignment};
+  gpuemu_options =
+      (Options){seed, architecture, devices, pageable, mebibytes << 20, alignment, start};
   return CUDA_SUCCESS;
+}
+
+bool gpuemu_startsSlowly(void) {
+  static atomic_int answer = -1;
+  if (answer < 0) {
+    const char *text = getenv("POLLY_EMULATOR_START_MS");
+    answer = text && atoi(text) > 0;
+  }
+  return answer;
 }
 
 void gpuemu_count(Counter counter, long change) { counters[counter] += change; }

@@ -9,6 +9,7 @@ typedef struct {
   unsigned architecture, devices;
   bool pageable;
   size_t memory_bytes, alignment;
+  unsigned start_milliseconds;
 } Options;
 
 enum { MAX_ARCHITECTURE = 199, MAX_DEVICES = 16 };

@@ -1,13 +1,49 @@
-/* What the cost model remembers of a region. */
+/* What the cost model remembers of a region. Times are in nanoseconds. */
 #ifndef GPURT_ACCOUNT_H
 #define GPURT_ACCOUNT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* Times are in nanoseconds. */
+/* What a decision may depend on. The two keep separate books, so that no measured time can reach a
+ * decision that has to be the same in every run. */
+typedef enum { BY_TIMES, BY_COUNTS, BASES } Basis;
+
 typedef struct {
   _Atomic int64_t forgone;  /* for want of a running GPU */
   _Atomic int64_t forecast; /* the gains of the last ledger that it opened */
+  _Atomic bool is_repeated; /* a call has been weighed before */
+  _Atomic bool has_moved;   /* a call has been offloaded, so its kernels are loaded */
+} Tally;
+
+/* How one side's measured times compare with its estimates. */
+typedef struct {
+  _Atomic float least_ratio;
+  _Atomic uint32_t samples, calls;
+} Correction;
+
+/* Calls of one region whose estimates are within a factor of four. */
+typedef struct {
+  Correction cpu, gpu;
+  _Atomic int64_t untried; /* the CPU's time since the GPU last had a call */
+} SizeClass;
+
+enum { SIZE_CLASSES = 12 };
+
+typedef struct {
+  Tally tallies[BASES];
+  SizeClass sizes[SIZE_CLASSES];
+  _Atomic bool was_called;
+  _Atomic uint64_t request; /* for its kernels to be loaded in the background, or 0 */
 } Account;
+
+/* Small enough that sums of very many do not overflow. */
+static inline int64_t gpurt_wholeTime(double nanoseconds) {
+  return nanoseconds >= 1e13 ? (int64_t)1e13 : nanoseconds > 0 ? (int64_t)nanoseconds : 0;
+}
+
+static inline double gpurt_larger(double a, double b) { return a > b ? a : b; }
+
+static inline double gpurt_smaller(double a, double b) { return a < b ? a : b; }
 
 #endif

@@ -12,11 +12,12 @@
 
 #define DEFAULT(name, value) .name = value,
 static Costs costs = {GPURT_COSTS(DEFAULT)};
+static GivenCosts given;
 
-static double *costNamed(const char *name) {
+static double *costNamed(const char *name, bool **is_given) {
 #define MATCH(member, value)                                                                      \
   if (strcmp(name, #member) == 0)                                                                 \
-    return &costs.member;
+    return *is_given = &given.member, &costs.member;
   GPURT_COSTS(MATCH)
   return NULL;
 }
@@ -27,10 +28,12 @@ static bool readLine(char *line, locale_t plain) {
   int found = sscanf(line, " %31[^= \t] = %63s %c", name, number, &extra);
   if (found != 2)
     return found == EOF;
-  double *cost = costNamed(name), value = strtod_l(number, &end, plain);
+  bool *is_given = NULL;
+  double *cost = costNamed(name, &is_given), value = strtod_l(number, &end, plain);
   if (!cost || *end || !isfinite(value) || value < 0 || (cost == &costs.patience && value < 1))
     return false;
   *cost = value;
+  *is_given = true;
   return true;
 }
 
@@ -60,4 +63,9 @@ const Costs *gpurt_costs(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, readFile);
   return &costs;
+}
+
+const GivenCosts *gpurt_givenCosts(void) {
+  gpurt_costs();
+  return &given;
 }

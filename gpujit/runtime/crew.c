@@ -5,7 +5,6 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -84,8 +83,8 @@ static void *serve(void *number) {
 }
 
 /* A quarter of the processors are left to the driver's threads and the program's. */
-static unsigned largestCrew(void) {
-  static unsigned size;
+unsigned gpurt_largestCrew(void) {
+  static atomic_uint size;
   if (!size) {
     cpu_set_t allowed;
     int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MAX_CREW;
@@ -94,17 +93,10 @@ static unsigned largestCrew(void) {
   return size;
 }
 
-/* The program's signals are for its own threads, except those that an access raises. */
 static void grow(unsigned wanted) {
-  sigset_t blocked, original;
-  sigfillset(&blocked);
-  sigdelset(&blocked, SIGSEGV);
-  sigdelset(&blocked, SIGBUS);
-  pthread_sigmask(SIG_SETMASK, &blocked, &original);
   while (crew_size < wanted &&
-         pthread_create(&threads[crew_size], NULL, serve, (void *)(uintptr_t)crew_size) == 0)
+         gpurt_createThread(&threads[crew_size], serve, (void *)(uintptr_t)crew_size))
     crew_size++;
-  pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 unsigned gpurt_takeCrew(unsigned wanted, bool to_compile) {
@@ -117,8 +109,8 @@ unsigned gpurt_takeCrew(unsigned wanted, bool to_compile) {
   pthread_mutex_unlock(&lock);
   if (!available)
     return 0;
-  if (wanted > largestCrew())
-    wanted = largestCrew();
+  if (wanted > gpurt_largestCrew())
+    wanted = gpurt_largestCrew();
   if (crew_size < wanted && !(posting & DISMISSED))
     grow(wanted);
   return crew_size < wanted ? crew_size : wanted;

@@ -7,6 +7,9 @@
 
 enum { MAX_CREW = 12 };
 
+/* How many threads the runtime may keep busy on this machine. */
+unsigned gpurt_largestCrew(void);
+
 /* Makes the crew the caller's alone, and starts the threads that are missing. Answers how many
  * members there are, from 1 to `wanted`; the caller is member 0.
  *

@@ -27,6 +27,9 @@ static Selection selection;
 static bool selected;
 static _Atomic(Device *) devices;
 
+/* What the selection means for the cost model, which must not wait for the lock. */
+static _Atomic Outlook outlook;
+
 static atomic_bool closed;
 static atomic_long activations;
 
@@ -249,12 +252,21 @@ static DeviceStatus activateChoice(Selection *choice, Activation *activation, bo
   return DEVICE_UNUSABLE;
 }
 
+/* Ends every use of LOCK_DEVICES that may have changed the selection. */
+static void unlockSelection(void) {
+  outlook = !selected                                            ? OUTLOOK_UNKNOWN
+            : selection.wanted == WANT_CPU || *selection.absent  ? OUTLOOK_NO_DEVICE
+            : selection.wanted == WANT_EMULATOR                  ? OUTLOOK_EMULATOR
+                                                                 : OUTLOOK_GPU;
+  gpurt_unlock(LOCK_DEVICES);
+}
+
 static DeviceStatus useSelection(Activation *activation, bool activate, char *why) {
   *activation = (Activation){0};
   gpurt_lock(LOCK_DEVICES);
   DeviceStatus status =
       haveSelection(why) ? activateChoice(&selection, activation, activate, why) : DEVICE_UNUSABLE;
-  gpurt_unlock(LOCK_DEVICES);
+  unlockSelection();
   return status;
 }
 
@@ -281,13 +293,32 @@ Device *gpurt_numberedDevice(int ordinal, char *why) {
   return device;
 }
 
-bool gpurt_startsForFree(void) {
+Outlook gpurt_outlook(void) {
+  if (gpurt_driverLostToFork() || closed)
+    return OUTLOOK_NO_DEVICE;
+  if (outlook == OUTLOOK_UNKNOWN) {
+    char why[MESSAGE_BYTES];
+    gpurt_lock(LOCK_DEVICES);
+    haveSelection(why);
+    unlockSelection();
+  }
+  return outlook;
+}
+
+bool gpurt_loadDriver(void) {
   char why[MESSAGE_BYTES];
   gpurt_lock(LOCK_DEVICES);
-  bool is_free = !haveSelection(why) || selection.wanted == WANT_EMULATOR ||
-                 selection.wanted == WANT_CPU || *selection.absent || gpurt_driverLostToFork();
+  bool loaded = haveSelection(why) && (selection.wanted == WANT_EMULATOR || gpurt_cudaDriver(why));
   gpurt_unlock(LOCK_DEVICES);
-  return is_free;
+  return loaded;
+}
+
+void gpurt_initialiseDriver(void) {
+  char why[MESSAGE_BYTES];
+  gpurt_lock(LOCK_DEVICES);
+  if (haveSelection(why) && selection.wanted != WANT_CPU && !closed)
+    openDriver(&selection, why);
+  unlockSelection();
 }
 
 bool gpurt_hasCudaContext(void) {
@@ -348,7 +379,7 @@ int polly_privateSelectDevice(const char *name) {
     selection = choice;
     selected = true;
   }
-  gpurt_unlock(LOCK_DEVICES);
+  unlockSelection();
   gpurt_deactivate(&activation);
   gpurt_flushFigures();
   if (!usable)

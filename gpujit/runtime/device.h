@@ -60,9 +60,21 @@ void gpurt_deactivate(Activation *activation);
 DeviceStatus gpurt_selectedDevice(Device **device, char *why);
 /* A device of the selected driver by its number, or POLLY_SELECTED_DEVICE. May answer null. */
 Device *gpurt_numberedDevice(int ordinal, char *why);
-/* Neither loads a driver. The first is true of the emulator, and where no GPU will be used. */
-bool gpurt_startsForFree(void);
+
+typedef enum {
+  OUTLOOK_UNKNOWN, /* POLLY_DEVICE cannot be understood */
+  OUTLOOK_NO_DEVICE,
+  OUTLOOK_EMULATOR,
+  OUTLOOK_GPU /* which may yet turn out to be missing */
+} Outlook;
+/* Neither loads a driver, nor waits for a thread that is starting one. */
+Outlook gpurt_outlook(void);
 bool gpurt_hasCudaContext(void);
+
+/* The first two steps of finding the selected device, for a start that can stop between them. They
+ * report no failure, since gpurt_selectedDevice meets it again. */
+bool gpurt_loadDriver(void);
+void gpurt_initialiseDriver(void);
 
 /* False once its context has been destroyed, or lost to a fork. */
 bool gpurt_isUsable(const Device *device);

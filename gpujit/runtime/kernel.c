@@ -125,6 +125,35 @@ PollyGPUFunction *gpurt_loadPtx(Device *device, const char *ptx, const char *nam
   return NULL;
 }
 
+static const char *appendText(char **end, const char *text) {
+  const char *start = *end;
+  *end = stpcpy(*end, text) + 1;
+  return start;
+}
+
+PollyKernel *gpurt_copyKernel(const PollyKernel *kernel) {
+  size_t bytes = sizeof *kernel + kernel->param_count * sizeof(uint32_t) + strlen(kernel->name) + 1;
+  for (uint32_t i = 0; i < kernel->variant_count; i++)
+    bytes += sizeof(PollyKernelVariant) + strlen(kernel->variants[i].ptx) + 1;
+  PollyKernel *copy = malloc(bytes);
+  if (!copy)
+    return NULL;
+  PollyKernelVariant *variants = (PollyKernelVariant *)(copy + 1);
+  uint32_t *param_bytes = (uint32_t *)(variants + kernel->variant_count);
+  char *end = (char *)(param_bytes + kernel->param_count);
+  for (uint32_t i = 0; i < kernel->variant_count; i++) {
+    variants[i] = kernel->variants[i];
+    variants[i].ptx = appendText(&end, variants[i].ptx);
+  }
+  for (uint32_t i = 0; i < kernel->param_count; i++)
+    param_bytes[i] = kernel->param_bytes[i];
+  *copy = *kernel;
+  copy->name = appendText(&end, kernel->name);
+  copy->variants = variants;
+  copy->param_bytes = param_bytes;
+  return copy;
+}
+
 /* Failures are ignored: at exit the driver may have shut down first, and taken the module along. */
 void gpurt_unloadKernel(PollyGPUFunction *function) {
   char why[MESSAGE_BYTES];

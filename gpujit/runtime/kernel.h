@@ -22,6 +22,8 @@ PollyGPUFunction *gpurt_loadKernel(Device *device, const PollyKernel *kernel);
 /* The same for a helper thread: it reports nothing. */
 PollyGPUFunction *gpurt_tryKernel(Device *device, const PollyKernel *kernel, char *why);
 PollyGPUFunction *gpurt_loadPtx(Device *device, const char *ptx, const char *name);
+/* A descriptor and all that it points to, in one block from malloc. Null without memory. */
+PollyKernel *gpurt_copyKernel(const PollyKernel *kernel);
 /* Waits for the device's queued work first. */
 void gpurt_unloadKernel(PollyGPUFunction *function);
 
@@ -31,6 +33,11 @@ typedef struct KernelSet KernelSet;
 KernelSet *gpurt_acquireKernels(PollyRegion *region, Device *device);
 /* On any GPU. */
 bool gpurt_kernelsAreLoaded(const PollyRegion *region);
+/* Lists the region's kernels for loading ahead, which needs no driver. */
+void gpurt_wantKernels(PollyRegion *region);
+unsigned gpurt_countWantedKernels(void);
+/* Loads one from that list, or answers false if it is empty. The context is current. */
+bool gpurt_loadWantedKernel(Device *device);
 void gpurt_releaseKernels(KernelSet *set);
 PollyGPUFunction *gpurt_kernelAt(const KernelSet *set, uint32_t index);
 

@@ -3,6 +3,7 @@
 
 #include "kernel.h"
 #include "process.h"
+#include "samples.h"
 #include "thread.h"
 #include "timer.h"
 
@@ -105,6 +106,7 @@ static void launch(const char *entry_point, PollyGPUFunction *kernel, const unsi
     gpurt_fail("%s: the kernel is null", entry_point);
   } else if (grid[0] && grid[1] && grid[2]) {
     gpurt_startTimer(device);
+    gpurt_sampleLaunch(device);
     if (submit(kernel, grid, block, params)) {
       Thread *thread = &gpurt_thread;
       thread->kernels_queued = true;

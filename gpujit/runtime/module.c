@@ -28,6 +28,7 @@ typedef struct Module {
   uint32_t kernel_count;
   atomic_uint references; /* one for the registry, and one for each running region */
   KernelSet *sets;
+  bool *wanted; /* by index: the kernels that are to be loaded ahead; null until there is one */
   struct Module *next;
 } Module;
 
@@ -37,7 +38,7 @@ typedef struct Hook {
   struct Hook *next;
 } Hook;
 
-/* Under LOCK_KERNELS, as are PollyModule.state and Module.sets. */
+/* Under LOCK_KERNELS, as are PollyModule.state, Module.sets and Module.wanted. */
 static Module *modules;
 static Hook *hooks;
 
@@ -51,6 +52,7 @@ static void releaseModule(Module *module) {
         gpurt_unloadKernel(set->functions[i]);
     free(set);
   }
+  free(module->wanted);
   free(module);
 }
 
@@ -234,6 +236,65 @@ bool gpurt_kernelsAreLoaded(const PollyRegion *region) {
       loaded |= !set->device->driver->emulated && set->functions[last];
   gpurt_unlock(LOCK_KERNELS);
   return loaded;
+}
+
+void gpurt_wantKernels(PollyRegion *region) {
+  PollyModule *descriptor = region->module;
+  if (descriptor->version == 0 || descriptor->version > POLLY_DESCRIPTOR_VERSION ||
+      (uint64_t)region->first_kernel + region->kernel_count > descriptor->kernel_count)
+    return; /* polly_beginRegion will say so */
+  gpurt_lock(LOCK_KERNELS);
+  Module *module = registeredModule(descriptor);
+  if (module && !module->wanted)
+    module->wanted = calloc(module->kernel_count + 1, sizeof *module->wanted);
+  for (uint32_t i = 0; module && module->wanted && i < region->kernel_count; i++)
+    module->wanted[region->first_kernel + i] = true;
+  gpurt_unlock(LOCK_KERNELS);
+}
+
+/* Takes a wanted kernel that the device lacks off the list, with a reference to its module. The
+ * answer is a copy, since the library that holds the descriptor may be closed at any time. */
+static PollyKernel *takeWanted(Device *device, KernelSet **set, uint32_t *index) {
+  for (Module *module = modules; module; module = module->next)
+    for (uint32_t i = 0; module->wanted && i < module->kernel_count; i++) {
+      if (!module->wanted[i])
+        continue;
+      module->wanted[i] = false;
+      PollyKernel *kernel;
+      if ((*set = setFor(module, device)) && !(*set)->functions[i] &&
+          (kernel = gpurt_copyKernel(&module->descriptor->kernels[i]))) {
+        module->references++;
+        *index = i;
+        return kernel;
+      }
+    }
+  return NULL;
+}
+
+/* What fails here is tried again by ensureLoaded, which reports it. */
+bool gpurt_loadWantedKernel(Device *device) {
+  KernelSet *set;
+  uint32_t index;
+  gpurt_lock(LOCK_KERNELS);
+  PollyKernel *kernel = takeWanted(device, &set, &index);
+  gpurt_unlock(LOCK_KERNELS);
+  if (!kernel)
+    return false;
+  char why[MESSAGE_BYTES];
+  install(set, index, gpurt_tryKernel(device, kernel, why));
+  free(kernel);
+  releaseModule(set->module);
+  return true;
+}
+
+unsigned gpurt_countWantedKernels(void) {
+  unsigned count = 0;
+  gpurt_lock(LOCK_KERNELS);
+  for (const Module *module = modules; module; module = module->next)
+    for (uint32_t i = 0; module->wanted && i < module->kernel_count; i++)
+      count += module->wanted[i];
+  gpurt_unlock(LOCK_KERNELS);
+  return count;
 }
 
 void gpurt_releaseKernels(KernelSet *set) {

@@ -1,122 +1,92 @@
-/* Whether a call of a region is faster on the GPU, and by enough to pay for getting there. */
+/* Whether a call of a region is faster on the GPU, together with those that share its data. */
 #include "payoff.h"
 
 #include <errno.h>
-#include <link.h>
-#include <stdatomic.h>
 #include <stddef.h>
-#include <string.h>
 
-#include "costs.h"
-#include "kernel.h"
 #include "process.h"
 #include "residence.h"
-#include "stats.h"
+#include "samples.h"
+#include "startup.h"
+#include "thread.h"
 
-enum { OFFLOAD = -1 }; /* or else a kind of skip */
+enum {
+  /* A region that leaves its kernels queued costs this fraction of one that waits. */
+  QUEUED_DIVISOR = 8,
+  /* Between two gains, small regions may lose as much as beginning so many regions takes. */
+  SLACK_REGIONS = 100,
+  /* A question takes a hundredth of this, and a stretch saves up for so many. */
+  NANOSECONDS_PER_QUESTION = 2000,
+  SAVED_QUESTIONS = 20000
+};
 
-static double larger(double a, double b) { return a > b ? a : b; }
+/* One call of a region. Times are in nanoseconds. */
+typedef struct {
+  Claim claim;
+  double work[POLLY_WORK_KINDS];
+  Traffic traffic;
+  PollyResidence *residence; /* null if the call is weighed by itself */
+  bool may_queue;
 
-/* Small enough that sums of very many do not overflow. */
-static int64_t whole(double nanoseconds) {
-  return nanoseconds < 1e13 ? (int64_t)larger(nanoseconds, 0) : (int64_t)1e13;
-}
-
-/* ---- Start-up ---- */
-
-static _Atomic int64_t forgone_by_process;
-
-static int isDriver(struct dl_phdr_info *info, size_t size, void *unused) {
-  (void)size, (void)unused;
-  return strstr(info->dlpi_name, "/libcuda.so") != NULL;
-}
-
-/* Whoever else loaded the driver has most likely made a context too. */
-static bool hasContext(void) {
-  static _Atomic unsigned long long loads_without_driver;
-  if (gpurt_hasCudaContext())
-    return true;
-  unsigned long long loads = gpurt_linkerCounts().loads;
-  if (loads != loads_without_driver && dl_iterate_phdr(isDriver, NULL))
-    return true;
-  loads_without_driver = loads;
-  return false;
-}
-
-/* `backing` is what the regions that share this one's data have forgone or gained. */
-static bool paysForStartUp(PollyRegion *region, double saving, double backing) {
-  if (gpurt_startsForFree())
-    return true;
-  const Costs *costs = gpurt_costs();
-  double context = hasContext() ? 0 : costs->context;
-  double kernels = gpurt_kernelsAreLoaded(region) ? 0 : costs->kernels;
-  Account *account = context + kernels > 0 ? gpurt_accountOf(region) : NULL;
-  if (!account)
-    return true;
-  if (saving >= context + kernels ||
-      ((double)forgone_by_process >= costs->patience * context &&
-       larger((double)account->forgone, backing) >= costs->patience * kernels)) {
-    account->forgone = 0; /* the kernels may have to be loaded again */
-    return true;
-  }
-  forgone_by_process += whole(saving);
-  account->forgone += whole(saving);
-  return false;
-}
-
-int polly_paysOff(PollyRegion *region, int64_t saving_ns) {
-  int saved_errno = errno;
-  gpurt_trace(__func__);
-  bool pays = paysForStartUp(region, larger((double)saving_ns, 0), 0);
-  if (!pays)
-    gpurt_countSkip(region, SKIP_START_UP);
-  errno = saved_errno;
-  return pays;
-}
+  SizeClass *size;       /* null unless times decide */
+  double on_cpu, on_gpu; /* from the counts, with a wait for the kernels */
+  double gain;           /* on a running GPU, with the data in place */
+  double moving;         /* the copies that offloading it adds */
+} Call;
 
 /* ---- One call ---- */
 
-/* How much faster a running GPU would be, with the data in place. */
-static double gainOf(const int64_t *counts, uint32_t kinds) {
-  const Costs *costs = gpurt_costs();
-  double work[POLLY_WORK_KINDS] = {0};
-  for (uint32_t i = 0; i < kinds && i < POLLY_WORK_KINDS; i++)
-    work[i] = larger((double)counts[i], 0);
+static double cpuTime(const Costs *costs, const double *work) {
   double issued = work[POLLY_WORK_OPERATIONS] * costs->cpu_operation +
                   work[POLLY_WORK_DIVISIONS] * costs->cpu_division +
                   work[POLLY_WORK_CALLS] * costs->cpu_call +
                   work[POLLY_WORK_STRIDED] * costs->cpu_strided;
-  double on_cpu = larger(issued, work[POLLY_WORK_CHAINED] * costs->cpu_chained);
-  double on_gpu = costs->region + work[POLLY_WORK_LAUNCHES] * costs->launch +
-                  work[POLLY_WORK_OPERATIONS] * costs->gpu_operation +
-                  work[POLLY_WORK_SERIAL] * costs->gpu_serial;
-  gpurt_debug("   estimates: %.3f ms on the CPU, %.3f ms in kernels", on_cpu / 1e6, on_gpu / 1e6);
-  return on_cpu - on_gpu;
+  return gpurt_larger(issued, work[POLLY_WORK_CHAINED] * costs->cpu_chained);
 }
 
-static double copyTime(double bytes) {
-  const Costs *costs = gpurt_costs();
+static double gpuTime(const Costs *costs, const double *work) {
+  return costs->region + work[POLLY_WORK_LAUNCHES] * costs->launch +
+         gpurt_larger(work[POLLY_WORK_OPERATIONS] * costs->gpu_operation,
+                      work[POLLY_WORK_DOUBLES] * costs->gpu_double) +
+         work[POLLY_WORK_SERIAL] * costs->gpu_serial;
+}
+
+static double copyTime(const Costs *costs, double bytes) {
   return bytes > 0 ? costs->copy + bytes * costs->byte : 0;
 }
 
-static int decide(PollyRegion *region, double gain, double saving, double backing) {
-  if (saving <= 0)
-    return gain > 0 ? SKIP_COPIES : POLLY_SKIP_UNPROFITABLE;
-  return paysForStartUp(region, saving, backing) ? OFFLOAD : SKIP_START_UP;
+static double movingTime(const Costs *costs, Traffic traffic) {
+  return copyTime(costs, traffic.missing) + copyTime(costs, traffic.unsaved);
+}
+
+static void estimate(Call *call) {
+  const Costs *costs = gpurt_cardCosts(call->claim.basis);
+  double on_cpu = call->on_cpu = cpuTime(costs, call->work);
+  double on_gpu = call->on_gpu = gpuTime(costs, call->work);
+  if (call->may_queue)
+    on_gpu -= costs->region - costs->region / QUEUED_DIVISOR;
+  if (call->claim.basis == BY_TIMES) {
+    call->size = gpurt_sizeClass(call->claim.account, on_cpu);
+    on_cpu *= gpurt_cpuFactor(call->size);
+    on_gpu *= gpurt_gpuFactor(call->size, call->on_gpu);
+  }
+  gpurt_debug("   estimates: %.3f ms on the CPU, %.3f ms in kernels", on_cpu / 1e6, on_gpu / 1e6);
+  call->gain = on_cpu - on_gpu;
+  call->moving = movingTime(costs, call->traffic);
 }
 
 /* ---- A run of regions that can keep their data on the device ---- */
 
-void gpurt_closeLedger(Ledger *ledger) {
+void gpurt_closeLedger(Ledger *ledger, Basis basis) {
   Account *account = ledger->opener ? gpurt_accountOf(ledger->opener) : NULL;
   if (account)
-    account->forecast = whole(ledger->gains);
+    account->tallies[basis].forecast = gpurt_wholeTime(ledger->gains);
   *ledger = (Ledger){0};
 }
 
 static void charge(Ledger *ledger, double nanoseconds) {
-  ledger->gains = larger(ledger->gains - nanoseconds, 0);
-  ledger->funds = larger(ledger->funds - nanoseconds / gpurt_costs()->patience, 0);
+  ledger->gains = gpurt_larger(ledger->gains - nanoseconds, 0);
+  ledger->funds = gpurt_larger(ledger->funds - nanoseconds / gpurt_costs()->patience, 0);
 }
 
 /* Had these bytes been on the device, they would have gone back and forth. */
@@ -124,54 +94,132 @@ void gpurt_chargeHostAccess(Ledger *ledger, double bytes) {
   charge(ledger, 2 * bytes * gpurt_costs()->byte);
 }
 
-/* Copies that no single call pays for are paid from what the stretch has gained so far, and from a
- * fraction of what it has forgone. */
-static int decideLarge(PollyRegion *region, PollyResidence *residence, double gain, double moving,
-                       double leaving) {
-  Ledger *ledger = &residence->ledger;
-  double patience = gpurt_costs()->patience;
+bool gpurt_affordsQuestion(Ledger *ledger) {
+  return (ledger->recent -= NANOSECONDS_PER_QUESTION) >= 0;
+}
+
+static void openLedger(const Call *call) {
+  Ledger *ledger = &call->residence->ledger;
+  const Claim *claim = &call->claim;
   if (!ledger->opener) {
-    Account *account = gpurt_accountOf(ledger->opener = region);
-    ledger->funds = account ? (double)account->forecast / patience : 0;
+    ledger->opener = claim->region;
+    ledger->funds = (double)claim->account->tallies[claim->basis].forecast / gpurt_costs()->patience;
   }
-  double saving = gain + leaving - larger(moving - ledger->funds, 0);
-  int decision = decide(region, gain, saving, residence->mirrors.first ? ledger->gains : 0);
-  ledger->gains += ledger->latest = gain;
-  ledger->funds = larger(ledger->funds + (decision == OFFLOAD ? gain - moving : gain / patience), 0);
-  ledger->losses = 0;
-  residence->questions = 0;
+}
+
+/* What offloading the call saves, in view of the regions around it. */
+static double savingOf(const Call *call) {
+  if (!call->residence)
+    return call->gain - call->moving;
+  const Costs *costs = gpurt_cardCosts(call->claim.basis);
+  const Ledger *ledger = &call->residence->ledger;
+  double leaving = copyTime(costs, call->traffic.stranded);
+  /* Copies that no single call pays for are paid from what the stretch has gained so far, and from
+   * a fraction of what it has forgone. */
+  if (call->gain > 0)
+    return call->gain + leaving - gpurt_larger(call->moving - ledger->funds, 0);
+  /* A region that is faster on the CPU follows its data, until that has cost a round trip and a
+   * little of the group's gains. That little keeps a multigrid's coarse levels on the device. */
+  double returning = gpurt_larger(leaving, copyTime(costs, call->traffic.outdated));
+  double slack = gpurt_smaller(ledger->gains / costs->patience, SLACK_REGIONS * costs->region);
+  return call->gain + (returning > 0 ? leaving + returning + slack : 0) - call->moving -
+         ledger->losses;
+}
+
+static void enterInLedger(const Call *call, bool is_offloaded) {
+  Ledger *ledger = &call->residence->ledger;
+  double gain = call->gain, moving = call->moving;
+  if (gain > 0) {
+    double income = is_offloaded ? gain - moving : gain / gpurt_costs()->patience;
+    ledger->gains += gain;
+    ledger->recent = gpurt_smaller(gpurt_larger(ledger->recent, 0) + gain,
+                                   (double)SAVED_QUESTIONS * NANOSECONDS_PER_QUESTION);
+    ledger->funds = gpurt_larger(ledger->funds + income, 0);
+    ledger->losses = 0;
+    call->residence->questions = 0;
+  } else {
+    ledger->losses += is_offloaded ? moving - gain : 0;
+    charge(ledger, gpurt_smaller(-gain, moving));
+  }
+}
+
+/* ---- The decision ---- */
+
+static int refusal(const Call *call) {
+  return call->gain > 0 ? SKIP_COPIES : POLLY_SKIP_UNPROFITABLE;
+}
+
+/* `residence` is null if the call is to be weighed by itself. */
+static int weigh(Call *call, PollyResidence **residence) {
+  Claim *claim = &call->claim;
+  estimate(call);
+  if (residence && (call->gain > 0 ? gpurt_openResidence(residence) : *residence != NULL)) {
+    call->residence = *residence;
+    if (call->gain > 0)
+      openLedger(call);
+    claim->backing = call->residence->ledger.gains;
+    claim->follows = call->residence->mirrors.first != NULL;
+  }
+  claim->saving = savingOf(call);
+  if (claim->saving > 0 || claim->backing > 0)
+    gpurt_expectKernels(claim->region, claim->account, claim->basis);
+  int decision = claim->saving > 0 ? gpurt_admit(claim) : refusal(call);
+  /* Only a running driver tells which card there is. */
+  if (decision == OFFLOAD && gpurt_learnCard(claim->basis)) {
+    estimate(call);
+    if (savingOf(call) <= 0)
+      decision = refusal(call);
+  }
+  if (call->residence)
+    enterInLedger(call, decision == OFFLOAD);
+  claim->account->tallies[claim->basis].is_repeated = true;
   return decision;
 }
 
-/* A region that is faster on the CPU follows the data, until that has cost a round trip. */
-static int decideSmall(PollyRegion *region, Ledger *ledger, double gain, double moving,
-                       double leaving) {
-  int decision = decide(region, gain, gain + 2 * leaving - moving - ledger->losses, ledger->gains);
-  if (decision == OFFLOAD)
-    ledger->losses += moving - gain;
-  charge(ledger, -gain < moving ? -gain : moving);
-  return decision;
+static int choose(Call *call, const PollyUse *uses, uint32_t count, PollyResidence **residence) {
+  Claim *claim = &call->claim;
+  uint32_t flags = __atomic_load_n(&claim->region->flags, __ATOMIC_RELAXED);
+  claim->basis = gpurt_basis();
+  /* What measured times have put on the device must not sway a decision by counts. */
+  if (residence && *residence && (*residence)->basis != claim->basis)
+    gpurt_endResidence(residence);
+  const Costs *costs = gpurt_costs();
+  Traffic alone = gpurt_traffic(NULL, uses, count);
+  gpurt_noteCountedSaving(cpuTime(costs, call->work) - gpuTime(costs, call->work) -
+                          movingTime(costs, alone));
+  /* Nor may it sway the first call of a region whose two sides can differ in their bits. */
+  if (claim->basis == BY_TIMES && !(flags & POLLY_REGION_SAME_BITS)) {
+    claim->basis = BY_COUNTS;
+    residence = NULL;
+  }
+  call->may_queue = residence && flags & POLLY_REGION_MAY_QUEUE;
+  call->traffic = residence && *residence ? gpurt_traffic(*residence, uses, count) : alone;
+  return weigh(call, residence);
 }
 
 int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_kinds,
                        const PollyUse *uses, uint32_t use_count, PollyResidence **residence) {
-  int saved_errno = errno, decision;
+  int saved_errno = errno, decision = POLLY_SKIP_UNPROFITABLE;
   gpurt_trace(__func__);
-  double gain = gainOf(work, work_kinds);
-  Traffic traffic = gpurt_traffic(residence ? *residence : NULL, uses, use_count);
-  double moving = copyTime(traffic.missing) + copyTime(traffic.unsaved);
-  double leaving = copyTime(traffic.stranded);
-  if (residence && gain > 0 && gpurt_openResidence(residence))
-    decision = decideLarge(region, *residence, gain, moving, leaving);
-  else if (residence && *residence)
-    decision = decideSmall(region, &(*residence)->ledger, gain, moving, leaving);
-  else
-    decision = decide(region, gain, gain - moving, 0);
+  gpurt_endCpuSample(residence && *residence);
+  gpurt_noteCall(region);
+  Call call = {.claim = {.region = region, .account = gpurt_accountOf(region)}};
+  for (uint32_t i = 0; i < work_kinds && i < POLLY_WORK_KINDS; i++)
+    call.work[i] = gpurt_larger((double)work[i], 0);
+  /* Without a device there is nothing to weigh, and polly_beginRegion records the reason. */
+  if (gpurt_outlook() == OUTLOOK_NO_DEVICE)
+    decision = OFFLOAD;
+  else if (call.claim.account)
+    decision = choose(&call, uses, use_count, residence);
   if (decision != OFFLOAD) {
     gpurt_countSkip(region, (uint32_t)decision);
     if (residence)
       gpurt_yieldToHost(residence, uses, use_count);
   }
+  if (call.size && decision == OFFLOAD)
+    gpurt_beginGpuSample(call.size, call.on_gpu);
+  else if (call.size)
+    gpurt_beginCpuSample(call.size, call.on_cpu, call.on_gpu, residence && *residence);
   errno = saved_errno;
   return decision == OFFLOAD;
 }

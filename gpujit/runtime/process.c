@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "background.h"
 #include "chunks.h"
 #include "stats.h"
 
@@ -32,6 +34,7 @@ static void unlockAll(void) {
 }
 
 static void prepareFork(void) {
+  gpurt_pauseBackground();
   lockAll();
   gpurt_copyChunksForChild();
 }
@@ -39,12 +42,14 @@ static void prepareFork(void) {
 static void resumeParent(void) {
   gpurt_finishChunkCopies(false);
   unlockAll();
+  gpurt_resumeBackground();
 }
 
 static void startChild(void) {
   gpurt_finishChunkCopies(true);
   unlockAll();
   driver_lost = driver_in_use;
+  gpurt_resetBackgroundInChild();
   gpurt_restartStatsInChild();
 }
 
@@ -122,6 +127,22 @@ LinkerCounts gpurt_linkerCounts(void) {
 
 ssize_t gpurt_writeUnchecked(int file, const void *start, size_t bytes) {
   return syscall(SYS_write, file, start, bytes);
+}
+
+bool gpurt_createThread(pthread_t *thread, void *(*run)(void *), void *argument) {
+  sigset_t original;
+  gpurt_blockSignals(&original);
+  bool created = pthread_create(thread, NULL, run, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &original, NULL);
+  return created;
+}
+
+void gpurt_blockSignals(sigset_t *original) {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  sigdelset(&blocked, SIGSEGV);
+  sigdelset(&blocked, SIGBUS);
+  pthread_sigmask(SIG_BLOCK, &blocked, original);
 }
 
 uint64_t gpurt_nanoseconds(void) {

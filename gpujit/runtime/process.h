@@ -2,6 +2,8 @@
 #ifndef GPURT_PROCESS_H
 #define GPURT_PROCESS_H
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -51,6 +53,11 @@ LinkerCounts gpurt_linkerCounts(void);
 
 /* write(2), out of the sanitizers' sight, for finding out whether memory can be read. */
 ssize_t gpurt_writeUnchecked(int file, const void *start, size_t bytes);
+
+/* The program's signals are for its own threads, so the runtime's block all but those that an
+ * access raises. */
+bool gpurt_createThread(pthread_t *thread, void *(*run)(void *), void *argument);
+void gpurt_blockSignals(sigset_t *original);
 
 uint64_t gpurt_nanoseconds(void);
 

@@ -8,6 +8,8 @@
 #include "pages.h"
 #include "pool.h"
 #include "process.h"
+#include "samples.h"
+#include "startup.h"
 #include "thread.h"
 #include "timer.h"
 
@@ -62,6 +64,7 @@ static int finish(Thread *thread) {
   int outcome = !thread->failed     ? POLLY_REGION_DONE
                 : thread->committed ? POLLY_REGION_FAILED
                                     : POLLY_REGION_RUN_ORIGINAL;
+  gpurt_endGpuSample(outcome == POLLY_REGION_DONE);
   Figures *figures = &thread->figures;
   figures->offloaded = outcome == POLLY_REGION_DONE;
   figures->on_cpu = outcome == POLLY_REGION_RUN_ORIGINAL;
@@ -144,6 +147,7 @@ int polly_endRegion(PollyRegion *region) {
 
 void polly_skipRegion(PollyRegion *region, uint32_t reason) {
   gpurt_trace(__func__);
+  gpurt_noteCall(region);
   gpurt_countSkip(region, reason < SKIP_UNKNOWN ? reason : SKIP_UNKNOWN);
 }
 

@@ -8,6 +8,8 @@
 #include "arrays.h"
 #include "masks.h"
 #include "process.h"
+#include "samples.h"
+#include "startup.h"
 #include "thread.h"
 
 /* Each bounds the bookkeeping for a pattern in which keeping data does not help. */
@@ -18,8 +20,7 @@ enum {
   BYTES_PER_MISS = 256 << 10,
   FREE_QUESTIONS = 1024,
   BYTES_PER_QUESTION = 256,
-  IDLE_QUESTIONS = 24,
-  NANOSECONDS_PER_QUESTION = 2000
+  IDLE_QUESTIONS = 24
 };
 
 /* The driver is slow to say how much memory is free, so smaller requests just try. */
@@ -45,7 +46,9 @@ static Range written(const PollyUse *use) {
 }
 
 bool gpurt_openResidence(PollyResidence **residence) {
-  return *residence || (*residence = calloc(1, sizeof **residence));
+  if (!*residence && (*residence = calloc(1, sizeof **residence)))
+    (*residence)->basis = gpurt_basis();
+  return *residence != NULL;
 }
 
 Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uint32_t count) {
@@ -57,7 +60,8 @@ Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uin
     double copies = use->cell_bytes && !is_masked ? 2 : 1;
     traffic.missing += (double)gpurt_bytesIn(spans, needed(use), SPAN_ABSENT);
     traffic.unsaved += copies * (double)gpurt_bytesIn(spans, written(use), ~SPAN_UNSAVED);
-    traffic.stranded += (double)gpurt_bytesIn(spans, touched(use), SPAN_UNSAVED);
+    traffic.stranded += (double)gpurt_bytesIn(spans, needed(use), SPAN_UNSAVED);
+    traffic.outdated += (double)gpurt_bytesIn(spans, written(use), SPAN_PRESENT);
   }
   return traffic;
 }
@@ -75,13 +79,13 @@ static void share(Mirrors *mirrors, Range range, uint32_t access) {
     next = mirror->next;
     Range part = gpurt_common(range, mirror->range);
     size_t bytes = gpurt_length(mirror->range);
-    if (gpurt_length(part) < bytes && !gpurt_bytesIn(&mirrors->spans, part, affected))
+    if (!gpurt_length(part) ||
+        (gpurt_length(part) < bytes && !gpurt_bytesIn(&mirrors->spans, part, affected)))
       continue;
-    if (access != POLLY_HOST_DISCARDS) {
-      if (++mirror->misses > FREE_MISSES + bytes / BYTES_PER_MISS)
-        part = mirror->range;
+    if (access != POLLY_HOST_DISCARDS && ++mirror->misses > FREE_MISSES + bytes / BYTES_PER_MISS)
+      gpurt_bringBack(mirrors, mirror, part = mirror->range);
+    else if (access != POLLY_HOST_DISCARDS && access != POLLY_HOST_OVERWRITES)
       gpurt_bringBack(mirrors, mirror, part);
-    }
     if (access != POLLY_HOST_READS && gpurt_length(part) == bytes)
       gpurt_dropMirror(mirrors, mirror);
     else if (access != POLLY_HOST_READS)
@@ -93,19 +97,20 @@ static void leave(PollyResidence **residence, uint32_t access) {
   if (!*residence)
     return;
   share(&(*residence)->mirrors, everything, access);
-  gpurt_closeLedger(&(*residence)->ledger);
+  gpurt_closeLedger(&(*residence)->ledger, (*residence)->basis);
   gpurt_freeSpans(&(*residence)->mirrors.spans);
   free(*residence);
   *residence = NULL;
 }
 
-/* The host stops asking once that has taken as long as a round trip of the data, or, while there is
- * only a ledger to lose, a small part of the last region's time. */
+void gpurt_endResidence(PollyResidence **residence) { leave(residence, POLLY_HOST_WRITES); }
+
+/* The host stops asking once that has taken as long as a round trip of the data, and a small part
+ * of the time that its regions have at stake. */
 static void countQuestion(PollyResidence **residence) {
   size_t bytes = (*residence)->mirrors.bytes;
-  double most = bytes ? FREE_QUESTIONS + (double)bytes / BYTES_PER_QUESTION
-                      : IDLE_QUESTIONS + (*residence)->ledger.latest / NANOSECONDS_PER_QUESTION;
-  if ((double)++(*residence)->questions > most)
+  double most = bytes ? FREE_QUESTIONS + (double)bytes / BYTES_PER_QUESTION : IDLE_QUESTIONS;
+  if ((double)++(*residence)->questions > most && !gpurt_affordsQuestion(&(*residence)->ledger))
     leave(residence, POLLY_HOST_WRITES);
 }
 
@@ -113,6 +118,7 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
                                     uint32_t access) {
   int saved_errno = errno;
   gpurt_trace(__func__);
+  gpurt_endCpuSample(true);
   if (access == POLLY_HOST_WAITS)
     return residence; /* every region has waited for its own kernels */
   if (bytes < 0 && access != POLLY_HOST_READS) {
@@ -120,7 +126,7 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
   } else if (residence && (start || bytes < 0)) { /* null is from a malloc that failed */
     share(&residence->mirrors, bytes < 0 ? everything : rangeAt(start, 0, bytes), access);
     if (bytes < 0)
-      gpurt_closeLedger(&residence->ledger);
+      gpurt_closeLedger(&residence->ledger, residence->basis);
     else if (access != POLLY_HOST_DISCARDS)
       gpurt_chargeHostAccess(&residence->ledger, (double)bytes);
     countQuestion(&residence);
@@ -133,6 +139,7 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
                                       int64_t bytes) {
   int saved_errno = errno;
   gpurt_trace(__func__);
+  gpurt_endCpuSample(true);
   Mirrors *mirrors = residence ? &residence->mirrors : &(Mirrors){0};
   Range rest = rangeAt(from, 0, bytes);
   bool overlap = gpurt_length(gpurt_common(rest, rangeAt(to, 0, bytes))) != 0;
@@ -161,10 +168,12 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
 void gpurt_yieldToHost(PollyResidence **residence, const PollyUse *uses, uint32_t count) {
   if (!*residence)
     return;
-  for (const PollyUse *use = uses; use < uses + count; use++) {
-    share(&(*residence)->mirrors, touched(use), POLLY_HOST_READS);
-    share(&(*residence)->mirrors, written(use), POLLY_HOST_WRITES);
-  }
+  /* Two uses may be of one array, so nothing is given up until all have what they read. */
+  for (const PollyUse *use = uses; use < uses + count; use++)
+    share(&(*residence)->mirrors, needed(use), POLLY_HOST_READS);
+  for (const PollyUse *use = uses; use < uses + count; use++)
+    share(&(*residence)->mirrors, written(use),
+          use->cell_bytes ? POLLY_HOST_WRITES : POLLY_HOST_OVERWRITES);
   countQuestion(residence);
 }
 

@@ -1,6 +1,7 @@
 /* What happens when the process exits, or a library that holds the runtime is closed. */
 #include <stdio.h>
 
+#include "background.h"
 #include "crew.h"
 #include "managed.h"
 #include "masks.h"
@@ -38,7 +39,7 @@ static void closeDevice(Device *device) {
 }
 
 void gpurt_closeDown(void) {
-  if (gpurt_driverLostToFork() || !gpurt_closeDevices())
+  if (gpurt_driverLostToFork() || !gpurt_pauseBackground() || !gpurt_closeDevices())
     return;
   for (Device *device = gpurt_devices(); device; device = device->next)
     closeDevice(device);
@@ -47,6 +48,7 @@ void gpurt_closeDown(void) {
 
 /* Destructors run after the program's exit handlers, whose regions are therefore counted. */
 __attribute__((destructor(101))) void gpurt_shutDown(void) {
+  gpurt_pauseBackground();
   gpurt_writeStatsFile();
   gpurt_closeDown();
   for (Device *device = gpurt_devices(); device && !gpurt_driverLostToFork(); device = device->next)

@@ -70,6 +70,11 @@ static unsigned takeEquippedCrew(Device *device, size_t wanted) {
   return members;
 }
 
+void gpurt_prepareStaging(Device *device) {
+  if (takeEquippedCrew(device, MAX_CREW))
+    gpurt_releaseCrew();
+}
+
 static size_t slotOf(const Progress *progress, size_t piece) {
   return (progress->ring->pieces_before + piece) % RING_SIZE;
 }

@@ -36,6 +36,8 @@ StagingOutcome gpurt_stage(const Transfer *transfer);
 bool gpurt_copyIn(Device *device, CUdeviceptr to, const void *host, size_t bytes);
 bool gpurt_copyOut(Device *device, void *host, CUdeviceptr from, size_t bytes);
 
+/* Allocates the buffers and starts the crew ahead of the first copy. The context is current. */
+void gpurt_prepareStaging(Device *device);
 /* Gives the device's buffers back to its pool. */
 void gpurt_releaseStaging(Device *device);
 

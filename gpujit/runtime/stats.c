@@ -24,6 +24,7 @@ static const char *const skip_reasons[SKIP_KINDS] = {
     [POLLY_SKIP_UNEVEN_ROWS] = "rows are not evenly spaced: allocate each matrix in one piece",
     [SKIP_UNKNOWN] = "the guard failed",
     [SKIP_START_UP] = "not yet worth starting the GPU",
+    [SKIP_STARTING] = "the GPU was still starting",
     [SKIP_COPIES] = "unprofitable: the copies would take longer than the GPU saves",
 };
 

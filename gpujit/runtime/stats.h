@@ -17,7 +17,13 @@ typedef struct {
 void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *device,
                        const char *reason);
 /* The kinds of skip that follow GPUJIT.h's. */
-enum { SKIP_UNKNOWN = POLLY_SKIP_UNEVEN_ROWS + 1, SKIP_START_UP, SKIP_COPIES, SKIP_KINDS };
+enum {
+  SKIP_UNKNOWN = POLLY_SKIP_UNEVEN_ROWS + 1,
+  SKIP_START_UP,
+  SKIP_STARTING,
+  SKIP_COPIES,
+  SKIP_KINDS
+};
 void gpurt_countSkip(PollyRegion *region, uint32_t kind);
 void gpurt_countOutsideRegion(const Figures *figures);
 

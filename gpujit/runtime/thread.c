@@ -7,6 +7,7 @@
 
 #include "private.h"
 #include "process.h"
+#include "samples.h"
 #include "timer.h"
 
 _Thread_local Thread gpurt_thread;
@@ -92,11 +93,14 @@ bool gpurt_check(const Driver *driver, const char *call, CUresult result) {
 
 static bool waitForStream(Thread *thread, Device *device) {
   uint64_t queued = device->work_queued;
-  if (thread->kernels_queued)
+  bool had_kernels = thread->kernels_queued;
+  if (had_kernels)
     gpurt_markTimer(device);
   thread->kernels_queued = thread->work_queued = false;
   bool ran = CALL(device, cuStreamSynchronize, NULL);
   device->work_done = queued;
+  if (had_kernels)
+    gpurt_sampleCompletion();
   if (!thread->region)
     gpurt_finishTimer(device);
   return ran;

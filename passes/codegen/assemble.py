@@ -17,6 +17,7 @@ from passes.codegen.residence import Residences
 from passes.codegen.splice import Offload, splice
 from passes.ir import debug, llvm, normalise
 from passes.ir.module import Function, Module
+from passes.mapping.cost import has_same_bits
 from passes.mapping.plan import Plan
 from passes.options import Options
 from passes.residency.placement import Placement, place
@@ -89,7 +90,9 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
             kernel.launch: Loaded(kernel, *additions.add_kernel(kernel, variants, processor))
             for kernel, variants in each.kernels
         }
-        descriptor = additions.add_region(function.name, each.location, len(loaded))
+        descriptor = additions.add_region(
+            function.name, each.location, len(loaded), same_bits=has_same_bits(each.plan.scop)
+        )
         residence = residences.of(function)
         code = host_code(additions.module, each.plan, descriptor, loaded, options, residence)
         if each.plan.is_profitable != TRUE:

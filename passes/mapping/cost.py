@@ -22,13 +22,17 @@ from passes.schedule import tree
 from passes.schedule.tree import Part, Schedule
 from passes.scop import expr
 from passes.scop.expr import Expr, Op, Read
-from passes.scop.model import Array, Statement
+from passes.scop.model import Array, Scop, Statement
 from passes.scop.operations import is_division, is_library_call
 
 _LEAST_WEIGHED = 100_000
 """Operations. A CPU does fewer in less time than it takes to launch a kernel and wait for it."""
 _DIVISION, _CALL = 4, 32
 """What each counts as towards that."""
+_DOUBLES_IN_DIVISION, _DOUBLES_IN_CALL = 10, 40
+"""Roughly how many double-precision instructions a GPU spends on each."""
+_LOOSE_FLAGS = frozenset(["fast", "reassoc", "arcp", "afn"])
+"""These let the host's back end compute other bits than the kernels do."""
 _CACHE_LINE, _CACHE = 64, 2 << 20
 """In bytes. Within an array that fits a core's own cache, jumping about costs little."""
 _MOST = 1 << 56
@@ -68,6 +72,7 @@ class Work(NamedTuple):
     strided: Poly
     launches: Poly
     serial: Poly
+    doubles: Poly
 
 
 def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
@@ -99,6 +104,19 @@ def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
             for part in parts
             if part.loops
         ),
+        total(lambda each: sum(map(_doubles, _steps(each)))),
+    )
+
+
+def has_same_bits(scop: Scop) -> bool:
+    """Whether the kernels are sure to give the bits of the original loops."""
+    instructions = (each for block in scop.region.blocks for each in block.instructions)
+    return not any(
+        each.opcode[0] != "#" and each.parts.flags & _LOOSE_FLAGS for each in instructions
+    ) and not any(
+        is_library_call(node) or (_is_floating(node) and getattr(node, "may_reorder", False))
+        for statement in scop.statements
+        for node in _steps(statement)
     )
 
 
@@ -109,6 +127,21 @@ def is_worth_weighing(counts: Work) -> Condition:
 def _steps(statement: Statement) -> list[Expr]:
     nodes = expr.walk(statement.value, statement.guard)
     return [node for node in nodes if node.operands or isinstance(node, Read)]
+
+
+def _is_floating(node: Expr) -> bool:
+    return isinstance(node, Op) and node.type in ("float", "double")
+
+
+def _doubles(node: Expr) -> int:
+    """How many double-precision instructions a kernel needs for one step."""
+    if not isinstance(node, Op) or node.opcode in ("select", "fneg", "bitcast"):
+        return 0
+    if all(each.type != "double" for each in (node, *node.operands)):
+        return 0
+    if is_library_call(node):
+        return _DOUBLES_IN_CALL
+    return _DOUBLES_IN_DIVISION if is_division(node) else 1
 
 
 def _strided(array: Array, statement: Statement) -> int:
@@ -133,8 +166,7 @@ def _chain(statement: Statement) -> int:
         if isinstance(node, Read) and node.access.same_value(previous):
             lengths[node] = 0
         elif waits := [lengths[each] for each in node.operands if each in lengths]:
-            is_slow = isinstance(node, Op) and node.type in ("float", "double")
-            is_slow = is_slow and not getattr(node, "may_reorder", False)
+            is_slow = _is_floating(node) and not getattr(node, "may_reorder", False)
             lengths[node] = max(waits) + (_DIVISION if is_division(node) else is_slow)
     return lengths.get(statement.value, 0)
 

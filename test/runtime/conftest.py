@@ -48,7 +48,7 @@ def _build(folder):
     for answer in (1, 2):
         compile_to(f"plugin{answer}.so", "-shared", f"-DANSWER={answer}", PROGRAMS / "plugin.c")
     compile_to("cycled.so", "-shared", PROGRAMS / "cycled.c")
-    names = ("harness", "regions", "process", "twins", "memory", "streams")
+    names = ("harness", "regions", "process", "twins", "memory", "streams", "startup")
     sources = [PROGRAMS / f"{name}.c" for name in names]
     for part in ("runtime", "emulator"):
         sources += sorted((native.PACKAGE / part).glob("*.c"))
