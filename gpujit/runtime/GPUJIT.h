@@ -246,6 +246,15 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
 PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const void *from,
                                       int64_t bytes);
 
+/* Labels are bits that stand for classes of arrays. A module that uses them labels each array after
+ * polly_chooseDevice and polly_endResidentRegion, and each target of polly_copyInResidence. */
+PollyResidence *polly_labelInResidence(PollyResidence *residence, void *start, int64_t bytes,
+                                       uint64_t labels);
+/* polly_shareWithHost for each range that has one of the labels. The lowest bit is no label: it says
+ * that the residence is the main program's, whose data is then brought back before a fork. */
+enum { POLLY_LABEL_IN_MAIN = 1 };
+PollyResidence *polly_shareLabelled(PollyResidence *residence, uint64_t labels, uint32_t access);
+
 /* ---- The cost model ------------------------------------------------------------------------ */
 
 /* What is counted in one call of a region. */

@@ -93,12 +93,17 @@ static void share(Mirrors *mirrors, Range range, uint32_t access) {
   }
 }
 
+void gpurt_evictAll(PollyResidence *residence) {
+  share(&residence->mirrors, everything, POLLY_HOST_WRITES);
+}
+
 static void leave(PollyResidence **residence, uint32_t access) {
   if (!*residence)
     return;
   share(&(*residence)->mirrors, everything, access);
   gpurt_closeLedger(&(*residence)->ledger, (*residence)->basis);
   gpurt_freeSpans(&(*residence)->mirrors.spans);
+  gpurt_freeLabels(&(*residence)->labels);
   free(*residence);
   *residence = NULL;
 }

@@ -2,11 +2,13 @@
 #ifndef GPURT_RESIDENCE_H
 #define GPURT_RESIDENCE_H
 
+#include "labels.h"
 #include "mirrors.h"
 #include "payoff.h"
 
 struct PollyResidenceT {
   Mirrors mirrors;
+  Labels labels;
   Ledger ledger;
   Basis basis;          /* of the decisions that have made it what it is */
   size_t questions;     /* calls for host code since the last region that was worth a GPU */
@@ -28,6 +30,8 @@ Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uin
 bool gpurt_openResidence(PollyResidence **residence);
 /* Brings everything back, and leaves null. */
 void gpurt_endResidence(PollyResidence **residence);
+/* Leaves nothing on the device, but does not end the residence. */
+void gpurt_evictAll(PollyResidence *residence);
 /* Readies the host's memory for a region's original loops. */
 void gpurt_yieldToHost(PollyResidence **residence, const PollyUse *uses, uint32_t count);
 

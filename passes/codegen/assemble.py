@@ -13,14 +13,14 @@ from passes.codegen.gate import gated
 from passes.codegen.host import Loaded, host_code
 from passes.codegen.kernel import Kernel
 from passes.codegen.nvptx import Compiled
-from passes.codegen.residence import Residences
+from passes.codegen.residence import Residences, bases_on_host
 from passes.codegen.splice import Offload, splice
 from passes.ir import debug, llvm, normalise
 from passes.ir.module import Function, Module
 from passes.mapping.cost import has_same_bits
 from passes.mapping.plan import Plan
 from passes.options import Options
-from passes.residency.placement import Placement, place
+from passes.residency.placement import Placements, place
 from passes.result import Location
 
 _FEW_BYTES = 512
@@ -72,14 +72,7 @@ class Generator:
 
 def assemble(module: Module, regions: Sequence[Generated], options: Options) -> str:
     """Edits the module, and returns it as LLVM prints it."""
-    placements: dict[str, Placement] = {}
-    if options.keep_on_device and not options.managed_memory and any(map(_has_much_data, regions)):
-        found = [each.plan.scop.region for each in regions]
-        placements = place(module, found)
-        # A caller without a region may still keep its pointers in variables, which hide them.
-        if callers := placements.keys() - {each.function.symbol for each in regions}:
-            normalise.tidy(module, callers)
-            placements = place(module, found)
+    placements = _placements(module, regions, options)
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
     offloads: dict[str, list[Offload]] = {}
@@ -90,10 +83,14 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
             kernel.launch: Loaded(kernel, *additions.add_kernel(kernel, variants, processor))
             for kernel, variants in each.kernels
         }
+        residence = residences.of_region(function, each.plan)
         descriptor = additions.add_region(
-            function.name, each.location, len(loaded), same_bits=has_same_bits(each.plan.scop)
+            function.name,
+            each.location,
+            len(loaded),
+            same_bits=has_same_bits(each.plan.scop),
+            may_queue=residence is not None,
         )
-        residence = residences.of(function)
         code = host_code(additions.module, each.plan, descriptor, loaded, options, residence)
         if each.plan.is_profitable != TRUE:
             code, outlined = gated(
@@ -107,6 +104,22 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
     residences.finish()
     module.append(additions.finish())
     return str(llvm.reparse(str(module)))
+
+
+def _placements(
+    module: Module, regions: Sequence[Generated], options: Options
+) -> Placements | None:
+    if options.managed_memory or not options.keep_on_device:
+        return None
+    if not any(map(_has_much_data, regions)):
+        return None
+    bases = {each.plan.scop: bases_on_host(each.plan) for each in regions}
+    found = place(module, bases)
+    # A caller without a region may still keep its pointers in variables, which hide them.
+    if found and (callers := found.functions.keys() - {each.function.symbol for each in regions}):
+        normalise.tidy(module, callers)
+        return place(module, bases)
+    return found
 
 
 def _has_much_data(region: Generated) -> bool:

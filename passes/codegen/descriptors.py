@@ -21,7 +21,7 @@ from passes.result import Location
 
 _VERSION = 1
 _SYNCHRONIZES, _COOPERATIVE = 1, 2
-_MANAGED, _SAME_BITS = 1, 4
+_MANAGED, _SAME_BITS, _MAY_QUEUE = 1, 4, 8
 _NULL = ir.Constant(PTR, None)
 
 
@@ -90,7 +90,13 @@ class Additions:
         return texts[0], name
 
     def add_region(
-        self, function: str, location: Location | None, kernels: int, *, same_bits: bool
+        self,
+        function: str,
+        location: Location | None,
+        kernels: int,
+        *,
+        same_bits: bool,
+        may_queue: bool,
     ) -> IrValue:
         """Describes a region whose kernels were the last to be added."""
         name, place = self._fresh("polly_region", numbered=True), location or Location("", 0, 0)
@@ -99,6 +105,7 @@ class Additions:
             self._string(f"{name}_file", place.file),
         ]
         flags = _MANAGED * self._options.managed_memory | _SAME_BITS * same_bits
+        flags |= _MAY_QUEUE * may_queue
         numbers = map(I32, [place.line, place.column, len(self._kernels) - kernels, kernels, flags])
         value = ir.Constant.literal_struct([self._descriptor, *strings, *numbers, _NULL])
         return self._global(name, value, is_constant=False)

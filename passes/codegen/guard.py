@@ -16,7 +16,7 @@ from passes.codegen.types import I1, I32, I64, PTR, VOID, IrValue
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
-from passes.residency.effects import Use
+from passes.residency.touches import Use
 from passes.scop.expr import INTEGER_DIVISIONS, Choice, Expr, Op
 from passes.scop.model import HostLoad, RowCheck
 

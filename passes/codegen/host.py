@@ -20,7 +20,7 @@ from passes.mapping.footprints import Footprint
 from passes.mapping.looptree import Launch, Node
 from passes.mapping.plan import Plan
 from passes.options import Options
-from passes.residency.effects import Use
+from passes.residency.touches import Use
 from passes.scop.expr import Access
 
 _DONE, _RUN_ORIGINAL = range(2)
@@ -202,6 +202,10 @@ class _HostEmitter(GuardEmitter):
         copy = self._table("residence", [builder.load(slot, typ=PTR)])
         answer = self.runtime(name, self.descriptor, *arguments, copy, result=I32)
         builder.store(builder.load(copy, typ=PTR), slot)
+        for each in self._on_host if name != "beginResidentRegion" else ():
+            if labels := self.residence.labels.get(each.array.base or ""):
+                size = self.indices.poly(each.allocated[1])
+                self.residence.label(builder, self._host_start(each), size, labels)
         return answer
 
     def _choose(self, work: Sequence[Poly], uses: Sequence[IrValue], original: ir.Block) -> None:

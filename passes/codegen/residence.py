@@ -5,17 +5,25 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 
 from llvmlite import ir
 
 from passes.codegen import types
-from passes.codegen.types import I1, I32, I64, PTR, VOID, IrType, IrValue
+from passes.codegen.announcements import Announcers
+from passes.codegen.types import I1, I32, I64, IrValue
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
-from passes.residency.effects import ANYTHING, Touch, Use
-from passes.residency.placement import Placement
+from passes.mapping.plan import Plan
+from passes.residency.effects import Copy
+from passes.residency.labels import EVERY
+from passes.residency.placement import Placements
+from passes.residency.touches import ANYTHING, Touch, Use
+
+_Announcer = Callable[[int], IrValue]
 
 BROKEN_PROMISES = re.compile(r"\b(memory\([^)]*\)|nofree|nosync|speculatable)")
 """Attributes of a function that calls to the runtime make untrue."""
@@ -36,124 +44,131 @@ _LINKAGE = frozenset(
 )
 
 
+def bases_on_host(plan: Plan) -> list[str]:
+    """The parameters that point to the arrays which a region copies."""
+    return [each.array.base or "" for each in plan.footprints if not each.array.is_on_device]
+
+
 @dataclass(frozen=True)
 class Residence:
     """How one function's code reaches its residence."""
 
     slot: str
     """Points to the PollyResidence pointer."""
-    share: IrValue
-    """polly_shareWithHost, behind a test for null."""
+    traced: str
+    """An `i1` operand: whether the labels of the function's accesses hold."""
     exclusive: tuple[str, ...]
     """Its `noalias` arguments. LLVM lets a call change their memory only if they escape."""
+    announcers: Announcers
+    labels: Mapping[str, int] = field(default_factory=dict)
+    """In a region: those of the array behind each parameter, as far as any access names them."""
 
     def announce(self, builder: ir.IRBuilder, start: IrValue, size: IrValue, use: Use) -> None:
+        self._emit(builder, self.announcers.share, start, size, I32(int(use)))
+
+    def label(self, builder: ir.IRBuilder, start: IrValue, size: IrValue, labels: int) -> None:
+        self._emit(builder, self.announcers.label, start, size, I64(labels))
+
+    def _emit(self, builder: ir.IRBuilder, announcer: _Announcer, *arguments: IrValue) -> None:
         slot, *exclusive = (types.spelled("ptr", each) for each in (self.slot, *self.exclusive))
-        builder.call(self.share, [slot, start, size, I32(int(use)), *exclusive])
+        builder.call(announcer(len(exclusive)), [slot, I1(0), *arguments, *exclusive])
+
+    def line(self, name: str, announcer: _Announcer, *arguments: str, skip: str = "false") -> str:
+        """A call as text."""
+        listed = [f"ptr {self.slot}", f"i1 {skip}", *arguments]
+        listed += (f"ptr {each}" for each in self.exclusive)
+        callee = announcer(len(self.exclusive)).get_reference()
+        return f"  {name} = call i1 {callee}({', '.join(listed)})"
 
     def lines(self, touch: Touch, name: str) -> list[str]:
-        """The same as text. `name` is free for a value."""
-        size, *others = touch.factors or ["-1"]
-        lines = []
-        for number, factor in enumerate(others):
-            lines.append(f"  {name}.{number} = mul i64 {size}, {factor}")
-            size = f"{name}.{number}"
-        arguments = [f"ptr {self.slot}", f"ptr {touch.start or 'null'}", f"i64 {size}"]
-        arguments += [f"i32 {int(touch.use)}", *(f"ptr {each}" for each in self.exclusive)]
-        return [*lines, f"  {name} = call i1 {self.share.get_reference()}({', '.join(arguments)})"]
+        """An announcement as text. `name` is free for values."""
+        announcers, use, lines = self.announcers, f"i32 {int(touch.use)}", []
+        is_labelled = touch.is_wide and touch.labels != EVERY
+        # With its labels, such an access needs no announcement, or only a narrower one.
+        skip = self.traced if is_labelled or not touch.labels else "false"
+        if skip != "true":
+            size, *others = touch.factors or ["-1"]
+            for number, factor in enumerate(others):
+                lines.append(f"  {name}.{number} = mul i64 {size}, {factor}")
+                size = f"{name}.{number}"
+            start = f"ptr {touch.start or 'null'}"
+            if touch.is_descriptor:
+                lines.append(self.line(name, announcers.share_described, start, use, skip=skip))
+            else:
+                lines.append(
+                    self.line(name, announcers.share, start, f"i64 {size}", use, skip=skip)
+                )
+        if is_labelled and touch.labels and skip != "false":
+            labels = f"i64 {touch.labels}"
+            lines.append(self.line(f"{name}.labelled", announcers.share_labelled, labels, use))
+        return lines
 
 
 class Residences:
-    def __init__(
-        self, module: Module, additions: ir.Module, placements: Mapping[str, Placement]
-    ) -> None:
-        self._module, self._additions, self._placements = module, additions, placements
+    def __init__(self, module: Module, additions: ir.Module, placements: Placements | None) -> None:
+        self._module, self._found = module, placements
+        self._placements = placements.functions if placements else {}
         text = str(module) if placements else ""
         suffixes = (f"resident{number or ''}" for number in itertools.count())
         self._suffix = next(each for each in suffixes if f".{each}" not in text)
         self._slot = f"%polly.{self._suffix}"
+        self._announcers = Announcers(additions, self._slot[1:])
         self._next_node = max((int(each[1:]) for each in module.metadata), default=-1) + 1
+        touches = (t for p in self._placements.values() for ts in p.touches.values() for t in ts)
+        self._named = reduce(or_, (t.labels for t in touches if t.is_wide and t.labels != EVERY), 0)
+        """The labels that any announcement names."""
 
-    def of(self, function: Function) -> Residence | None:
-        if function.symbol not in self._placements:
-            return None
+    def _traces(self, symbol: str) -> str:
+        """Whether the function's own residence is traced, as an operand."""
+        return "true" if self._found and symbol in self._found.traced else "false"
+
+    def of(self, function: Function) -> Residence:
         exclusive = tuple(
             name
             for name, words in function.arguments.items()
             if "noalias" in words and syntax.leading_type(words) == "ptr"
         )
-        return Residence(self._slot, self._share(len(exclusive)), exclusive)
+        is_helper = self._placements[function.symbol].is_helper
+        traced = f"{self._slot}.traced" if is_helper else self._traces(function.symbol)
+        return Residence(self._slot, traced, exclusive, self._announcers)
 
-    # The runtime's calls, behind a test for null. Each takes the slot first, and the `noalias`
-    # arguments last.
+    def of_region(self, function: Function, plan: Plan) -> Residence | None:
+        if self._found is None or function.symbol not in self._placements:
+            return None
+        labels = {
+            base: self._found.labels.of_array(plan.scop, base) & self._named
+            for base in bases_on_host(plan)
+        }
+        return replace(self.of(function), labels=labels)
 
-    def _share(self, escaping: int) -> IrValue:
-        def finish(builder: ir.IRBuilder, left: IrValue, *arguments: IrValue) -> IrValue:
-            _, size, use = arguments
-            is_whole = builder.icmp_signed("<", size, I64(0))
-            is_write = builder.icmp_signed("==", use, I32(int(Use.WRITES)))
-            return builder.select(builder.and_(is_whole, is_write), PTR(None), left)
-
-        return self._tested("shareWithHost", [PTR, I64, I32], escaping, finish)
-
-    def _tested(
-        self,
-        call: str,
-        parameters: list[IrType],
-        escaping: int,
-        finish: Callable[..., IrValue] | None = None,
-    ) -> IrValue:
-        """Answers whether it made the call. `finish` may spell out what the residence becomes."""
-        name = f"polly.{self._suffix}.{call}{escaping or ''}"
-        if name in self._additions.globals:
-            return self._additions.globals[name]
-        signature = ir.FunctionType(I1, [PTR, *parameters, *[PTR] * escaping])
-        function = ir.Function(self._additions, signature, name)
-        function.linkage = "internal"
-        for attribute in ("alwaysinline", "nounwind"):
-            function.attributes.add(attribute)
-        slot, *arguments = function.args[: 1 + len(parameters)]
-        builder = ir.IRBuilder(function.append_basic_block())
-        held = builder.load(slot, typ=PTR)
-        with builder.if_then(builder.icmp_unsigned("!=", held, PTR(None))):
-            for pointer in function.args[1 + len(parameters) :]:
-                builder.asm(ir.FunctionType(VOID, [PTR]), "", "r", [pointer], side_effect=True)
-            left = builder.call(self._rare_call(call, parameters), [held, *arguments])
-            builder.store(finish(builder, left, *arguments) if finish else left, slot)
-            builder.ret(I1(1))
-        builder.ret(I1(0))
-        return function
-
-    def _rare_call(self, call: str, parameters: list[IrType]) -> IrValue:
-        name = f"polly.{self._suffix}.{call}.rare"
-        if name not in self._additions.globals:
-            signature = ir.FunctionType(PTR, [PTR, *parameters])
-            function = types.rare_function(self._additions, signature, name)
-            builder = ir.IRBuilder(function.append_basic_block())
-            builder.ret(types.call(builder, f"polly_{call}", PTR, function.args))
-        return self._additions.globals[name]
-
-    def _copy(self, call: Instruction, residence: Residence, name: str) -> list[Instruction]:
-        """Once the runtime has made a copy, the program's own has no bytes left."""
-        function = self._tested("copyInResidence", [PTR, PTR, I64], len(residence.exclusive))
-        given = [f"ptr {self._slot}", *map(str, call.operands[:3])]
-        given += [f"ptr {each}" for each in residence.exclusive]
-        before, arguments, after = _around(call.text, call.parts.detail)
+    def _copy(self, instruction: Instruction, copy: Copy, at: Residence, name: str) -> list[str]:
+        """Once the runtime has made a copy, the program's own has no effect."""
+        target, size = f"ptr {copy.target}", f"i64 {copy.size}"
+        lines = [at.line(name, at.announcers.copy, target, f"ptr {copy.source}", size)]
+        if labels := copy.labels & self._named:
+            lines.append(
+                at.line(f"{name}.label", at.announcers.label, target, size, f"i64 {labels}")
+            )
+        lines = [line + _place_of(instruction) for line in lines]
+        if copy.load:
+            before, _, after = instruction.text.rpartition(f", {target}")
+            choice = f"  {name}.target = select i1 {name}, ptr {self._slot}.unused, {target}"
+            after = re.sub(r", align \d+", ", align 1", after)
+            return [*lines, choice, f"{before}, ptr {name}.target{after}"]
+        before, arguments, after = _around(instruction.text, instruction.parts.detail)
         listed = [" ".join(each) for each in syntax.fields(arguments)]
         listed[2] = f"i64 {name}.left"
-        lines = [
-            f"  {name} = call i1 {function.get_reference()}({', '.join(given)}){_place_of(call)}",
-            f"  {name}.left = select i1 {name}, i64 0, {call.operands[2]}",
-            f"{before}{call.parts.detail}({', '.join(listed)}){after}",
+        return [
+            *lines,
+            f"  {name}.left = select i1 {name}, i64 0, {size}",
+            f"{before}{instruction.parts.detail}({', '.join(listed)}){after}",
         ]
-        return list(map(Instruction, lines))
 
     def announce(self) -> None:
         """Comes before the splice, which renames the values that regions leave."""
         for symbol, placement in self._placements.items():
             function = self._module.functions[symbol]
             residence, calls = self.of(function), set(placement.calls)
-            assert residence
             names = (f"{self._slot}.at{number}" for number in itertools.count())
             for block in function.blocks:
                 edited: list[Instruction] = []
@@ -161,11 +176,14 @@ class Residences:
                     for touch in placement.touches.get(each, ()):
                         lines = residence.lines(touch, next(names))
                         edited += (Instruction(line + _place_of(each)) for line in lines)
-                    if each in placement.copies:
-                        edited += self._copy(each, residence, next(names))
+                    if copy := placement.copies.get(each):
+                        edited += map(Instruction, self._copy(each, copy, residence, next(names)))
                     else:
-                        edited.append(self._redirected(each) if each in calls else each)
+                        edited.append(self._redirected(each, residence) if each in calls else each)
                 block.instructions = edited
+            if any(each.load for each in placement.copies.values()):
+                unused = Instruction(f"  {self._slot}.unused = alloca double")
+                function.blocks[0].instructions.insert(0, unused)
 
     def finish(self) -> None:
         for symbol, placement in self._placements.items():
@@ -187,25 +205,28 @@ class Residences:
         is_quoted = symbol.endswith('"')
         return f'@"{symbol[2:-1] if is_quoted else symbol[1:]}.{self._suffix}"'
 
-    def _with_slot(self, symbol: str, arguments: str) -> str:
+    def _with_slot(self, symbol: str, arguments: str, traced: str) -> str:
         kept = [" ".join(_without(each, _POINTER_PROMISES)) for each in syntax.fields(arguments)]
-        return f"{self._inner(symbol)}({', '.join([*kept, f'ptr {self._slot}'])})"
+        return f"{self._inner(symbol)}({', '.join([*kept, f'ptr {self._slot}', f'i1 {traced}'])})"
 
-    def _redirected(self, call: Instruction) -> Instruction:
+    def _redirected(self, call: Instruction, at: Residence) -> Instruction:
         before, arguments, after = _around(call.text, call.parts.detail)
         before = re.sub(r"(?<= )(tail|noalias) ", "", before)
         if BROKEN_PROMISES.search(self._module.attributes(after)):
             after = re.sub(r" #\d+", "", after, count=1)
-        return Instruction(before + self._with_slot(call.parts.detail, arguments) + after)
+        callee = self._with_slot(call.parts.detail, arguments, at.traced)
+        return Instruction(before + callee + after)
 
     def _split(self, function: Function) -> None:
         header, residence = function.header, self.of(function)
-        assert residence
         before, arguments, after = _around(header, function.symbol)
         result = _without(syntax.fields(before)[0][1:], _LINKAGE | {"noalias"})
-        callee = " ".join([*result, self._with_slot(function.symbol, arguments)])
+        inner, callee = (
+            " ".join([*result, self._with_slot(function.symbol, arguments, traced)])
+            for traced in (residence.traced, "false")
+        )
         rest = re.sub(rf" comdat(\(\${syntax.NAME}\))?", "", after)
-        function.header = f"define internal {callee}{rest}"
+        function.header = f"define internal {inner}{rest}"
         header, place = self._own_debug_information(header)
         value = "" if result[-1] == "void" else f"{self._slot}.result"
         is_short = sum(1 for _ in function.instructions()) <= _LONGEST_INLINED

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
-from enum import IntEnum
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 from passes.ir import syntax
 from passes.ir.cfg import ControlFlow
@@ -14,6 +14,10 @@ from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.module import Function, Module
 from passes.ir.syntax import Value
 from passes.residency import library
+from passes.residency.labels import Labels
+from passes.residency.library import Library
+from passes.residency.points_to import is_replaceable
+from passes.residency.touches import ANYTHING, CLOCK, Touch, Use, merged
 
 _PURE = frozenset(
     [
@@ -25,58 +29,38 @@ _PURE = frozenset(
         *("br", "switch", "indirectbr", "ret", "unreachable"),
     ]
 )
-_REPLACEABLE = re.compile(r"(?:define )?(weak|linkonce|extern_weak|common|external) ")
 _PERCENT_N = re.compile(r"%[-+ #0-9'.*$hlLqjzZtIwf]*n")
-_COPY = re.compile(r"@(llvm\.)?mem(cpy|move)(\.p0\.p0\.i64)?")
 _LEAST_COPY = 1024
 """In bytes. A shorter one of constant length becomes a few instructions."""
-_MOST_RANGES = 8
 _DEEPEST_CALL = 16
-
-
-class Use(IntEnum):
-    """GPUJIT.h's POLLY_HOST_ values."""
-
-    READS = 0
-    WRITES = 1
-    DISCARDS = 2
+_USES = dict.fromkeys("rRdofs", Use.READS) | dict.fromkeys("wWDO", Use.WRITES)
+_USES |= dict.fromkeys("xF", Use.DISCARDS)
+_NEW_PROCESS = re.compile(r"_?(v?fork|Fork|daemon|clone|forkpty|syscall|FortranAFork)_?")
+_OTHER_STACK = re.compile(r"(swap|set)context")
 
 
 @dataclass(frozen=True)
-class Touch:
-    use: Use
-    start: str | None = None
-    """A pointer, as an operand. None stands for any memory."""
-    factors: tuple[str, ...] = ()
-    """The `i64` operands whose product is the size in bytes."""
+class Copy:
+    """A `memcpy`, or a value that is loaded only to be stored. The device may make it instead."""
 
-
-ANYTHING = Touch(Use.WRITES)
-
-
-def merged(touches: Iterable[Touch]) -> list[Touch]:
-    """A short list that covers them all."""
-    listed = list(dict.fromkeys(touches))
-    if Touch(Use.READS) in listed or len(listed) > _MOST_RANGES:
-        listed = [Touch(Use.READS), *(each for each in listed if each.use != Use.READS)]
-    return [ANYTHING] if ANYTHING in listed or len(listed) > _MOST_RANGES else listed
-
-
-def is_replaceable(definition: str) -> bool:
-    """Whether the linker may choose another definition of a function or a variable."""
-    return _REPLACEABLE.match(definition) is not None
+    target: str
+    source: str
+    size: str
+    labels: int
+    """Those that the target has as an array."""
+    load: Instruction | None = None
 
 
 class Program:
     """A module, and the labels of the blocks in each function's regions."""
 
-    def __init__(self, module: Module, offloaded: dict[str, set[str]]) -> None:
-        self.module, self._offloaded = module, offloaded
+    def __init__(
+        self, module: Module, known: Library, labels: Labels, offloaded: dict[str, set[str]]
+    ) -> None:
+        self.module, self.library, self.labels, self._offloaded = module, known, labels, offloaded
         self._effects: dict[str, Effects] = {}
         self._summaries: dict[str, list[Touch]] = {}
         self._depth = 0
-        is_hooked = any(module.defines(f"@{name}") for name in library.OUTPUT_HOOKS)
-        self.signatures = library.GENERAL | ({} if is_hooked else library.OUTPUT)
 
     def effects(self, symbol: str) -> Effects:
         if symbol not in self._effects:
@@ -102,6 +86,7 @@ class Effects:
 
     def __init__(self, program: Program, function: Function, offloaded: Collection[str]) -> None:
         self._program, self._module, self._offloaded = program, program.module, offloaded
+        self._library, self._labels = program.library, program.labels
         self.flow = ControlFlow(function)
 
     def of(self, instruction: Instruction) -> list[Touch]:
@@ -109,26 +94,63 @@ class Effects:
         if opcode in _PURE or opcode[0] == "#":
             return []
         if opcode in ("call", "invoke"):
-            return self._call(instruction)
+            return merged(self._call(instruction))
         if opcode not in ("load", "store") or instruction.parts.flags:
             return [ANYTHING]  # what is volatile or atomic may tell another thread to look
         is_load = opcode == "load"
         type_ = instruction.parts.type if is_load else instruction.operands[0].type
         size = self._module.layout.size(type_) if "addrspace" not in type_ else 0
         factors = [Value("i64", str(size))] if size else []
-        return self._touch(Use.READS if is_load else Use.WRITES, instruction.operands[-1], factors)
+        # Other types may have padding, which a store leaves as it is.
+        is_whole = type_ in ("float", "double", "ptr") or syntax.bits(type_) == 8 * size
+        use = Use.READS if is_load else Use.OVERWRITES if is_whole and size else Use.WRITES
+        return self._touch(use, instruction.operands[-1], factors)
 
-    def is_large_copy(self, instruction: Instruction) -> bool:
-        """Whether it is a `memcpy` or `memmove` that might go from one device array to another."""
-        if instruction.opcode != "call" or not _COPY.fullmatch(instruction.parts.detail):
+    def copy(self, instruction: Instruction) -> Copy | None:
+        """The copy that an instruction makes, if it might go from one device array to another."""
+        load = self._load_before(instruction)
+        if load:
+            touches = [*self.of(instruction), *self.of(load)]
+        elif self._is_large_memcpy(instruction):
+            touches = self.of(instruction)
+        else:
+            return None
+        if len(touches) != 2 or not all(each.start and each.labels for each in touches):
+            return None
+        target, source = touches
+        assert target.start
+        assert source.start
+        objects = self._objects(target.start)
+        is_scalar = self._whole(target.use, target.start).factors == target.factors and load
+        if is_scalar or not self._labels.are_announced(objects):
+            return None
+        labels = self._labels.of_objects(objects)
+        return Copy(target.start, source.start, target.factors[0], labels, load)
+
+    def _is_large_memcpy(self, call: Instruction) -> bool:
+        if call.opcode != "call" or library.name_of(call) not in library.COPIES:
             return False
-        operands, touches = instruction.operands, self.of(instruction)
-        return (
-            instruction.parts.detail in self._module.declarations
-            and [each.start for each in touches] == [each.text for each in operands[:2]]
-            and all(each.factors == (operands[2].text,) for each in touches)
-            and (operands[2].is_local or (operands[2].integer or 0) >= _LEAST_COPY)
+        if self._library.signature(call, self.flow) is None:
+            return False
+        size = call.operands[2]
+        return size.type == "i64" and (size.is_local or (size.integer or 0) >= _LEAST_COPY)
+
+    def _load_before(self, store: Instruction) -> Instruction | None:
+        """The load of a number that only this store uses, with no write between the two."""
+        if store.opcode != "store" or store.operands[0].type not in ("float", "double"):
+            return None
+        load = self.flow.definitions.get(store.operands[0].text)
+        block = self.flow.block_of[store]
+        if load is None or load.opcode != "load" or self.flow.block_of[load] is not block:
+            return None
+        between = block.instructions[
+            block.instructions.index(load) : block.instructions.index(store)
+        ]
+        is_quiet = all(
+            i.opcode in _PURE or i.opcode == "load" or i.opcode[0] == "#" for i in between
         )
+        users = [each for each in self.flow.users[load.name] if each.opcode[0] != "#"]
+        return load if is_quiet and users == [store] else None
 
     def over(
         self, instructions: Iterable[Instruction], is_available: Callable[[str], bool]
@@ -138,25 +160,38 @@ class Effects:
         for touch in (touch for each in instructions for touch in self.of(each)):
             if touch == ANYTHING:
                 return [ANYTHING]
-            root = self._root(touch.start) if touch.start else None
-            use = min(touch.use, Use.WRITES)
-            found.append(self._whole(use, root) if root and is_available(root) else Touch(use))
+            wide = touch.widened()
+            if touch.start is None or touch.is_descriptor:
+                found.append(wide)
+            elif all(map(is_available, (touch.start, *touch.factors))):
+                found.append(replace(touch, use=wide.use))
+            elif is_available(root := self._root(touch.start)):
+                found.append(replace(self._whole(wide.use, root), labels=touch.labels))
+            else:
+                found.append(wide)
         return merged(found)
 
     def seen_by_callers(self) -> list[Touch]:
         """The function's own variables are new, so no device has them."""
         self._private = {each.name for each in self._allocas}
-        result = self.over(self.flow.block_of, lambda root: root.startswith("@"))
+        result = self.over(self.flow.block_of, lambda operand: "%" not in operand)
         del self._private
         return result
 
     def at_return(self) -> list[Touch]:
         """No copy on a device may outlive a variable."""
+        return self._ended(self._allocas)
+
+    def _ended(self, variables: Iterable[Instruction]) -> list[Touch]:
         first = self.flow.order[0]
-        return merged(
-            self._whole(Use.WRITES, each.name) if self.flow.block_of[each] is first else ANYTHING
-            for each in self._allocas
+        touches = {
+            each: self._whole(Use.WRITES, each.name)
+            for each in variables
             if each.name not in self._private
+        }
+        return merged(
+            touch if self.flow.block_of[each] is first else touch.widened()
+            for each, touch in touches.items()
         )
 
     # Objects.
@@ -187,6 +222,12 @@ class Effects:
                     return True
         return False
 
+    def _objects(self, pointer: str) -> int:
+        return self._labels.points_to.of(self.flow.function.symbol, pointer)
+
+    def _labelled(self, use: Use, objects: int) -> Touch:
+        return Touch(use, labels=self._labels.of_access(objects))
+
     def _root(self, pointer: str) -> str:
         """The pointer that another is an offset from."""
         while True:
@@ -197,13 +238,13 @@ class Effects:
             pointer = step.operands[0].text
 
     def _whole(self, use: Use, root: str) -> Touch:
-        """All of the object that starts at `root`, or else any memory."""
+        """All of the object that starts at `root`, or else all that it may point to."""
         layout, source = self._module.layout, self.flow.definitions.get(root)
         factors: list[Value] = []
         if source and source.opcode == "alloca":
             factors = [Value("i64", str(layout.size(source.parts.detail))), *source.operands]
-        elif source and self._is_allocation(source):
-            factors = list(source.operands)
+        elif source and self._library.is_allocation(source):
+            factors = list(source.operands[library.ALLOCATORS[library.name_of(source)]])
         elif (definition := self._module.globals.get(root)) and not is_replaceable(definition):
             words = syntax.fields(definition[:2000])[:1]
             if words and "global" in words[0][:-1] and not definition.startswith("appending"):
@@ -212,15 +253,9 @@ class Effects:
         is_sized = factors and all(
             each.text != "0" and (each.type == "i64" or (each.integer or 0) > 0) for each in factors
         )
-        return Touch(use, root, tuple(each.text for each in factors)) if is_sized else Touch(use)
-
-    def _is_allocation(self, instruction: Instruction) -> bool:
-        return (
-            instruction.opcode == "call"
-            and instruction.parts.detail in ("@malloc", "@calloc")
-            and instruction.parts.detail in self._module.declarations
-            and len(instruction.operands) == 1 + (instruction.parts.detail == "@calloc")
-        )
+        wide = self._labelled(min(use, Use.WRITES), self._objects(root))
+        texts = tuple(each.text for each in factors)
+        return Touch(use, root, texts, wide.labels) if is_sized else wide
 
     def _is_constant(self, root: str) -> bool:
         return bool(re.match(r"(\w+ )*?constant ", self._module.globals.get(root, "")))
@@ -228,60 +263,87 @@ class Effects:
     def _touch(self, use: Use, pointer: Value, factors: list[Value]) -> list[Touch]:
         """Without factors, the size is not known."""
         if pointer.type != "ptr":
-            return [Touch(use)]
+            return [Touch(min(use, Use.WRITES))]
         root = self._root(pointer.text)
         if pointer.text == "null" or root in self._private or self._is_constant(root):
             return []
-        if factors and all(each.type == "i64" for each in factors):
-            return [Touch(use, pointer.text, tuple(each.text for each in factors))]
+        if factors and all(each.type == "i64" or (each.integer or 0) > 0 for each in factors):
+            labels = self._labels.of_access(self._objects(pointer.text))
+            return [Touch(use, pointer.text, tuple(each.text for each in factors), labels)]
         return [self._whole(use, root)]
 
     # Calls.
 
     def _call(self, call: Instruction) -> list[Touch]:
-        callee, module = call.parts.detail, self._module
+        callee, name = call.parts.detail, library.name_of(call)
+        if (signature := self._library.signature(call, self.flow)) is not None:
+            return [*[CLOCK] * (name in library.CLOCKS), *self._by_signature(signature, call)]
+        if name == "llvm.stackrestore":
+            first = self.flow.order[0]
+            return self._ended(
+                each
+                for each in self._allocas
+                if self.flow.block_of[each] is not first or each.operands
+            )
         pointers = [each for each in call.operands if each.type.startswith("ptr")]
         copied = pointers if " byval(" in call.text else []
         touches = [touch for each in copied for touch in self._touch(Use.READS, each, [])]
-        if callee in module.functions:
-            return merged([*touches, *self._program.summary(callee)])
-        if callee not in module.declarations:
-            return [ANYTHING]
-        attributes = (
-            f"{module.attributes(call.text)} {module.attributes(module.declarations[callee])}"
+        if callee in self._module.functions:
+            return [*touches, *self._program.summary(callee)]
+        attributes = self._library.attributes(call)
+        use = _promised_use(attributes, callee.startswith("@llvm."))
+        if use is None and callee in self._module.declarations:
+            return touches
+        if (
+            callee.startswith(("asm", "@llvm."))
+            or {"noreturn", "returns_twice"} & set(attributes.split())
+            or _NEW_PROCESS.fullmatch(name)
+            or _OTHER_STACK.fullmatch(name)
+        ):
+            return [*touches, Touch(Use.READS) if use == Use.READS else ANYTHING]
+        # Code that we cannot see touches what has escaped, and may read a clock.
+        return [
+            *touches,
+            CLOCK,
+            Touch(Use.WRITES if use is None else use, labels=self._labels.of_call),
+        ]
+
+    def _by_signature(self, signature: str, call: Instruction) -> list[Touch]:
+        arguments = call.operands
+        extra = [each for each in arguments[len(signature) :] if each.type.startswith("ptr")]
+        writes_extra = extra and (
+            signature.endswith("s") or not self._is_plain_format(arguments[len(signature) - 1])
         )
-        name = re.sub(r"(\.p0|\.i64)+$", "", callee[1:])
-        if "nobuiltin" not in attributes.split():
-            if name in library.NUMERIC and not pointers:
-                return []
-            if name == "free" and len(pointers) == 1:
-                return self._freed(pointers[0])
-            if name in self._program.signatures:
-                return merged(self._by_signature(self._program.signatures[name], call.operands))
-        return merged([*touches, *_by_attributes(attributes, name.startswith("llvm."))])
+        touches = [t for each in extra for t in self._touch(Use(bool(writes_extra)), each, [])]
+        pairs = list(zip(signature, arguments, strict=False))
+        for position, (letter, value) in enumerate(pairs):
+            if letter not in _USES or value.text == "null":
+                continue
+            rest = pairs[signature.find("n", position) :] if letter in "RWF" else []
+            sizes = [size for _, size in takewhile(lambda pair: pair[0] == "n", rest)]
+            if letter == "x":
+                touches += self._freed(value)
+            elif letter in "dDoO":
+                touches += self._through(letter, value)
+            else:
+                touches += self._touch(_USES[letter], value, sizes)
+        return touches
 
     def _freed(self, pointer: Value) -> list[Touch]:
         source = self.flow.definitions.get(pointer.text)
-        whole = self._whole(Use.DISCARDS, pointer.text)
-        return [whole if source and self._is_allocation(source) and whole.start else ANYTHING]
+        if source and self._library.is_allocation(source):
+            return [self._whole(Use.DISCARDS, pointer.text)]
+        return [self._labelled(Use.WRITES, self._objects(pointer.text))]
 
-    def _by_signature(self, signature: str, arguments: tuple[Value, ...]) -> list[Touch]:
-        extra = arguments[len(signature) :]
-        if len(arguments) < len(signature) or (extra and not signature.endswith("f")):
-            return [ANYTHING]
-        pairs = list(zip(signature, arguments, strict=False))
-        strings = [each for each in extra if each.type.startswith("ptr")]
-        if strings and not self._is_plain_format(pairs[-1][1]):
-            return [ANYTHING]
-        sizes = [value for letter, value in pairs if letter == "n"]
-        return [
-            touch
-            for letter, value in [*pairs, *(("r", each) for each in strings)]
-            if letter not in "-n"
-            for touch in self._touch(
-                Use.WRITES if letter in "wW" else Use.READS, value, sizes * letter.isupper()
-            )
-        ]
+    def _through(self, letter: str, holder: Value) -> list[Touch]:
+        """An object such as a descriptor, and the data that it points to."""
+        use = _USES[letter]
+        data = self._labelled(use, self._labels.points_to.stored_in(self._objects(holder.text)))
+        if letter in "dD":
+            data = replace(data, start=holder.text, is_descriptor=True)
+        own = self._touch(use if letter == "O" else Use.READS, holder, [])
+        # Finding the range reads the descriptor, which must have been announced by then.
+        return [*own, data if all(each.start for each in own) else data.widened()]
 
     def _is_plain_format(self, pointer: Value) -> bool:
         """Whether it is known to have no `%n`."""
@@ -291,12 +353,11 @@ class Effects:
         return not _PERCENT_N.search(syntax.unquote(text[1]))
 
 
-def _by_attributes(attributes: str, is_intrinsic: bool) -> list[Touch]:
+def _promised_use(attributes: str, is_intrinsic: bool) -> Use | None:
+    """What a function's attributes allow it to do to the program's memory."""
     promise, words = re.search(r"\bmemory\(([^)]*)\)", attributes), attributes.split()
     if not promise or "nounwind" not in words or "noreturn" in words:
-        return [ANYTHING]
+        return Use.WRITES
     unseen = ("errnomem", "inaccessiblemem") if is_intrinsic else ("errnomem",)
     uses = {each.split()[-1] for each in promise[1].split(", ") if not each.startswith(unseen)}
-    return (
-        [] if uses <= {"none"} else [Touch(Use.READS)] if uses <= {"none", "read"} else [ANYTHING]
-    )
+    return None if uses <= {"none"} else Use.READS if uses <= {"none", "read"} else Use.WRITES

@@ -3,21 +3,28 @@
 A *site* is a region, or a call of a helper that leads to one. A function keeps a residence if data
 can last from one site to another, and its helpers share it. Everything else that such a function
 does while the residence may hold data is announced first. A short function without regions becomes
-a helper too, if what it does cannot be said beforehand. See docs/residency.md.
+a helper too, if what it does cannot be said beforehand.
+
+A residence is *traced* if it belongs to one of the functions from which the points-to analysis
+starts: the main program, or else each function that is nobody's helper. See docs/residency.md.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from passes.ir import syntax
 from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
-from passes.residency.effects import ANYTHING, Effects, Program, Touch, is_replaceable
-from passes.scop.regions import Region
+from passes.residency.effects import Copy, Effects, Program
+from passes.residency.labels import IN_MAIN, Labels
+from passes.residency.library import Library
+from passes.residency.points_to import MAINS, PointsTo, is_replaceable
+from passes.residency.touches import ANYTHING, Touch
+from passes.scop.model import Scop
 
 _CALLEE = re.compile(rf"@{syntax.NAME}(?=\()")
 _TIED_TO_ITS_FRAME = re.compile(
@@ -42,30 +49,50 @@ class Placement:
     """What to announce before each instruction."""
     calls: list[Instruction] = field(default_factory=list)
     """Those that pass the residence on."""
-    copies: set[Instruction] = field(default_factory=set)
-    """The calls of `memcpy` that the runtime makes instead, while it holds data."""
+    copies: dict[Instruction, Copy] = field(default_factory=dict)
+    """The copies that the runtime makes instead, while it holds data."""
     gains: bool = False
     """Whether a site may find data on the device."""
 
 
-def place(module: Module, regions: Sequence[Region]) -> dict[str, Placement]:
+@dataclass(frozen=True)
+class Placements:
+    functions: dict[str, Placement]
+    traced: Collection[str]
+    """The functions whose own residences are traced."""
+    labels: Labels
+
+
+def place(module: Module, bases: Mapping[Scop, Collection[str]]) -> Placements | None:
+    """`bases` has the parameters that point to each region's arrays."""
     entries: dict[str, set[str]] = {}
     inside: dict[str, set[str]] = {}
-    for region in regions:
+    for region in (scop.region for scop in bases):
         symbol = region.flow.function.symbol
         entries.setdefault(symbol, set()).add(region.entry.label)
         inside.setdefault(symbol, set()).update(block.label for block in region.blocks)
-    program = Program(module, inside)
     splitter = _Splitter(module)
     candidates, helpers = _leading_to(module, entries, splitter)
+    callees = {
+        each: helpers.intersection(_CALLEE.findall(module.functions[each].body)) - {each}
+        for each in candidates
+    }
+    mains = [each for each in candidates if each in MAINS]
+    traced = mains or [s for s in candidates if all(s not in each for each in callees.values())]
+    known = Library(module)
+    labels = Labels(module, PointsTo(module, known, traced), traced, bases)
+    program = Program(module, known, labels, inside)
 
     def is_bystander(symbol: str) -> bool:
         function = module.functions[symbol]
         return (
             symbol not in candidates
             and function.body.count("\n") <= _LONGEST_BYSTANDER
-            and any(each.start is None for each in program.summary(symbol))
             and splitter.can_split(function)
+            and any(
+                each.is_wide and (each.labels & ~IN_MAIN or not mains)
+                for each in program.summary(symbol)
+            )
         )
 
     def placed(symbol: str, is_helper: bool, depth: int) -> Placement:
@@ -75,6 +102,11 @@ def place(module: Module, regions: Sequence[Region]) -> dict[str, Placement]:
 
     owners = {symbol: placed(symbol, False, 0) for symbol in candidates}
     result = {symbol: each for symbol, each in owners.items() if each.gains}
+    # A traced function lends its residence even for a single call.
+    leading = set(result)
+    while found := [s for s in candidates if s not in leading and callees[s] & leading]:
+        leading.update(found)
+    result |= {symbol: owners[symbol] for symbol in traced if symbol in leading}
     pending = [(each, 0) for each in result.values()]
     while pending:
         caller, depth = pending.pop(0)
@@ -83,7 +115,7 @@ def place(module: Module, regions: Sequence[Region]) -> dict[str, Placement]:
                 below = 0 if symbol in helpers else depth + 1
                 result[symbol] = placed(symbol, True, below)
                 pending.append((result[symbol], below))
-    return result
+    return Placements(result, traced, labels) if result else None
 
 
 def _leading_to(
@@ -126,6 +158,7 @@ class _Splitter:
     def can_split(self, function: Function) -> bool:
         return self.can_edit(function) and not (
             function.symbol in self._jumped_into
+            or function.symbol in MAINS
             or is_replaceable(function.header)
             or _UNUSUAL_HEADER.search(function.header)
             or _TIED_TO_ITS_FRAME.search(function.body)
@@ -212,8 +245,10 @@ class _Placer:
                 may_hold = True
             elif may_hold and self._can_pass_to(each, is_bystander):
                 result.calls += [each] * (each not in result.calls)
-            elif may_hold and self._effects.is_large_copy(each):
-                result.copies.add(each)
+            elif may_hold and (copy := self._effects.copy(each)):
+                result.copies[each] = copy
+                if copy.load:
+                    result.touches.pop(copy.load, None)
             elif may_hold and (touches := self._before(each, block, result.is_helper)):
                 result.touches[each] = touches
                 may_hold = ANYTHING not in touches

@@ -62,8 +62,8 @@ def test_conjugate_gradients(both, clang):
     assert offloaded == plain
     assert stats["regions_offloaded"] >= int(plain[0].split()[0]) > 40
     assert_like_the_array_version(plain[0], with_cupy.conjugate_gradients(np, N, 1e-6))
-    # In go b, x, and q for its boundary. Out comes x.
-    assert traffic(stats) == (3 * ARRAY, ARRAY)
+    # In go b, x, and q for its boundary. Out comes the cell of x that is printed.
+    assert traffic(stats) == (3 * ARRAY, 8)
 
 
 def test_wave(both):

@@ -57,8 +57,8 @@ def test_a_guard_fails_midway(device, overlapping, small, reason):
 
 
 def test_single_cells_move_alone(device):
-    # In step 0 the cell that is written has just been read.
-    assert traffic(device, "one_cell", N, random_array(N), 5) == (BYTES + 4 * 8, BYTES + 7 * 8)
+    # A store fetches nothing, and the last two cells need not come back at the end.
+    assert traffic(device, "one_cell", N, random_array(N), 5) == (BYTES + 4 * 8, BYTES + 3 * 8)
 
 
 def test_a_guard_reads_current_data(device):
@@ -72,7 +72,7 @@ def test_memcpy_between_arrays_stays_on_the_device(device):
 
 
 def test_functions_without_regions_move_only_what_they_touch(device):
-    assert traffic(device, "visible_calls", N, random_array(N)) == (BYTES + 8, BYTES + 16)
+    assert traffic(device, "visible_calls", N, random_array(N)) == (BYTES + 8, BYTES + 8)
     arrays = [random_array(N, seed=seed) for seed in range(3)]
     assert traffic(device, "frames", N, *arrays) == (2 * BYTES, 5 * BYTES)
 
