@@ -100,6 +100,8 @@ class Variables(Part):
                     known[value] = comes_from_phi(induction.initial(inner, self._loops[inner]))
                     if known[value]:
                         found.setdefault(self._loops[inner], inner)
+                        # A loop that tests at its head hides the deeper phis behind its own.
+                        comes_from_phi(induction.following(inner, self._loops[inner]))
                 elif join and join.opcode == "phi" and not induction.loop_of(join):
                     known[value] = True in [comes_from_phi(each) for each in join.operands]
             return known[value]
