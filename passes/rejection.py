@@ -72,7 +72,7 @@ def limit(count: int, most: int, what: str) -> None:
 def no_parallelism(place: Instruction | None, variable: str, *, may_be_sum: bool) -> Rejection:
     """For a dependence through a variable, by the programmer's name for it."""
     advice = (
-        "; a floating-point sum or product runs in parallel only where it may be reordered "
+        "; a floating-point product runs in parallel only where it may be reordered "
         "(-polly-acc-fastmath or -ffast-math)"
     )
     return Rejection(Reason.NoParallelism, place, f" through '{variable}'{advice * may_be_sum}")

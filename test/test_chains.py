@@ -8,16 +8,19 @@ from passes.scop import screen
 from support import compile_c
 
 CHAINS = [
-    "s += x[i] * y[i];",
+    "s *= x[i] * y[i];",
     "s = x[i] = x[i - 1] * s + 1;",
     "y[i] = s -= 0.25;",
     "h = 31 * h + k[i];",
-    "if (x[i] > 0) s += x[i];",
+    "if (x[i] > 0) s = s * s + x[i];",
     "if (i % 3) s = 0.5 * s + y[i]; else s -= x[i];",
     "x[i] = x[i - 1] * 2 + y[i];",
     "k[i + 1] = k[i] + 3;",
 ]
 OTHERS = [
+    "s += x[i] * y[i];",
+    "if (x[i] > 0) s += x[i];",
+    "s = x[i] - s;",
     "h += k[i] * 3;",
     "h *= k[i];",
     "if (x[i] > 0) h *= k[i];",

@@ -101,7 +101,9 @@ class Machine:
         raise TooLongError
 
     def _special(self, node: Node, scope: Scope) -> None:
-        if isinstance(node, Launch):
+        if isinstance(node, Launch) and node.meaning:
+            self._launch(node, node.meaning, scope)
+        elif isinstance(node, Launch):
             fitting = [each for each in node.variants if each.architecture <= self._architecture]
             self._launch(node, fitting[-1], scope)
         elif isinstance(node, GridBarrier):
@@ -127,6 +129,8 @@ class Machine:
     def _launch(self, node: Launch, variant: Variant, host: Scope) -> None:
         grid, block = ([host.number(each) for each in sizes] for sizes in (node.grid, node.block))
         assert min(*grid, *block) > 0, f"a kernel is launched with {grid} blocks of {block}"
+        if variant is node.meaning:
+            grid = block = [1, 1, 1]
         if any(isinstance(each, GridBarrier) for each in looptree.walk(variant.body)):
             grid[0] = min(grid[0], _RESIDENT_BLOCKS)
         self._threads, self._blocks = math.prod(block), math.prod(grid)

@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 
-from passes.algebra.poly import TRUE, Compare, Condition, Substitution, all_of
+from passes.algebra.poly import TRUE, Compare, Condition, Substitution, all_of, var
 from passes.check.lanes import LANE, Scope
 from passes.check.source import Source
 from passes.ir import syntax
@@ -112,6 +112,8 @@ class Samples:
         for domain in self._source.domains:
             part = parts.get(domain.statement.name)
             point, is_slow = part.point if part else (), not part or bool(part.hosts)
+            if part and part.is_sum:
+                point = tuple(map(var, part.loops))
             for name, (low, high) in domain.box.items():
                 is_parallel = any(each.names == {name} for each in point)
                 most = (

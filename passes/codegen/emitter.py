@@ -14,7 +14,7 @@ from passes.codegen.repeats import repeat
 from passes.codegen.types import I64, IrValue, ir_type
 from passes.ir import syntax
 from passes.ir.instruction import CASTS
-from passes.mapping.looptree import Assign, For, If, Let, Node
+from passes.mapping.looptree import Assign, Fetch, For, If, Let, Node, While
 from passes.scop import complexes
 from passes.scop.expr import (
     Access,
@@ -196,6 +196,10 @@ class Emitter:
                 self._loop(node)
             elif isinstance(node, Assign):
                 self._assign(node)
+            elif isinstance(node, Fetch):
+                self._fetch(node)
+            elif isinstance(node, While):
+                self._while(node)
             else:
                 self.special(node)
 
@@ -211,6 +215,22 @@ class Emitter:
             store()
         else:
             self.branch(self.value(node.guard, done), store)
+
+    def _fetch(self, node: Fetch) -> None:
+        value = self.builder.sext(self.value(node.value), I64)
+        self.indices.define(node.name, value, 1 << syntax.bits(node.value.type) - 1)
+
+    def _while(self, node: While) -> None:
+        builder = self.builder
+        header, body, after = (builder.append_basic_block() for _ in range(3))
+        builder.branch(header)
+        self.continue_in(header)
+        with self.indices.scope():
+            builder.cbranch(self.value(node.test), body, after)
+            self.continue_in(body)
+            self.nodes(node.body)
+            builder.branch(header)
+        self.continue_in(after)
 
     def _loop(self, node: For) -> None:
         builder, indices = self.builder, self.indices

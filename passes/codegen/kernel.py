@@ -20,6 +20,7 @@ from passes.mapping.looptree import (
     GRID_SIZE,
     THREAD,
     Body,
+    Fetch,
     For,
     If,
     Launch,
@@ -67,7 +68,7 @@ class Kernel:
         terms = [part for part in parts if not isinstance(part, Expr)]
         terms += [stride for array in arrays.values() for stride in array.strides]
         names = expr.names(*roots).union(*(term.names for term in terms))
-        names -= {node.name for node in nodes if isinstance(node, Let | For)}
+        names -= {node.name for node in nodes if isinstance(node, Let | Fetch | For)}
         names -= {
             str(each) for group in (*HARDWARE, map(looptree.address, arrays)) for each in group
         }

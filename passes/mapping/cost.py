@@ -36,6 +36,8 @@ _LOOSE_FLAGS = frozenset(["fast", "reassoc", "arcp", "afn"])
 _CACHE_LINE, _CACHE = 64, 2 << 20
 """In bytes. Within an array that fits a core's own cache, jumping about costs little."""
 _MOST = 1 << 56
+_SUM_LATENCY, _SUM_TERMS = 6000, 400
+"""In serial operations, a parallel sum costs the first, and one more for so many terms."""
 
 
 def reject_if_tiny(schedule: Schedule, options: Options) -> None:
@@ -45,7 +47,8 @@ def reject_if_tiny(schedule: Schedule, options: Options) -> None:
     sets = schedule.scop.sets
     for part in tree.parts(schedule.nodes):
         points = 1
-        for low, high in (sets.constant_extent(part.domain, each) for each in part.point):
+        spread = map(var, part.loops) if part.is_sum else part.point
+        for low, high in (sets.constant_extent(part.domain, each) for each in spread):
             points *= WARP if low is None or high is None else high - low + 1
         if points >= WARP:
             return
@@ -98,12 +101,7 @@ def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
             for each in footprints
         ),
         algebra.total(_count(part, part.domain, part.hosts) for part in firsts),
-        algebra.total(
-            _count(part, part.domain, [*part.hosts, *part.loops], _groups(part))
-            * len(_steps(part.statement))
-            for part in parts
-            if part.loops
-        ),
+        algebra.total(_serial(part) for part in parts if part.loops),
         total(lambda each: sum(map(_doubles, _steps(each)))),
     )
 
@@ -118,6 +116,16 @@ def has_same_bits(scop: Scop) -> bool:
         for statement in scop.statements
         for node in _steps(statement)
     )
+
+
+def _serial(part: Part) -> Poly:
+    """The operations that one thread runs in a row, or as many as take the same time."""
+    count = _count(part, part.domain, [*part.hosts, *part.loops], _groups(part))
+    in_one_thread = count * len(_steps(part.statement))
+    if not part.is_sum:
+        return in_one_thread
+    latency = _count(part, part.domain, part.hosts) * _SUM_LATENCY
+    return algebra.minimum(in_one_thread, latency) + count // _SUM_TERMS
 
 
 def is_worth_weighing(counts: Work) -> Condition:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import islpy as isl
 
-from passes.algebra.poly import poly, var
+from passes.algebra import poly as algebra
+from passes.algebra.poly import FALSE, TRUE, poly, var
 from passes.mapping.looptree import Body, For, Node, when
 from passes.mapping.recurrences import forward_recurrences
 from passes.mapping.registers import promote
@@ -19,6 +20,7 @@ from passes.mapping.shapes.staged import staged
 from passes.mapping.shapes.stencil import stencil
 from passes.mapping.shapes.terms import terms
 from passes.mapping.storage import Scratch, allocate
+from passes.mapping.sums.kernel import Sum
 from passes.mapping.work import Task
 from passes.options import Options
 from passes.schedule import tree
@@ -36,7 +38,8 @@ def host_program(schedule: Schedule, runs: isl.Set, options: Options) -> tuple[B
         schedule.scop, list(tasks.values()), {tasks[k]: v for k, v in around.items()}
     )
     mapper = _Mapper(dict(zip(tasks, placed, strict=True)))
-    return tuple(mapper.nodes(schedule.nodes, runs)), scratch + mapper.scratch
+    body = mapper.nodes(schedule.nodes, runs)
+    return (*mapper.prologue, *body), scratch + mapper.scratch
 
 
 def _enclosing(
@@ -55,6 +58,9 @@ class _Mapper:
         self._sets = next(iter(tasks.values())).sets
         self.scratch: list[Scratch] = []
         """The memory that the shapes ask for."""
+        self.prologue: list[Node] = []
+        """What must run once, before everything else."""
+        self._sums = {task: Sum(task) for task in tasks.values() if task.summed}
 
     def nodes(self, nodes: Iterable[tree.Node], known: isl.Set) -> list[Node]:
         """`known` is a flat set that holds wherever the nodes are reached."""
@@ -63,10 +69,20 @@ class _Mapper:
             if isinstance(node, HostLoop):
                 result += self._loop(node, known)
                 continue
-            task = _prepared(self._tasks[node])
-            launch = next(filter(None, (shape(task) for shape in _SHAPES)), None) or general(task)
+            task = self._tasks[node]
+            launch = self._sum(self._sums[task], known) if task.summed else _shaped(task)
             result += when(self._sets.condition(task.launched, known), launch)
         return result
+
+    def _sum(self, total: Sum, known: isl.Set) -> list[Node]:
+        is_long = total.is_long
+        if is_long == FALSE:
+            return _shaped(total.task)
+        self.scratch += total.scratch
+        self.prologue += total.prologue
+        if self._sets.implies(known, is_long):
+            return total.launch()
+        return when(is_long, total.launch(), _shaped(total.task))
 
     def _loop(self, loop: HostLoop, known: isl.Set) -> list[Node]:
         sets, name = self._sets, loop.iterator
@@ -86,18 +102,26 @@ class _Mapper:
             entered = sets.drop(runs, [name])
             steps = entered.intersect(sets.where(var(name).between(first, last))).coalesce()
         is_innermost = all(isinstance(each, Parallel) for each in loop.body)
+        # A kernel that takes the whole loop would add each sum in one thread.
+        has_long_sum = algebra.any_of(self._sums[task].is_long for task in tasks if task.summed)
         whole = None
-        if is_innermost:
+        if is_innermost and has_long_sum != TRUE:
             whole = stencil(tasks, name, first, last, steps)
             whole = whole or persistent([_prepared(t) for t in tasks], name, first, last, steps)
+        nodes: list[Node] = []
+        if not whole or has_long_sum != FALSE:
+            inside = steps.intersect(sets.where(has_long_sum)) if whole else steps
+            body = tuple(self.nodes(loop.body, inside))
+            nodes = [For(name, first, var(name) <= last, poly(1), body)]
         if whole:
-            nodes, scratch = whole
-            self.scratch += scratch
-        else:
-            nodes = [
-                For(name, first, var(name) <= last, poly(1), tuple(self.nodes(loop.body, steps)))
-            ]
+            nodes = when(has_long_sum, nodes, whole[0])
+            self.scratch += whole[1]
         return when(sets.condition(entered, known), nodes)
+
+
+def _shaped(task: Task) -> list[Node]:
+    task = _prepared(task)
+    return next(filter(None, (shape(task) for shape in _SHAPES)), None) or general(task)
 
 
 def _prepared(task: Task) -> Task:

@@ -1,6 +1,7 @@
 """The one form in which every kernel shape, and the host's control flow, reaches code generation.
 
     Node = Let | For | If | Assign                                      anywhere
+         | Fetch | While                                                in kernels
          | Barrier | GridBarrier | MatrixMultiply                       in kernels
          | CopyAsync | CommitCopies | WaitCopies                        in kernels
          | Launch                                                       on the host
@@ -88,6 +89,25 @@ class Assign(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Fetch(Node):
+    """Like `Let`, for a signed integer that depends on data."""
+
+    name: str
+    value: Expr
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.value};"
+
+
+@dataclass(frozen=True, eq=False)
+class While(Node):
+    """A loop whose test depends on data."""
+
+    test: Expr
+    body: Body
+
+
+@dataclass(frozen=True, eq=False)
 class Barrier(Node):
     """For the threads of a block."""
 
@@ -172,6 +192,9 @@ class Launch(Node):
     """Bounds on parameters and host variables that the host has checked before it launches."""
     advice: str = ""
     """What the programmer could do to make it faster."""
+    meaning: Variant | None = None
+    """For a kernel that relies on how numbers round, what one thread would run to the same effect.
+    The plan check has no numbers, so it runs this instead."""
 
 
 def when(condition: Condition, body: Iterable[Node], otherwise: Iterable[Node] = ()) -> list[Node]:
@@ -198,7 +221,7 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
     """Every node, without those inside launched kernels."""
     for node in body:
         yield node
-        if isinstance(node, For | If):
+        if isinstance(node, For | If | While):
             yield from walk(node.body)
         if isinstance(node, If):
             yield from walk(node.otherwise)
@@ -224,6 +247,9 @@ def lines(body: Sequence[Node], indent: str = "") -> Iterator[str]:
             note = "  // unrolled" if node.unroll == 0 else ""
             head = f"for ({node.name} = {node.first}; {node.condition}; {node.name} += {node.step})"
             yield from (f"{indent}{head} {{{note}", *lines(node.body, indent + "  "), indent + "}")
+        elif isinstance(node, While):
+            yield f"{indent}while ({node.test}) {{"
+            yield from (*lines(node.body, indent + "  "), indent + "}")
         elif isinstance(node, If):
             yield from (f"{indent}if ({node.condition}) {{", *lines(node.body, indent + "  "))
             if node.otherwise:

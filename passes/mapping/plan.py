@@ -69,7 +69,7 @@ def plan(schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
     with sets.budget(_BUDGET):
         cost.reject_if_tiny(schedule, options)
         runs = sets.union(
-            sets.keep(part.domain) for part in tree.parts(schedule.nodes) if part.point
+            sets.keep(part.domain) for part in tree.parts(schedule.nodes) if part.is_parallel
         )
         try:
             with sets.budget(_BUDGET):

@@ -142,13 +142,17 @@ class Task:
     """What each point keeps to itself."""
     options: Options
     sets: Sets
+    summed: str | None = None
+    """The name of its one work with loops, if that is a sum which many threads can share."""
 
     @classmethod
     def of(cls, launch: Parallel, options: Options) -> Task:
         first = launch.parts[0]
         depth = max(part.statement.depth for part in launch.parts)
         works = tuple(work_of(part, depth) for part in launch.parts)
-        return cls(works, tuple(first.axes), first.hosts, {}, (), options, first.statement.sets)
+        summed = next((part.name for part in launch.parts if part.is_sum), None)
+        sets = first.statement.sets
+        return cls(works, tuple(first.axes), first.hosts, {}, (), options, sets, summed)
 
     def with_works(self, works: Iterable[Work], buffers: Iterable[Buffer]) -> Task:
         """The task with other works, whose times may differ in length, and more private buffers."""

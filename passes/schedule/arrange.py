@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from passes.algebra.poly import total, var
-from passes.schedule import graph, tree
+from passes.schedule import graph, sums, tree
 from passes.schedule.bands import Band, Row, is_one_loop, isl_rows, outer_band
 from passes.schedule.dependences import Dependences, Edges
 from passes.schedule.fuse import fuse
@@ -47,12 +47,12 @@ def _arrange(scop: Scop, parts: Sequence[Part], edges: Edges, level: int) -> lis
 def _ties(scop: Scop, parts: Sequence[Part], level: int) -> list[tuple[str, str]]:
     """Keeps the users of a private copy in one host loop, where they can share one cell again."""
     return [
-        (part.name, other.name)
+        pair
         for part in parts
         if scop.arrays[part.statement.target.array].expanded > level
         for user in parts
         if part.statement.target.array in user.statement.arrays
-        for part, other in ((part, user), (user, part))
+        for pair in ((part.name, user.name), (user.name, part.name))
     ]
 
 
@@ -60,9 +60,11 @@ def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[
     pieces: list[tuple[list[Part], Edges, Band]] = []
     for component in graph.components(cluster, edges):
         own = graph.among(edges, component)
-        pieces.append((component, own, outer_band(scop, component, own)))
+        parts = sums.marked(scop, component)
+        band = Band() if parts[0].is_reduction else outer_band(scop, parts, own)
+        pieces.append((parts, own, band))
     if is_one_loop(cluster) or all(
-        band.parallel or not any(part.loops for part in parts) for parts, _, band in pieces
+        band.parallel or not any(part.serial_loops for part in parts) for parts, _, band in pieces
     ):
         return [_launch(parts, band.parallel) for parts, _, band in pieces]
     candidates = []
@@ -72,7 +74,7 @@ def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[
         candidates.append([_host_loop(scop, cluster, edges, row, level + 1)])
         placed = tree.parts(candidates[0])
         host_depth = len(cluster[0].hosts) + 1
-        if all(len(part.hosts) == host_depth and (part.point or not part.loops) for part in placed):
+        if all(len(p.hosts) == host_depth and (p.point or not p.serial_loops) for p in placed):
             return candidates[0]
     candidates.append([
         _host_loop(scop, parts, own, band.sequential, _NO_SOURCE_LOOP)
@@ -114,4 +116,5 @@ def _host_loop(scop: Scop, parts: Sequence[Part], edges: Edges, row: Row, level:
 def _sequential_work(nodes: list[Node]) -> tuple[int, int]:
     """The degree of the longest chain of instances, and then that of the number of launches."""
     parts = tree.parts(nodes)
-    return max(len(p.hosts) + len(p.loops) for p in parts), max(len(part.hosts) for part in parts)
+    chain = max(len(part.hosts) + len(part.serial_loops) for part in parts)
+    return chain, max(len(part.hosts) for part in parts)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from passes.schedule import tree
+from passes.schedule import sums, tree
 from passes.schedule.dependences import Edges
 from passes.schedule.graph import stays_at_one_point
 from passes.schedule.tree import Node, Parallel, Part
@@ -49,7 +49,8 @@ def _depends(sources: Sequence[Node], sinks: Sequence[Node], edges: Edges) -> bo
 
 def _fused(scop: Scop, first: Parallel, second: Parallel, edges: Edges) -> Parallel | None:
     if first.rank == second.rank == 0:
-        return _joined(first.parts, second.parts)
+        joined = _joined(first.parts, second.parts)
+        return joined if sums.can_share_a_kernel(joined.parts) else None
     rank = min(first.rank, second.rank)
     linked = [(a, b) for a in first.parts for b in second.parts if (a.name, b.name) in edges]
     scratch = max((_scratch_rank(scop, a, b) for a, b in linked), default=0)

@@ -49,7 +49,7 @@ def _chain(part: Part) -> int:
 
 
 def _is_stuck(part: Part) -> bool:
-    return _chain(part) > 1 or (bool(part.loops) and not part.point)
+    return not part.is_sum and (_chain(part) > 1 or (bool(part.loops) and not part.point))
 
 
 def _is_better(trial: Schedule, best: Schedule, stuck: Part) -> bool:
@@ -64,7 +64,8 @@ def _is_better(trial: Schedule, best: Schedule, stuck: Part) -> bool:
 def _require_parallelism(scop: Scop, found: Dependences, nodes: list[Node]) -> None:
     """A nest that is all sequential stays in a region only beside deeper, parallel ones."""
     parts = tree.parts(nodes)
-    deepest = max((_chain(part) + len(part.point) for part in parts if part.point), default=0)
+    deepest = max((_chain(part) + len(part.point) for part in parts if part.is_parallel), default=0)
+    parts = [part for part in parts if not part.is_sum]
     for place in dict.fromkeys(part.statement.position[0] for part in parts):
         nest = [part for part in parts if part.statement.position[0] == place]
         worst = max(nest, key=_chain)

@@ -40,7 +40,7 @@ def tile(schedule: Schedule) -> Schedule:
 
 def _choices(scop: Scop, node: Node, edges: Edges) -> Iterator[HostLoop | None]:
     if isinstance(node, Parallel) and not node.rank:
-        yield _in_steps(scop, node)
+        yield None if any(part.is_sum for part in node.parts) else _in_steps(scop, node)
     elif _has_pivots_in_threads(node):
         parts = [_unplaced(part, node) for part in tree.parts([node])]
         loops = filter(_is_long, host_loops(scop, parts, edges))

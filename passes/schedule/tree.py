@@ -35,6 +35,10 @@ class Part:
     hosts: tuple[str, ...] = ()
     point: tuple[Poly, ...] = ()
     """Where in the grid an instance runs."""
+    is_reduction: bool = False
+    """Whether its `loops` only fold values into one cell, which many threads can do together."""
+    is_sum: bool = False
+    """Whether that reduction is a floating-point sum that must keep its order."""
 
     @property
     def name(self) -> str:
@@ -71,6 +75,16 @@ class Part:
             if not self.statement.sets.is_determined(self.placed, var(name), given):
                 free.append(name)
         return tuple(free)
+
+    @property
+    def is_parallel(self) -> bool:
+        """Whether many threads share its instances."""
+        return bool(self.point) or self.is_sum
+
+    @property
+    def serial_loops(self) -> tuple[str, ...]:
+        """The loops that will stay in one thread."""
+        return () if self.is_reduction else self.loops
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,5 +142,6 @@ def _lines(nodes: Iterable[Node], indent: str) -> Iterator[str]:
             continue
         yield f"{indent}kernel of {node.rank} parallel dimensions:"
         for part in node.parts:
-            loops = f", then in order {list(part.loops)}".replace("'", "") if part.loops else ""
+            verb = "summed" if part.is_sum else "then"
+            loops = f", {verb} in order {list(part.loops)}".replace("'", "") if part.loops else ""
             yield f"{indent}  {part.instances.drop_unused_params()} at {list(part.point)}{loops}"

@@ -1,4 +1,4 @@
-"""Turns down the plainest recurrences at sight: `s += a[i] * b[i]`, `a[i] = a[i - 1] * c`.
+"""Turns down the plainest recurrences at sight: `s = s * c + a[i]`, `a[i] = a[i - 1] * c`.
 
 They are the commonest affine loops that stay on the CPU. The scheduler would come to the same
 verdict, in five times as long.
@@ -15,6 +15,10 @@ from passes.scop.operations import memory_intrinsic
 
 _ROUNDING = frozenset(["fadd", "fsub", "fmul", "fdiv", "fmuladd", "fma"])
 _ARITHMETIC = _ROUNDING | {"add", "sub", "mul", "xor", "fneg", "fpext", "fptrunc"}
+_FACTORS = {"fmuladd": 2, "fma": 2} | dict.fromkeys(
+    ["fadd", "fsub", "fpext", "fptrunc", "select", "phi"], 0
+)
+"""The operations that a sum may pass through, and how many of their first operands multiply."""
 
 
 def reject_chains(analysis: Analysis) -> None:
@@ -40,7 +44,8 @@ class _Chains(Part):
             return
         sources = self._sources(writes[0].operands[0]) if writes else {}
         for phi in carried:
-            if phi in sources if writes else self._is_used_afterwards(phi):
+            is_result = not writes and self._is_used_afterwards(phi) and not self._is_sum(phi)
+            if is_result or phi in sources:
                 is_real = phi.parts.type in ("float", "double")
                 raise no_parallelism(phi, labels.of(phi.result), may_be_sum=is_real)
         for load in (each for each in sources if each.opcode == "load"):
@@ -75,8 +80,8 @@ class _Chains(Part):
                 pending += source.operands if self._passes_on(source) else ()
         return found
 
-    def _is_chain(self, phi: Instruction) -> bool:
-        """Whether a variable's updates cannot be regrouped, as they round, or mix operations."""
+    def _cycle(self, phi: Instruction) -> set[Instruction]:
+        """The instructions on the way from a variable to its next value."""
         sources = self._sources(self.analysis.induction.following(phi, self._loop))
         cycle, pending = set[Instruction](), [phi]
         while pending:
@@ -84,6 +89,21 @@ class _Chains(Part):
             added = [u for u in users if u in sources and self._passes_on(u)]
             cycle.update(added)
             pending += added
+        return cycle
+
+    def _is_sum(self, phi: Instruction) -> bool:
+        """Whether a variable only has floating-point terms added to it."""
+        cycle = self._cycle(phi)
+        carriers = {each.name for each in (phi, *cycle)}
+        for each in cycle:
+            factors = _FACTORS.get(self._operation(each) or "")
+            if factors is None or any(e.text in carriers for e in each.operands[:factors]):
+                return False
+        return True
+
+    def _is_chain(self, phi: Instruction) -> bool:
+        """Whether a variable's updates cannot be regrouped, as they round, or mix operations."""
+        cycle = self._cycle(phi)
         if phi.parts.type in ("float", "double"):
             may_reorder = self.analysis.operations.may_reorder
             return any(self._operation(e) in _ROUNDING and not may_reorder(e) for e in cycle)

@@ -53,8 +53,8 @@ def test_extremes_keep_their_behaviour_on_nans_and_zeros(device, update):
         check(device, ir, "f", n, values)
 
 
-def test_a_sum_of_floats_stays_in_order(device):
-    ir = reduction("double", 0, "r += a[i];")
+def test_a_product_of_floats_stays_in_order(device):
+    ir = reduction("double", 1, "r *= a[i];")
     check(device, ir, "f", 1000, random_array(1000), on_cpu="NoParallelism")
 
 

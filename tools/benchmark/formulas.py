@@ -42,6 +42,10 @@ def sums(lib: Library, n: int, moments: Any, samples: Any) -> Any:
     return lib.xp.stack([samples.sum(), (samples * samples).sum()])
 
 
+def dot(lib: Library, n: int, result: Any, x: Any, y: Any) -> Any:
+    return (x @ y).reshape(1)
+
+
 def _stencil(centre: float, neighbour: float) -> Callable[..., Any]:
     def formula(lib: Library, steps: int, n: int, u: Any, v: Any) -> Any:
         inside = (_INSIDE,) * u.ndim

@@ -10,9 +10,9 @@ void recurrence(int n, double *a) {
   for (int i = 1; i < n; i++) a[i] = a[i - 1] * 2;
 }
 
-double total(int n, double *a) {
-  double sum = 0;
-  // CHECK: no-parallelism.c:16:{{.*}} through 'sum'; {{.*}} only where it may be reordered (-polly-acc-fastmath
-  for (int i = 0; i < n; i++) sum += a[i];
-  return sum;
+double product(int n, double *a) {
+  double all = 1;
+  // CHECK: no-parallelism.c:16:{{.*}} through 'all'; {{.*}} only where it may be reordered (-polly-acc-fastmath
+  for (int i = 0; i < n; i++) all *= a[i];
+  return all;
 }
