@@ -111,7 +111,7 @@ def _is_disjoint(scop: Scop, touched: Sequence[Footprint]) -> Condition:
     pairs: list[tuple[str, Range, str, Range]] = []
     excuses: dict[tuple[str, str], Condition] = {}
     for one, other in itertools.combinations(touched, 2):
-        are_variables = one.array.size and other.array.size
+        are_variables = one.array.size and other.array.size and one.array.base != other.array.base
         if not are_variables and (
             one.array.name in scop.written or other.array.name in scop.written
         ):

@@ -99,6 +99,8 @@ def _dataflow(scop: Scop, array: str, uses: list[tuple[Statement, Use]]) -> Data
         if array in each.gathered
     ]
     reads = union(scop, [*(cells for use, cells in touched if not use.is_write), *gathers])
+    # isl's work is quadratic in the pieces, and a stencil's neighbours merge into a few.
+    reads = reads.coalesce()
     must = union(scop, (cells for use, cells in touched if use.is_write and use.is_certain))
     may = union(scop, (cells for use, cells in touched if use.is_write and not use.is_certain))
     users = {statement for statement, _ in uses}

@@ -9,9 +9,10 @@ from passes.ir.layout import scalar_bytes
 from passes.rejection import Reason, Rejection
 from passes.scop import objects
 from passes.scop.analysis import Analysis
-from passes.scop.delinearise import delinearise, distinct_cells
+from passes.scop.delinearise import Shape, distinct_cells, shapes
 from passes.scop.expr import Access, moving
-from passes.scop.model import Array, Assumption, Scop, Statement
+from passes.scop.model import Array, Assumption, Scop, Statement, iterator
+from passes.scop.sections import split_sections
 from passes.scop.statements import Statements
 
 _MOST_OFFSETS = 8
@@ -33,45 +34,81 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
         label, size = analysis.uniforms.parameters[base].label, objects.fixed_size(analysis, base)
         array = Array(name, label, base, 1, (poly(1),), size, objects.is_local(analysis, base))
         array = replace(array, is_on_device=analysis.uniforms.is_on_device(base))
-        scop = _shaped(scop, replace(array, windows=tuple(lifted.values.windows.get(base, ()))))
-        _limit_offsets(scop, name)
+        array = replace(array, windows=tuple(lifted.values.windows.get(base, ())))
+        scop = _shaped_whole_or_in_sections(scop, array)
     return scop
 
 
-def _shaped(scop: Scop, array: Array) -> Scop:
+def _shaped_whole_or_in_sections(scop: Scop, array: Array) -> Scop:
+    """An array that fits no one shape may hold several matrices, as a multigrid's levels do."""
+    if not scop.region.in_sections:
+        try:
+            return _shaped(scop, array, must_be_typical=True)
+        except Rejection:
+            if not _is_one_sweep(scop, array.name):
+                raise
+    scop, sections = split_sections(scop, array)
+    for each in sections:
+        scop = _shaped(scop, each, must_be_typical=False)
+    return scop
+
+
+def _is_one_sweep(scop: Scop, name: str) -> bool:
+    """Says whether the region is one nest whose outer loop moves along the array that it writes.
+
+    Any other region has smaller ones inside, in each of which the array can have its own shape.
+    """
+    targets = (each.target for each in scop.statements if each.target.array == name)
+    return len(scop.region.loops) == 1 and all(iterator(0) in each.names for each in targets)
+
+
+def _shaped(scop: Scop, array: Array, *, must_be_typical: bool) -> Scop:
+    """Takes the first shape that ordinary sizes fit, or else the first that any sizes might."""
     pairs = list(scop.uses_of(array.name))
     if not pairs:
         return replace(scop, arrays={**scop.arrays, array.name: array})
+    writers = (statement for statement, use in pairs if use.is_write)
+    place = next(writers, pairs[0][0]).origin
+    reason = Reason.NonAffineWrite if array.name in scop.written else Reason.NonAffineRead
+    rejection = Rejection(reason, pairs[0][0].origin, f"'{array.label}' {_ODD_STRIDES}")
     violation = f"a subscript of '{array.label}' runs past the end of its row"
-    for constant_strides in (True, False):
-        shape = delinearise(scop.sets, [use for _, use in pairs], constant_strides=constant_strides)
-        if shape is None:
-            reason = Reason.NonAffineWrite if array.name in scop.written else Reason.NonAffineRead
-            raise Rejection(reason, pairs[0][0].origin, f"'{array.label}' {_ODD_STRIDES}")
-        moves: dict[Statement, dict[Access, Access]] = {}
-        for (statement, use), subscripts in zip(pairs, shape.subscripts, strict=True):
-            moves.setdefault(statement, {})[use.access] = replace(use.access, subscripts=subscripts)
-        result = replace(
-            scop,
-            arrays={
-                **scop.arrays,
-                array.name: replace(array, cell=shape.cell, strides=shape.strides),
-            },
-            statements=tuple(_moved(each, moves.get(each)) for each in scop.statements),
-        )
+    found: list[Scop] = []
+    for shape in shapes(scop.sets, [use for _, use in pairs]):
+        result = _with_shape(scop, array, shape)
         if array.name not in scop.written:
             return result
-        _reject_flat_walks(result, array.name, violation)
+        rejection = Rejection(Reason.AssumptionNeverHolds, pairs[0][0].origin, violation)
+        if _has_flat_walk(result, array.name):
+            continue
         touched = [result.cells(use) for _, use in result.uses_of(array.name)]
         distinct = distinct_cells(scop.sets, shape.strides, shape.cell, touched)
-        if distinct == TRUE:
-            return result
-        runs = scop.sets.intersection(scop.sets.keep(domain) for domain, _ in touched)
-        if not scop.sets.implies(runs, ~distinct):
-            return replace(
-                result, assumptions=(*result.assumptions, Assumption(violation, distinct))
-            )
-    raise Rejection(Reason.AssumptionNeverHolds, pairs[0][0].origin, violation)
+        if distinct.condition != TRUE:
+            runs = scop.sets.intersection(scop.sets.keep(domain) for domain, _ in touched)
+            if scop.sets.implies(runs, ~distinct.condition):
+                continue
+            added = Assumption(violation, distinct.condition, place)
+            result = replace(result, assumptions=(*result.assumptions, added))
+        if distinct.is_typical:
+            found = [result]
+            break
+        found += [] if must_be_typical else [result]
+    if not found:
+        raise rejection
+    _limit_offsets(found[0], array.name)
+    return found[0]
+
+
+def _with_shape(scop: Scop, array: Array, shape: Shape) -> Scop:
+    moves: dict[Statement, dict[Access, Access]] = {}
+    for (statement, use), subscripts in zip(
+        scop.uses_of(array.name), shape.subscripts, strict=True
+    ):
+        moves.setdefault(statement, {})[use.access] = replace(use.access, subscripts=subscripts)
+    return replace(
+        scop,
+        arrays={**scop.arrays, array.name: replace(array, cell=shape.cell, strides=shape.strides)},
+        statements=tuple(_moved(each, moves.get(each)) for each in scop.statements),
+    )
 
 
 def _limit_offsets(scop: Scop, name: str) -> None:
@@ -93,13 +130,14 @@ def _moved(statement: Statement, moves: dict[Access, Access] | None) -> Statemen
     return statement.moved(moving(moves)) if moves else statement
 
 
-def _reject_flat_walks(scop: Scop, name: str, violation: str) -> None:
+def _has_flat_walk(scop: Scop, name: str) -> bool:
     """One nest may walk all `n*m` cells in a row where another takes them row by row."""
     strides = scop.arrays[name].strides
     row_length = frozenset().union(*(stride.names for stride in strides))
-    for statement, use in scop.uses_of(name):
+    for _, use in scop.uses_of(name):
         *outer, last = use.access.subscripts
         if outer and all(each.is_invariant for each in outer) and not last.is_invariant:
             for monomial in scop.sets.extent(use.domain, last)[1].terms:
                 if len(monomial) > 1 and any(atom.text in row_length for atom in monomial):
-                    raise Rejection(Reason.AssumptionNeverHolds, statement.origin, violation)
+                    return True
+    return False

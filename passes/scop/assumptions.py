@@ -11,6 +11,7 @@ from passes.algebra.bounds import bounds, coefficients
 from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import TRUE, Compare, Condition, var
 from passes.ir import syntax
+from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.rejection import Reason, Rejection
 from passes.scop import expr
@@ -34,6 +35,8 @@ class Assumptions(Part):
         super().__init__(analysis)
         self._scop = scop
         self._failures: dict[str, list[isl.Set]] = {}
+        self._places: dict[str, Instruction] = {}
+        """For each violation, the end of the first block that may cause it."""
         self._others: list[Assumption] = []
         self._indexing: dict[str, None] = {}
         """The isl parameters that index arithmetic depends on."""
@@ -87,7 +90,7 @@ class Assumptions(Part):
             control.assume_no_trap(block)
         for loop in self.region.levels:
             entered = control.domain(induction.preheader(loop))
-            self._fail(entered.intersect(control.iterations(loop).endless), ENDLESS)
+            self._fail(entered.intersect(control.iterations(loop).endless), ENDLESS, loop.header)
             counter = var(induction.counter(loop).name)
             self.analysis.assume(
                 loop.header, [counter.between(-_LARGEST_COUNTER, _LARGEST_COUNTER)], _HUGE
@@ -97,7 +100,7 @@ class Assumptions(Part):
         control = self.analysis.control
         domain = control.domain(block) if block in self.region.blocks else self.sets.universe
         if need.is_affine:
-            self._fail(domain.subtract(self.sets.where(need)), violation)
+            self._fail(domain.subtract(self.sets.where(need)), violation, block)
         elif (
             isinstance(need, Compare)
             and need.relation == ">="
@@ -107,16 +110,17 @@ class Assumptions(Part):
             # The limits of 64-bit types would overflow the guard's own arithmetic.
             value = need.value - max(need.value.offset - _LARGEST_CONSTANT, 0)
             holds = ~runs | (bounds(self.sets, domain, value).low >= 0)
-            self._others.append(Assumption(violation, holds))
+            self._others.append(Assumption(violation, holds, block.terminator))
         else:
             reason = Reason.DataDependentExit if violation == TRAPS else Reason.NonAffineBound
             raise Rejection(reason, block.terminator, "arithmetic that is not linear")
 
-    def _fail(self, where: isl.Set, violation: str) -> None:
+    def _fail(self, where: isl.Set, violation: str, block: Block) -> None:
         where = self.sets.keep(where)
         self._indexing.update(dict.fromkeys(self.sets.names(where)))
         if not where.intersect(self._known(self.sets.names(where))).is_empty():
             self._failures.setdefault(violation, []).append(where)
+            self._places.setdefault(violation, block.terminator)
 
     def _limit(self, name: str) -> Condition:
         """What the type of an isl parameter says of it, or else what the guard checks first."""
@@ -141,5 +145,6 @@ class Assumptions(Part):
             )
             if works.intersect(known).is_subset(failed) and not works.is_empty():
                 raise Rejection(Reason.AssumptionNeverHolds, None, violation)
-            result.append(Assumption(violation, ~self.sets.condition(failed, known)))
+            holds = ~self.sets.condition(failed, known)
+            result.append(Assumption(violation, holds, self._places[violation]))
         return result

@@ -24,6 +24,7 @@ from passes.scop.operations import unsupported
 
 TRAPS = "a check in it traps"
 ENDLESS = "it does not end"
+_RUNS_ONCE = "the test of a 'do' loop fails from the start"
 _LARGEST_DIVISOR = 4
 _MOST_TESTED = 3
 """Parameters that only the bodies of innermost loops test. Each can double isl's cases."""
@@ -266,7 +267,30 @@ class Control(Part):
         too_late = earlier.intersect(sets.where(var("earlier") < var(counter.name)))
         ends = sets.drop(stops, [counter.name])
         where = started.subtract(sets.drop(too_late, ["earlier"])).intersect(ends)
-        return Iterations(where.coalesce(), stops, ends.complement())
+        return Iterations(
+            self._tested_first(loop, where.coalesce(), again), stops, ends.complement()
+        )
+
+    def _tested_first(self, loop: Loop, where: isl.Set, again: Reach) -> isl.Set:
+        """Assumes that a `do` loop around other loops would pass its test before it starts, too.
+
+        Otherwise its first iteration is a case of its own in each domain and each dependence.
+        """
+        preheader, counter = (
+            self.analysis.induction.preheader(loop),
+            self.analysis.induction.counter(loop),
+        )
+        if loop not in self.region.loops or not loop.children or len(loop.exits) > 1:
+            return where
+        entered = self.reach(preheader).where
+        if where.intersect(entered).coalesce().n_basic_set() <= entered.n_basic_set():
+            return where
+        passes = self.sets.substitute(again.where, {counter.name: counter.first - 1})
+        regular = where.intersect(passes).coalesce()
+        if regular.n_basic_set() != 1 or again.where.n_basic_set() != 1:
+            return where
+        self.analysis.assume(preheader, [self.sets.condition(passes)], _RUNS_ONCE)
+        return regular
 
     def reject_endless(self) -> None:
         """A loop whose test seems fixed would never end, so it must be changing what it tests."""

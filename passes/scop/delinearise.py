@@ -10,120 +10,79 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.bounds import coefficients
-from passes.algebra.poly import Condition, Monomial, Poly, Select, poly
+from passes.algebra.poly import TRUE, Atom, Condition, Poly, poly
 from passes.algebra.sets import Sets
 from passes.ir.layout import scalar_bytes
 from passes.scop.model import Use
+from passes.scop.strides import constant_strides, divide, guesses, ratio
+from passes.scop.typical import is_typical
 
 
 @dataclass(frozen=True)
 class Shape:
     cell: int
     strides: tuple[Poly, ...]
-    subscripts: list[tuple[Poly, ...]]
+    subscripts: tuple[tuple[Poly, ...], ...]
     """For each use, in the order given."""
 
 
-def delinearise(sets: Sets, uses: Sequence[Use], *, constant_strides: bool = True) -> Shape | None:
+def shapes(sets: Sets, uses: Sequence[Use]) -> Iterator[Shape]:
+    """Yields the shapes that give all the uses affine subscripts, the most likely first."""
     offsets = [use.access.subscripts[0] for use in uses]
-    strides = parametric_strides(offsets)
-    rows = [_divide(offset, strides) for offset in offsets]
+    by_strides = (
+        _by_strides(sets, uses, strides, has_constant_strides)
+        for strides in guesses(offsets)
+        for has_constant_strides in (True, False)
+    )
+    seen: set[Shape | None] = {None}
+    for shape in itertools.chain(by_strides, map(_by_counters, [uses])):
+        if shape and shape not in seen:
+            seen.add(shape)
+            yield shape
+
+
+def _by_strides(
+    sets: Sets, uses: Sequence[Use], strides: list[Poly], has_constant_strides: bool
+) -> Shape | None:
+    rows = [divide(use.access.subscripts[0], strides) for use in uses]
     if not all(part.is_affine for row in rows for part in row):
         return None
     sizes = [scalar_bytes(use.access.type) for use in uses]
     cell = math.gcd(*sizes, *(row[-1].content for row in rows))
-    fixed = _constant_strides([row[-1] // cell for row in rows]) if constant_strides else []
+    fixed = constant_strides([row[-1] // cell for row in rows]) if has_constant_strides else []
     rows = [[*row[:-1], *_split(row[-1] // cell, fixed)] for row in rows]
-    strides += [poly(each * cell) for each in (*fixed, 1)]
-    for use, row in zip(uses, rows, strict=True):
-        for axis in range(len(strides) - 1, 0, -1):
-            _carry(sets, use.domain, row, axis, ratio(strides[axis - 1], strides[axis]))
+    strides = [*strides, *(poly(each * cell) for each in (*fixed, 1))]
+    for axis in range(len(strides) - 1, 0, -1):
+        if (length := ratio(strides[axis - 1], strides[axis])) is not None:
+            _carry(sets, [use.domain for use in uses], rows, axis, length)
     if len(strides) > 1 and max(sizes) == cell and all(row[-1] == 0 for row in rows):
         strides, rows = strides[:-1], [row[:-1] for row in rows]
-    return Shape(cell, tuple(strides), [tuple(row) for row in rows])
+    return Shape(cell, tuple(strides), tuple(map(tuple, rows)))
 
 
-def parametric_strides(offsets: list[Poly]) -> list[Poly]:
-    """The strides that are not plain numbers, from the outermost to the innermost."""
-    strides: list[Poly] = []
-    factors = [each for offset in offsets for each in (coefficients(offset) or {}).values()]
-    for _ in range(8):
-        rests = (_divide(each * algebra.var("x"), strides)[-1].step("x") for each in factors)
-        left = [rest for rest in rests if rest.constant is None]
-        if not left:
-            break
-        lead = min((each.lead for each in left), key=len)
-        alike = [each * (1 if each.terms[lead] > 0 else -1) for each in left if each.lead == lead]
-        unit = math.gcd(*(each.terms[lead] for each in alike))
-        votes = Counter(each for each in alike if each.terms[lead] == unit)
-        # A diagonal walk has the factor n + 1, so among equals the shorter one is the real stride.
-        best = max(votes, key=lambda each: (len(each.terms) == 1, votes[each]), default=None)
-        strides.append(best or Poly({lead: unit}))
-        strides.sort(key=lambda each: -len(each.lead))
-    return strides
+def _by_counters(uses: Sequence[Use]) -> Shape | None:
+    """Gives each counter an axis of its own, where all the uses are at one offset.
 
-
-def _quotient(monomial: Monomial, divisor: Monomial) -> Monomial | None:
-    rest = Counter(monomial)
-    rest.subtract(divisor)
-    return None if min(rest.values(), default=0) < 0 else tuple(sorted(rest.elements(), key=str))
-
-
-def _divide(value: Poly, strides: list[Poly]) -> list[Poly]:
-    """The multiple of each stride that is in a value, and then the rest."""
-    result = []
-    for stride in strides:
-        lead = stride.lead
-        terms = {}
-        for monomial, factor in value.terms.items():
-            rest = _quotient(monomial, lead)
-            if rest is not None and factor % stride.terms[lead] == 0 and Poly({rest: 1}).is_affine:
-                terms[rest] = factor // stride.terms[lead]
-        value -= Poly(terms) * stride
-        chosen, value = _divide_choices(value, stride)
-        result.append(Poly(terms) + chosen)
-    return [*result, value]
-
-
-def _divide_choices(value: Poly, stride: Poly) -> tuple[Poly, Poly]:
-    """LLVM writes `(t & 1) * n` as `t & 1 ? n : 0`, which is still a choice of rows."""
-    rows = poly(0)
-    for monomial, factor in value.terms.items():
-        if len(monomial) == 1 and isinstance(choice := monomial[0], Select):
-            left, right = (ratio(side * factor, stride) for side in (choice.left, choice.right))
-            if left is not None and right is not None:
-                rows += algebra.select(choice.condition, left, right)
-                value -= Poly({monomial: factor})
-    return rows, value
-
-
-def _constant_strides(indices: list[Poly]) -> list[int]:
-    """A factor is a stride if some subscript also has a variable with a smaller one."""
-    votes: Counter[int] = Counter()
-    # In `f[i]`, `f[n + i]` ... `f[8*n + i]`, the parameter is a length and no row's number.
-    offsets = {(m, abs(f)) for index in indices for m, f in index.split()[1].terms.items() if m}
-    multiples = Counter(monomial for monomial, _ in offsets)
-    for index in indices:
-        factors = {abs(f) for m, f in index.terms.items() if m and multiples[m] <= 2}
-        varying = {abs(factor) for factor in index.split()[0].terms.values()}
-        votes.update(
-            each
-            for each in factors
-            if any(each > low and (each >= 8 * low or {each, low} <= varying) for low in factors)
-        )
-    chosen: list[int] = []
-    for each in sorted(votes, key=lambda each: (-votes[each], each % 2, each)):
-        if all(max(each, other) % min(each, other) == 0 for other in chosen):
-            chosen.append(each)
-    return sorted(chosen, reverse=True)
+    This needs no rows at all: for `a[i * (p + q) + j * q]` the guard then checks that the offset
+    itself is different in each iteration.
+    """
+    offset, size = uses[0].access.subscripts[0], scalar_bytes(uses[0].access.type)
+    if any(u.access.subscripts[0] != offset or scalar_bytes(u.access.type) != size for u in uses):
+        return None
+    factors: dict[Atom, Poly] = coefficients(offset) or {}
+    start = offset.split()[1]
+    cell = math.gcd(size, start.content)
+    strides, subscripts = tuple(factors.values()), tuple(map(algebra.atom, factors))
+    if start != 0:
+        strides, subscripts = (*strides, poly(cell)), (*subscripts, start // cell)
+    return Shape(cell, strides, (subscripts,) * len(uses)) if len(factors) > 1 else None
 
 
 def _split(index: Poly, strides: list[int]) -> list[Poly]:
@@ -135,29 +94,40 @@ def _split(index: Poly, strides: list[int]) -> list[Poly]:
     return [*result, index]
 
 
-def ratio(outer: Poly, inner: Poly) -> Poly | None:
-    """`outer / inner`, if that leaves no remainder."""
-    quotient, rest = _divide(outer, [inner])
-    return quotient if rest == 0 else None
+def _carry(
+    sets: Sets, domains: Sequence[isl.Set], rows: Sequence[list[Poly]], axis: int, length: Poly
+) -> None:
+    """Moves whole rows between two subscripts: `[i + 1][-1]` is really `[i][length - 1]`.
+
+    Where a loop walks along the row from cell -1, that cell is the row's own halo, and stays.
+    """
+    extents = [
+        (domain, row, *sets.constant_extent(domain, row[axis]))
+        for domain, row in zip(domains, rows, strict=True)
+        if not domain.is_empty()
+    ]
+    first = min([0, *(low for _, _, low, high in extents if low is not None and high is None)])
+    for domain, row, low, high in extents:
+        if length.constant is None:
+            is_before = high is not None and high < first
+            wraps = low is None and sets.implies(domain, row[axis] + length >= 0)
+            moved = -1 if is_before or (wraps and not sets.implies(domain, row[axis] >= 0)) else 0
+        elif low is not None and high is not None:
+            moved = (low + high) // 2 // length.offset
+        elif low is not None:
+            moved = (low + length.offset // 8) // length.offset
+        else:
+            moved = 0 if high is None else high // length.offset
+        row[axis] -= length * moved
+        row[axis - 1] += moved
 
 
-def _carry(sets: Sets, domain: isl.Set, row: list[Poly], axis: int, length: Poly | None) -> None:
-    """Moves whole rows between two subscripts: `[i + 1][-1]` is really `[i][length - 1]`."""
-    if length is None or domain.is_empty():
-        return
-    low, high = sets.constant_extent(domain, row[axis])
-    if length.constant is None:
-        is_negative = high is not None and high < 0
-        wraps = low is None and sets.implies(domain, row[axis] + length >= 0)
-        rows = -1 if is_negative or (wraps and not sets.implies(domain, row[axis] >= 0)) else 0
-    elif low is not None and high is not None:
-        rows = (low + high) // 2 // length.offset
-    elif low is not None:
-        rows = (low + length.offset // 8) // length.offset
-    else:
-        rows = 0 if high is None else high // length.offset
-    row[axis] -= length * rows
-    row[axis - 1] += rows
+@dataclass(frozen=True)
+class Distinctness:
+    condition: Condition
+    """It holds only if no two of the touched subscripts name overlapping memory."""
+    is_typical: bool
+    """Whether it holds for some ordinary sizes."""
 
 
 def distinct_cells(
@@ -165,10 +135,9 @@ def distinct_cells(
     strides: Sequence[Poly],
     cell: int,
     touched: Sequence[tuple[isl.Set, tuple[Poly, ...]]],
-) -> Condition:
-    """Holds only if no two of the touched subscripts name overlapping memory."""
+) -> Distinctness:
     if all(stride.constant is not None for stride in strides) and len(strides) == 1:
-        return algebra.TRUE
+        return Distinctness(TRUE, is_typical=True)
     spans = []
     for axis in range(len(strides)):
         merged = sets.all_values((domain, subscripts[axis]) for domain, subscripts in touched)
@@ -191,4 +160,11 @@ def distinct_cells(
             covered += size * spans[axis]
         layouts.append(algebra.all_of(fits))
     is_used = sets.condition(sets.union(sets.keep(domain) for domain, _ in touched))
-    return ~is_used | algebra.any_of(layouts)
+    holds = algebra.any_of(layouts)
+    if all(stride.constant is not None for stride in strides):
+        return Distinctness(~is_used | holds, is_typical=True)
+    is_spread = algebra.all_of(each >= 2 for each in spans if each.constant is None)
+    bounding = is_used.names | is_spread.names
+    leading = (name for stride in reversed(strides) for name in sorted(stride.names - bounding))
+    is_likely = is_typical(holds, is_used & is_spread, list(dict.fromkeys(leading)))
+    return Distinctness(~is_used | holds, is_likely)

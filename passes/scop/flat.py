@@ -12,8 +12,8 @@ from dataclasses import replace
 from passes.algebra.bounds import coefficients
 from passes.algebra.poly import Poly, var
 from passes.scop import expr
-from passes.scop.delinearise import parametric_strides, ratio
 from passes.scop.model import Assumption, Scop, Statement, iterator
+from passes.scop.strides import parametric_strides, ratio
 
 _NEGATIVE = "the length of a row is negative"
 

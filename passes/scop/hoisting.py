@@ -49,7 +49,7 @@ def with_unchanged_slots(analysis: Analysis, scop: Scop) -> Scop:
             is_apart |= found.high + scalar_bytes(each.target.type) <= load.offset
             if sets.implies(runs := sets.keep(each.domain), ~is_apart):
                 raise Rejection(Reason.AssumptionNeverHolds, each.origin, violation)
-            added.append(Assumption(violation, ~sets.condition(runs) | is_apart))
+            added.append(Assumption(violation, ~sets.condition(runs) | is_apart, each.origin))
     return replace(scop, assumptions=(*scop.assumptions, *added))
 
 
@@ -103,11 +103,15 @@ class Hoisting(Part):
             raise self._rejection(parameter)
         if (when := self.analysis.uniforms.readable_when.get(name)) is not None:
             load = replace(load, when=when)
-            self.assumptions.append(Assumption(_unread(parameter), when))
+            self._assume_readable(parameter, when)
         elif not self.analysis.uniforms.is_always_readable(load, parameter.type):
             load = replace(load, when=self._condition(parameter, waiting))
         self.parameters[name] = replace(waiting.pop(name), definition=load)
         self._add_computable(waiting)
+
+    def _assume_readable(self, parameter: Parameter, condition: Condition) -> None:
+        place = next(iter(self._loads[parameter.name]))
+        self.assumptions.append(Assumption(_unread(parameter), condition, place))
 
     def _rejection(self, parameter: Parameter) -> Rejection:
         place = next(iter(self._loads[parameter.name]))
@@ -130,7 +134,7 @@ class Hoisting(Part):
         if own == FALSE and not runs.is_empty():
             raise self._rejection(parameter)
         if not runs.is_subset(safe):
-            self.assumptions.append(Assumption(_unread(parameter), own | ~sets.condition(runs)))
+            self._assume_readable(parameter, own | ~sets.condition(runs))
         return algebra.all_of([own, *checked]) if own != FALSE else FALSE
 
     def _at_once(self, block: Block) -> isl.Set:

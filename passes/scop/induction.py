@@ -170,7 +170,9 @@ class Induction(Part):
                 or following.poly.substitute({name: second}) != first.poly
             ):
                 return None
-            value = first.poly + (second - first.poly) * ((var(counter.name) - counter.first) % 2)
+            turn = (var(counter.name) - counter.first) % 2
+            value = first.poly + (second - first.poly) * turn
+            value = value if value.is_affine else select(turn.equals(0), first.poly, second)
         elif following.poly.substitute({counter.name: counter.first - 1}) == first.poly:
             value = following.poly.substitute({counter.name: var(counter.name) - 1})
         else:

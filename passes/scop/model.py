@@ -184,6 +184,8 @@ class Assumption:
     violation: str
     """What happens where it does not hold, in the programmer's words."""
     condition: Condition
+    place: Instruction | None = field(default=None, compare=False)
+    """The instruction that needs it, where one stands out."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ class Region:
     """The loads that are taken to give evenly spaced rows."""
     borrowed: frozenset[str] = frozenset()
     """Values that other regions use, though no instruction of theirs may name them."""
+    in_sections: bool = False
+    """Whether the sections of an array count as different arrays, even if one shape fits all."""
     wasted: float = 0
     """The CPU seconds that went into rejected regions around it."""
 
