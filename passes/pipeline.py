@@ -52,7 +52,7 @@ def run(
         tiled = tile(scheduled)
         if options.verify:
             verify(tiled)
-        planned = plan(scheduled, tiled, options)
+        planned = plan(scop, scheduled, tiled, options)
         if options.verify:
             from passes.check.compare import check  # NumPy is slow to import
 

@@ -196,6 +196,31 @@ int polly_paysOff(PollyRegion *region, int64_t saving_ns);
 /* Records, for the statistics, that the guard kept a region on the CPU. Loads no driver. */
 void polly_skipRegion(PollyRegion *region, uint32_t reason);
 
+/* One of the conditions that a guard checks. */
+typedef struct {
+  uint32_t reason; /* a POLLY_SKIP_ value */
+  uint32_t line;   /* 0 without debug information */
+  char violation[]; /* what happens where it does not hold, in the programmer's words */
+} PollyCondition;
+
+/* polly_skipRegion, for a guard that knows which of its conditions failed. */
+void polly_failGuard(PollyRegion *region, const PollyCondition *condition);
+
+/* The `width` bytes at `start + sum(stride * k)`, for each axis's k from 0 up to its count. */
+typedef struct {
+  int64_t start, width, rank;
+  struct {
+    int64_t stride, count;
+  } axes[];
+} PollyBox;
+
+/* Answers 0 if two boxes have no byte in common, and 1 if they have or that is hard to tell. */
+int polly_mayOverlap(const PollyBox *one, const PollyBox *other);
+
+/* Inside a region, copies memory that kernels can reach to scratch memory, at an address that is
+ * equal modulo 16. The copy lasts until the region ends. */
+void *polly_snapshot(const void *start, int64_t bytes);
+
 /* Reports why the thread's last region failed after its commit point, and ends the process. */
 void polly_reportFailure(void);
 

@@ -151,6 +151,12 @@ void polly_skipRegion(PollyRegion *region, uint32_t reason) {
   gpurt_countSkip(region, reason < SKIP_UNKNOWN ? reason : SKIP_UNKNOWN);
 }
 
+void polly_failGuard(PollyRegion *region, const PollyCondition *condition) {
+  gpurt_trace(__func__);
+  gpurt_countSkip(region, condition->reason < SKIP_UNKNOWN ? condition->reason : SKIP_UNKNOWN);
+  gpurt_countFailedCondition(region, condition);
+}
+
 void polly_reportFailure(void) {
   gpurt_trace(__func__);
   gpurt_fatal(gpurt_thread.failed ? gpurt_thread.failure : "an offloaded region failed");

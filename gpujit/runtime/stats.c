@@ -28,6 +28,14 @@ static const char *const skip_reasons[SKIP_KINDS] = {
     [SKIP_COPIES] = "unprofitable: the copies would take longer than the GPU saves",
 };
 
+/* A condition of a guard that has failed. These are only ever added to the front of a list. */
+typedef struct Failure {
+  struct Failure *next;
+  _Atomic uint64_t count;
+  uint32_t line;
+  char violation[];
+} Failure;
+
 /* A region's figures. Records are never freed, and hold nothing of the module's: a library that
  * is loaded again finds its records by location. */
 typedef struct Record {
@@ -40,6 +48,7 @@ typedef struct Record {
     uint64_t count;
   } reasons[MAX_REASONS];
   uint64_t other_reasons;
+  Failure *_Atomic failures;
   Account account;
   struct Record *next;
 } Record;
@@ -145,6 +154,35 @@ void gpurt_countSkip(PollyRegion *region, uint32_t kind) {
     __atomic_fetch_or(&region->flags, POLLY_REGION_QUIET, __ATOMIC_RELAXED);
 }
 
+static Failure *findFailure(const Record *record, const PollyCondition *condition) {
+  Failure *failure = record->failures;
+  while (failure &&
+         (failure->line != condition->line || strcmp(failure->violation, condition->violation)))
+    failure = failure->next;
+  return failure;
+}
+
+void gpurt_countFailedCondition(PollyRegion *region, const PollyCondition *condition) {
+  Record *record = recordFor(region);
+  Failure *failure = record ? findFailure(record, condition) : NULL;
+  if (record && !failure) {
+    int saved_errno = errno;
+    gpurt_debug("   the guard of %s fails: %s", record->function, condition->violation);
+    gpurt_lock(LOCK_STATS);
+    if (!(failure = findFailure(record, condition)) &&
+        (failure = calloc(1, sizeof *failure + strlen(condition->violation) + 1))) {
+      failure->next = record->failures;
+      failure->line = condition->line;
+      strcpy(failure->violation, condition->violation);
+      record->failures = failure;
+    }
+    gpurt_unlock(LOCK_STATS);
+    errno = saved_errno;
+  }
+  if (failure)
+    atomic_fetch_add_explicit(&failure->count, 1, memory_order_relaxed);
+}
+
 Account *gpurt_accountOf(PollyRegion *region) {
   Record *record = recordFor(region);
   return record ? &record->account : NULL;
@@ -172,6 +210,8 @@ void polly_privateResetStats(void) {
       free(record->reasons[i].text);
     memset(record->reasons, 0, sizeof record->reasons);
     record->other_reasons = 0;
+    for (Failure *failure = record->failures; failure; failure = failure->next)
+      failure->count = 0;
   }
   gpurt_unlock(LOCK_STATS);
 }
@@ -201,6 +241,20 @@ static void writeFigures(Json *json, const Figures *figures) {
   gpurt_jsonMilliseconds(json, "region_ms", figures->region_ns);
 }
 
+static void writeFailures(Json *json, const Record *record) {
+  gpurt_jsonOpen(json, "failed_conditions", '[');
+  for (const Failure *failure = record->failures; failure; failure = failure->next) {
+    if (!failure->count)
+      continue;
+    gpurt_jsonOpen(json, NULL, '{');
+    gpurt_jsonString(json, "violation", failure->violation);
+    gpurt_jsonCount(json, "line", failure->line);
+    gpurt_jsonCount(json, "calls", failure->count);
+    gpurt_jsonClose(json, '}');
+  }
+  gpurt_jsonClose(json, ']');
+}
+
 static void writeRecord(Json *json, const Record *record) {
   Figures figures = figuresOf(record);
   uint64_t calls = figures.offloaded + figures.on_cpu + figures.failed;
@@ -223,6 +277,7 @@ static void writeRecord(Json *json, const Record *record) {
   if (record->other_reasons)
     gpurt_jsonCount(json, "other reasons", record->other_reasons);
   gpurt_jsonClose(json, '}');
+  writeFailures(json, record);
   gpurt_jsonClose(json, '}');
 }
 

@@ -25,6 +25,7 @@ enum {
   SKIP_KINDS
 };
 void gpurt_countSkip(PollyRegion *region, uint32_t kind);
+void gpurt_countFailedCondition(PollyRegion *region, const PollyCondition *condition);
 void gpurt_countOutsideRegion(const Figures *figures);
 
 /* Null without memory. */

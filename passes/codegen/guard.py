@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Sequence
 
 from llvmlite import ir
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, Poly
+from passes.algebra.poly import Condition, Poly, poly
 from passes.codegen import types
 from passes.codegen.emitter import Emitter
 from passes.codegen.residence import Residence
 from passes.codegen.rows import are_evenly_spaced
-from passes.codegen.types import I1, I32, I64, PTR, VOID, IrValue
+from passes.codegen.types import I1, I8, I32, I64, PTR, VOID, IrValue
+from passes.ir import debug
+from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
+from passes.mapping.aliasing import Aliasing, Box
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
 from passes.residency.touches import Use
@@ -32,6 +36,8 @@ class GuardEmitter(Emitter):
     ) -> None:
         super().__init__(builder)
         self.plan, self.descriptor, self.residence = plan, descriptor, residence
+        self.overwritten: dict[str, IrValue] = {}
+        """For arrays that the region only reads, whether it writes their memory by another name."""
 
     def runtime(
         self, name: str, *arguments: IrValue | Poly, result: types.IrType = VOID
@@ -39,43 +45,105 @@ class GuardEmitter(Emitter):
         values = [self.indices.poly(each) if isinstance(each, Poly) else each for each in arguments]
         return types.call(self.builder, f"polly_{name}", result, values)
 
-    def guard(self, original: ir.Block) -> None:
+    def guard(self, unprofitable: ir.Block, illegal: ir.Block) -> None:
         """Goes on in a block that is reached only if offloading is legal, and may pay."""
         builder, plan, indices = self.builder, self.plan, self.indices
-        skip = builder.append_basic_block("skip")
-        reason = ir.IRBuilder(skip).phi(I32)
-
-        def require(holds: IrValue, why: int) -> None:
-            reason.add_incoming(I32(why), builder.block)
-            self.leave_unless(holds, skip)
-
-        def exactly(condition: Condition) -> IrValue:
-            holds = indices.condition(condition)
-            return builder.and_(holds, builder.not_(indices.overflow))
-
+        small, failed = builder.append_basic_block("skip"), builder.append_basic_block("unmet")
+        self._failure = ir.IRBuilder(failed).phi(PTR)
         indices.overflow = I1(0)
         self.parameters(plan.scop.parameters)
         overflow = indices.overflow
         with indices.scope():
             is_large = indices.condition(plan.is_profitable)
             is_large = builder.or_(is_large, indices.overflow)
-            require(builder.or_(is_large, self._may_follow_data()), _UNPROFITABLE)
+            self.leave_unless(builder.or_(is_large, self._may_follow_data()), small)
         indices.overflow = overflow
-        require(exactly(plan.has_work), _UNPROFITABLE)
-        for each in plan.footprints:
-            indices.poly(each.allocated[1])
-        for scratch in plan.scratch:
-            indices.poly(scratch.size)
-        assumptions = algebra.all_of(each.condition for each in plan.scop.assumptions)
-        require(exactly(assumptions), _ASSUMPTION)
-        for check in plan.scop.row_checks:
-            require(self._are_evenly_spaced(check), _UNEVEN_ROWS)
-        require(exactly(plan.is_disjoint), _OVERLAP)
+        self.leave_unless(self._exactly(plan.has_work), small)
+        self._legality()
         indices.overflow = None
         passed = builder.block
-        self.continue_in(skip)
-        self._skip(reason, original)
+        self.continue_in(small)
+        self._report("skipRegion", I32(_UNPROFITABLE), unprofitable)
+        self.continue_in(failed)
+        self._report("failGuard", self._failure, illegal)
         self.continue_in(passed)
+
+    def _exactly(self, condition: Condition) -> IrValue:
+        holds = self.indices.condition(condition)
+        return self.builder.and_(holds, self.builder.not_(self.indices.overflow))
+
+    def _require(self, holds: IrValue, why: int, violation: str, place: Instruction | None) -> None:
+        """Leaves the guard unless something holds, with a PollyCondition that says what."""
+        module = self.builder.module
+        location = debug.location(self.plan.scop.region.module, place) if place else None
+        text = bytearray(violation.encode() + b"\0")
+        fields = [I32(why), I32(location.line if location else 0)]
+        value = ir.Constant.literal_struct([*fields, ir.ArrayType(I8, len(text))(text)])
+        name = module.get_unique_name(f"{self.descriptor.name}.condition")
+        condition = ir.GlobalVariable(module, value.type, name)
+        condition.linkage, condition.initializer, condition.global_constant = "private", value, True
+        self._failure.add_incoming(types.opaque(condition), self.builder.block)
+        self.leave_unless(holds, self._failure.parent)
+
+    def _legality(self) -> None:
+        plan, indices = self.plan, self.indices
+        for each in plan.scop.assumptions:
+            self._require(self._exactly(each.condition), _ASSUMPTION, each.violation, each.place)
+        for footprint in plan.footprints:
+            indices.poly(footprint.allocated[1])
+        for scratch in plan.scratch:
+            indices.poly(scratch.size)
+        self._require(self._exactly(algebra.TRUE), _ASSUMPTION, "an array is too large", None)
+        for check in plan.scop.row_checks:
+            label = plan.scop.parameters[check.table].label
+            violation = f"the rows of '{label}' are not evenly spaced"
+            self._require(self._are_evenly_spaced(check), _UNEVEN_ROWS, violation, None)
+        for each in plan.aliasing.unchanged:
+            self._require(self._exactly(each.condition), _OVERLAP, each.violation, each.place)
+        if plan.aliasing.pairs:
+            self._overlaps(plan.aliasing)
+
+    def _overlaps(self, aliasing: Aliasing) -> None:
+        """Compares the arrays' byte ranges, and looks at their cells only if some ranges meet."""
+        builder, indices = self.builder, self.indices
+        closer, passed = builder.append_basic_block("meet"), builder.append_basic_block("apart")
+        are_apart = self._exactly(algebra.all_of(each.is_apart for each in aliasing.pairs))
+        builder.cbranch(are_apart, passed, closer)
+        quick, overflow = builder.block, indices.overflow
+        self.continue_in(closer)
+        shared: dict[str, IrValue] = {}
+        with indices.scope():
+            boxes = {name: self._box(name, box) for name, box in aliasing.boxes.items()}
+            for pair in aliasing.pairs:
+                given = boxes[pair.written.name], boxes[pair.other.name]
+                answer = self.runtime("mayOverlap", *given, result=I32)
+                meet = builder.icmp_signed("!=", answer, I32(0))
+                meet = builder.and_(meet, builder.not_(indices.condition(pair.is_apart)))
+                is_safe = builder.or_(builder.not_(meet), indices.condition(pair.reads_first))
+                is_safe = builder.and_(is_safe, builder.not_(indices.overflow))
+                self._require(is_safe, _OVERLAP, pair.violation, pair.place)
+                if pair.reads_first != algebra.FALSE:
+                    shared[pair.other.name] = builder.or_(shared.get(pair.other.name, I1(0)), meet)
+        careful, indices.overflow = builder.block, overflow
+        builder.branch(passed)
+        self.continue_in(passed)
+        for name, meet in shared.items():
+            self.overwritten[name] = builder.phi(I1)
+            self.overwritten[name].add_incoming(I1(0), quick)
+            self.overwritten[name].add_incoming(meet, careful)
+
+    def _box(self, name: str, box: Box) -> IrValue:
+        """Returns a PollyBox."""
+        start = address(self.plan.arrays[name].base or "") + box.start
+        words = [start, box.width, poly(len(box.axes)), *itertools.chain(*box.axes)]
+        return self.table("box", [self.indices.poly(each) for each in words])
+
+    def table(self, name: str, words: Sequence[IrValue]) -> IrValue:
+        """Returns a stack slot with each value in eight bytes of its own."""
+        table = types.stack_slot(self.builder, ir.ArrayType(I8, 8 * len(words)), name, 8)
+        for number, word in enumerate(words):
+            self.builder.store(word, types.offset(self.builder, table, 8 * number))
+        return table
 
     def _are_evenly_spaced(self, check: RowCheck) -> IrValue:
         builder, indices = self.builder, self.indices
@@ -116,11 +184,11 @@ class GuardEmitter(Emitter):
         flags = builder.load_atomic(slot, "monotonic", 4, typ=I32)
         return builder.icmp_signed("!=", builder.and_(flags, I32(_QUIET)), I32(0))
 
-    def _skip(self, reason: IrValue, original: ir.Block) -> None:
+    def _report(self, call: str, reason: IrValue, onward: ir.Block) -> None:
         builder = self.builder
-        self.leave_unless(builder.not_(self.is_quiet()), original)
-        types.add_attribute(self.runtime("skipRegion", self.descriptor, reason), "cold")
-        builder.branch(original)
+        self.leave_unless(builder.not_(self.is_quiet()), onward)
+        types.add_attribute(self.runtime(call, self.descriptor, reason), "cold")
+        builder.branch(onward)
 
     def parameters(self, names: Container[str]) -> None:
         """Nothing here may trap, and undefined values must not reach a branch."""

@@ -121,7 +121,7 @@ class _HostEmitter(GuardEmitter):
         builder, plan = self.builder, self.plan
         original, done = builder.append_basic_block("original"), builder.append_basic_block("done")
         declined = builder.append_basic_block("declined") if self.residence else original
-        self.guard(declined)
+        self.guard(declined, declined)
         uses = self._uses() if self.residence or plan.work else ()
         if plan.work:
             self._choose(plan.work, uses, original)
@@ -129,18 +129,21 @@ class _HostEmitter(GuardEmitter):
         context = self.runtime("initContext", result=PTR)
         self.pointers |= {each.array.name: self._base(each) for each in plan.footprints}
         if self._options.managed_memory or (plan.footprints and not self._on_host):
+            self._snapshots()
             self.nodes(plan.host)
             self.runtime("synchronizeDevice")
         elif self.residence:
             for number, each in enumerate(self._on_host):
                 place = types.offset(builder, uses[0], _USE_BYTES * number + _ON_DEVICE_OFFSET)
                 self._point_at(each, builder.load(place, typ=PTR))
+            self._snapshots()
             self._run()
         else:
             sizes = [each.allocated[1] for each in self._on_host]
             handles = [self.runtime("allocateMemoryForDevice", n, result=PTR) for n in sizes]
             for each, handle in zip(self._on_host, handles, strict=True):
                 self._copy_in(each, handle)
+            self._snapshots(are_copies=True)
             self._run()
             for each, handle in zip(self._on_host, handles, strict=True):
                 self._copy_out(each, handle)
@@ -175,12 +178,22 @@ class _HostEmitter(GuardEmitter):
         if is_mixed or any(each.array.is_result for each in self.plan.scratch):
             self.runtime("synchronizeDevice")
 
-    def _table(self, name: str, words: Sequence[IrValue]) -> IrValue:
-        """A stack slot with each value in eight bytes of its own."""
-        table = types.stack_slot(self.builder, ir.ArrayType(I8, 8 * len(words)), name, 8)
-        for number, word in enumerate(words):
-            self.builder.store(word, types.offset(self.builder, table, 8 * number))
-        return table
+    def _snapshots(self, *, are_copies: bool = False) -> None:
+        """Points each array that is overwritten by another name at a copy of its old contents."""
+        builder = self.builder
+        for each in self.plan.footprints:
+            name, (first, size) = each.array.name, each.allocated
+            if name not in self.overwritten or (are_copies and not each.array.is_on_device):
+                continue
+            skipped, length = self.indices.poly(first), self.indices.poly(size)
+            before, live = builder.block, self.pointers[name]
+            with builder.if_then(self.overwritten[name]):
+                start = types.offset(builder, live, skipped)
+                copy = self.runtime("snapshot", start, length, result=PTR)
+                moved, taken = types.offset(builder, copy, builder.neg(skipped)), builder.block
+            self.pointers[name] = builder.phi(PTR)
+            self.pointers[name].add_incoming(live, before)
+            self.pointers[name].add_incoming(moved, taken)
 
     def _uses(self) -> tuple[IrValue, ...]:
         """A table of PollyUse, and its length."""
@@ -191,7 +204,7 @@ class _HostEmitter(GuardEmitter):
             numbers = [size, needed.first - first, needed.size, written.first - first, written.size]
             numbers.append(algebra.select(each.is_overwritten, 0, each.granule))
             words += [self._host_start(each), *map(self.indices.poly, numbers), PTR(None)]
-        return self._table("uses", words), I32(len(footprints))
+        return self.table("uses", words), I32(len(footprints))
 
     def _with_residence(self, name: str, *arguments: IrValue) -> IrValue:
         """The runtime gets a copy of the slot, so that LLVM can keep the slot in a register."""
@@ -199,7 +212,7 @@ class _HostEmitter(GuardEmitter):
         if self.residence is None:
             return self.runtime(name, self.descriptor, *arguments, PTR(None), result=I32)
         slot = types.spelled("ptr", self.residence.slot)
-        copy = self._table("residence", [builder.load(slot, typ=PTR)])
+        copy = self.table("residence", [builder.load(slot, typ=PTR)])
         answer = self.runtime(name, self.descriptor, *arguments, copy, result=I32)
         builder.store(builder.load(copy, typ=PTR), slot)
         for each in self._on_host if name != "beginResidentRegion" else ():
@@ -209,7 +222,7 @@ class _HostEmitter(GuardEmitter):
         return answer
 
     def _choose(self, work: Sequence[Poly], uses: Sequence[IrValue], original: ir.Block) -> None:
-        counts = self._table("work", self.counts(work))
+        counts = self.table("work", self.counts(work))
         chosen = self._with_residence("chooseDevice", counts, I32(len(work)), *uses)
         self.leave_unless(self.builder.icmp_signed("!=", chosen, I32(0)), original)
 
@@ -225,7 +238,7 @@ class _HostEmitter(GuardEmitter):
         words = []
         for start, size, flags in listed:
             words += [start, self.indices.poly(size), builder.trunc(self.indices.poly(flags), I32)]
-        table, count = self._table("arrays", words), I32(len(listed))
+        table, count = self.table("arrays", words), I32(len(listed))
         if self.residence:
             begun = self._with_residence("beginResidentRegion", table, count, *uses)
         else:
