@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 
 from passes import report
@@ -12,6 +13,7 @@ from passes.algebra.sets import BudgetExceededError
 from passes.codegen import nvptx
 from passes.codegen.assemble import Generated, Generator, assemble
 from passes.errors import Error
+from passes.fallbacks import with_fallbacks
 from passes.ir import llvm
 from passes.ir.cfg import ControlFlow
 from passes.ir.excerpt import tied_by_labels
@@ -27,6 +29,7 @@ from passes.schedule.tiling import tile
 from passes.schedule.verify import verify
 from passes.scop.build import build
 from passes.scop.regions import Region, Search
+from passes.scop.sections import has_sections
 
 
 def run(
@@ -48,7 +51,14 @@ def run(
         header = region.loops[0].header
         scop = build(replace(region, wasted=wasted[header]), options)
         stages.add("scops", f"SCoP in {title}", scop)
-        scheduled = schedule(scop, is_retry=header in over_budget)
+        try:
+            scheduled = schedule(scop, is_retry=header in over_budget)
+        except Rejection:
+            if region.in_sections or len(region.loops) > 1 or not has_sections(scop):
+                raise
+            with suppress(Rejection):
+                return offload(replace(region, in_sections=True))
+            raise
         tiled = tile(scheduled)
         if options.verify:
             verify(tiled)
@@ -78,11 +88,11 @@ def run(
                 raise
             raise Rejection(Reason.InternalError, None, repr(error)) from error
 
+    searches = [_search(module, ControlFlow(module.functions[each]), attempt) for each in symbols]
     regions: list[Generated] = []
     remarks: list[Remark] = []
-    for symbol in symbols:
-        search = _search(module, ControlFlow(module.functions[symbol]), attempt)
-        regions += search.accepted
+    for search in searches:
+        regions += with_fallbacks(search.accepted, attempt)
         remarks += report.remarks(search)
     if regions:
         for symbol in originals.keys() - {each.function.symbol for each in regions}:

@@ -53,7 +53,7 @@ def _repeats(remark: Remark, parent: Loop | None, found: Mapping[Loop, Remark]) 
 
 
 def kernels(regions: Sequence[Generated]) -> Iterator[Kernel]:
-    for region in regions:
+    for region in (*regions, *(each for outer in regions for each in outer.fallbacks)):
         for kernel, variants in region.kernels:
             texts = {f"sm_{each.architecture}": each.ptx for each in variants}
             yield Kernel(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from passes.algebra.poly import TRUE, total
 from passes.codegen import nvptx
@@ -15,12 +15,13 @@ from passes.codegen.kernel import Kernel
 from passes.codegen.nvptx import Compiled
 from passes.codegen.residence import Residences, bases_on_host
 from passes.codegen.splice import Offload, splice
+from passes.codegen.versions import Versions, add_copy
 from passes.ir import debug, llvm, normalise
 from passes.ir.module import Function, Module
 from passes.mapping.cost import has_same_bits
 from passes.mapping.plan import Plan
 from passes.options import Options
-from passes.residency.placement import Placements, place
+from passes.residency.placement import Extent, Placements, place
 from passes.result import Location
 
 _FEW_BYTES = 512
@@ -32,6 +33,8 @@ class Generated:
 
     plan: Plan
     kernels: tuple[tuple[Kernel, tuple[Compiled, ...]], ...]
+    fallbacks: tuple[Generated, ...] = ()
+    """The regions inside it, which get their chance when its guard fails."""
 
     @property
     def function(self) -> Function:
@@ -72,11 +75,17 @@ class Generator:
 
 def assemble(module: Module, regions: Sequence[Generated], options: Options) -> str:
     """Edits the module, and returns it as LLVM prints it."""
-    placements = _placements(module, regions, options)
+    versions = {
+        each: add_copy(module.functions[each.function.symbol], each.plan.scop)
+        for each in regions
+        if each.fallbacks
+    }
+    extents = dict(pair for each in regions for pair in _extents(each, versions.get(each)))
+    placements = _placements(module, extents, options)
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
-    offloads: dict[str, list[Offload]] = {}
-    for each in regions:
+
+    def offload(each: Generated) -> Offload:
         function = module.functions[each.function.symbol]
         processor = llvm.target_attributes(module.attributes(function.header))
         loaded = {
@@ -91,13 +100,18 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
             same_bits=has_same_bits(each.plan.scop),
             may_queue=residence is not None,
         )
-        code = host_code(additions.module, each.plan, descriptor, loaded, options, residence)
+        given = additions.module, each.plan, descriptor
+        code = host_code(*given, loaded, options, residence, has_fallbacks=bool(each.fallbacks))
         if each.plan.is_profitable != TRUE:
-            code, outlined = gated(
-                additions.module, each.plan, descriptor, residence, code, processor
-            )
+            code, outlined = gated(*given, residence, code, processor)
             module.append(outlined)
-        offloads.setdefault(function.symbol, []).append(Offload(each.plan.scop, code))
+        return Offload(each.plan.scop, code, extents[each].entry, versions.get(each))
+
+    outermost = {each: offload(each) for each in regions}
+    offloads: dict[str, list[Offload]] = {}
+    for each, outer in outermost.items():
+        inner = tuple(map(offload, each.fallbacks))
+        offloads.setdefault(each.function.symbol, []).append(replace(outer, fallbacks=inner))
     residences.announce()
     for symbol, listed in offloads.items():
         splice(module, module.functions[symbol], listed)
@@ -107,19 +121,31 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
 
 
 def _placements(
-    module: Module, regions: Sequence[Generated], options: Options
+    module: Module, regions: Mapping[Generated, Extent], options: Options
 ) -> Placements | None:
     if options.managed_memory or not options.keep_on_device:
         return None
     if not any(map(_has_much_data, regions)):
         return None
-    bases = {each.plan.scop: bases_on_host(each.plan) for each in regions}
-    found = place(module, bases)
+    found = place(module, regions.values())
     # A caller without a region may still keep its pointers in variables, which hide them.
     if found and (callers := found.functions.keys() - {each.function.symbol for each in regions}):
         normalise.tidy(module, callers)
-        return place(module, bases)
+        return place(module, regions.values())
     return found
+
+
+def _extents(outer: Generated, versions: Versions | None) -> Iterator[tuple[Generated, Extent]]:
+    """Yields where a region and its fallbacks are, once its loops have been copied."""
+    entry = outer.plan.scop.region.entry.label
+    for each in (outer, *outer.fallbacks):
+        region = each.plan.scop.region
+        label, inside = region.entry.label, frozenset(block.label for block in region.blocks)
+        if versions and each is outer:
+            inside = versions.blocks
+        elif versions and label == entry:
+            label = versions.fallback
+        yield each, Extent(each.plan.scop, bases_on_host(each.plan), label, inside)
 
 
 def _has_much_data(region: Generated) -> bool:

@@ -15,7 +15,7 @@ from passes.codegen import types
 from passes.codegen.guard import GuardEmitter
 from passes.codegen.host import HostCode, detached_function
 from passes.codegen.residence import Residence
-from passes.codegen.types import I1, I64, PTR, IrValue
+from passes.codegen.types import I1, I8, I64, PTR, IrValue
 from passes.ir.instruction import Instruction
 from passes.ir.module import read_blocks
 from passes.mapping.looptree import address
@@ -26,6 +26,8 @@ from passes.scop.hoisting import dependencies
 from passes.scop.model import HostLoad, Scop
 
 _LARGEST_SMALL = 1 << 20
+_ORIGINAL, _DONE, _ILLEGAL = range(3)
+"""What the outlined function returns."""
 
 
 def gated(
@@ -54,20 +56,23 @@ def gated(
         arguments[residence.slot] = copy
     results = [types.stack_slot(builder, types.ir_type(each), "out") for each in outputs.values()]
     passed = [*arguments.values(), *results]
-    callee = types.unlisted(module, ir.FunctionType(I1, [each.type for each in passed]), name)
-    offloaded = builder.call(callee, passed, cconv=convention)
+    callee = types.unlisted(module, ir.FunctionType(I8, [each.type for each in passed]), name)
+    outcome = builder.call(callee, passed, cconv=convention)
     if residence:
         builder.store(builder.load(copy, typ=PTR), slot)
-    builder.cbranch(offloaded, done, original)
+    onward = builder.switch(outcome, original)
+    onward.add_case(I8(_DONE), done)
+    if illegal := code.illegal and builder.append_basic_block("illegal"):
+        onward.add_case(I8(_ILLEGAL), illegal)
     gate.continue_in(done)
     live_outs = {
         text: builder.load(result, typ=types.ir_type(type_))
         for (text, type_), result in zip(outputs.items(), results, strict=True)
     }
     gate.continue_in(original)
-    header = f'define internal {convention} i1 @"{name}"'
+    header = f'define internal {convention} i8 @"{name}"'
     outlined = _function(header, inputs, outputs, f"noinline nounwind {attributes}", code)
-    return HostCode.of(builder.function, original, done, live_outs), outlined
+    return HostCode.of(builder.function, original, done, live_outs, illegal), outlined
 
 
 class _Gate(GuardEmitter):
@@ -147,14 +152,16 @@ def _needed(scop: Scop, names: frozenset[str]) -> set[str]:
 def _function(
     header: str, inputs: dict[str, str], outputs: dict[str, str], attributes: str, code: HostCode
 ) -> str:
-    """Its arguments are named like the values that they stand for. It answers whether it ran."""
+    """Its arguments are named like the values that they stand for. It returns what comes next."""
     places = {text: f"{code.done}.out{number}" for number, text in enumerate(outputs)}
     arguments = [f"{type_} {text}" for text, type_ in inputs.items()]
     arguments += [f"ptr {each}" for each in places.values()]
     stores = [f"  store {outputs[t]} {code.live_outs[t]}, ptr {at}" for t, at in places.items()]
     blocks = {each.label: each for each in read_blocks(code.blocks)}
-    blocks[code.done].instructions += map(Instruction, [*stores, "  ret i1 true"])
-    blocks[code.original].instructions.append(Instruction("  ret i1 false"))
+    blocks[code.done].instructions += map(Instruction, [*stores, f"  ret i8 {_DONE}"])
+    blocks[code.original].instructions.append(Instruction(f"  ret i8 {_ORIGINAL}"))
+    if code.illegal:
+        blocks[code.illegal].instructions.append(Instruction(f"  ret i8 {_ILLEGAL}"))
     opening = [f"{code.start[1:]}.allocas:", code.allocas, f"  br label {code.start}"]
     lines = [f"{header}({', '.join(arguments)}) {attributes} {{", *opening]
     return "\n".join([*lines, *map(str, blocks.values()), "}"])

@@ -33,7 +33,7 @@ _USE_BYTES, _ON_DEVICE_OFFSET = 64, 56
 
 @dataclass(frozen=True)
 class HostCode:
-    """Blocks of LLVM IR to splice in. Two are left without a terminator."""
+    """Blocks of LLVM IR to splice in. Those with a label below are left without a terminator."""
 
     allocas: str
     blocks: str
@@ -44,6 +44,8 @@ class HostCode:
     """The label of the block that goes on to the region's exit."""
     live_outs: Mapping[str, str]
     """The GPU's value for each that the code after the region uses."""
+    illegal: str | None = None
+    """The label of the block that goes on to the fallback regions, if there are any."""
 
     @classmethod
     def of(
@@ -52,6 +54,7 @@ class HostCode:
         original: ir.Block,
         done: ir.Block,
         live_outs: Mapping[str, IrValue],
+        illegal: ir.Block | None,
     ) -> HostCode:
         allocas, *blocks = function.blocks
         return cls(
@@ -61,6 +64,7 @@ class HostCode:
             f"%{original.name}",
             f"%{done.name}",
             {name: _unquoted(value.get_reference()) for name, value in live_outs.items()},
+            f"%{illegal.name}" if illegal else None,
         )
 
 
@@ -98,9 +102,12 @@ def host_code(
     kernels: Mapping[Launch, Loaded],
     options: Options,
     residence: Residence | None,
+    *,
+    has_fallbacks: bool,
 ) -> HostCode:
     builder = detached_function(module, descriptor)
-    return _HostEmitter(builder, plan, descriptor, kernels, options, residence).emit()
+    emitter = _HostEmitter(builder, plan, descriptor, kernels, options, residence)
+    return emitter.emit(builder.append_basic_block("illegal") if has_fallbacks else None)
 
 
 class _HostEmitter(GuardEmitter):
@@ -117,11 +124,11 @@ class _HostEmitter(GuardEmitter):
         self._kernels, self._options = kernels, options
         self._on_host = [each for each in plan.footprints if not each.array.is_on_device]
 
-    def emit(self) -> HostCode:
+    def emit(self, illegal: ir.Block | None) -> HostCode:
         builder, plan = self.builder, self.plan
         original, done = builder.append_basic_block("original"), builder.append_basic_block("done")
         declined = builder.append_basic_block("declined") if self.residence else original
-        self.guard(declined, declined)
+        self.guard(declined, illegal or declined)
         uses = self._uses() if self.residence or plan.work else ()
         if plan.work:
             self._choose(plan.work, uses, original)
@@ -156,7 +163,7 @@ class _HostEmitter(GuardEmitter):
             self.residence.announce(builder, PTR(None), I64(-1), Use.WRITES)
             builder.branch(original)
             self.continue_in(original)
-        return HostCode.of(builder.function, original, done, live_outs)
+        return HostCode.of(builder.function, original, done, live_outs, illegal)
 
     def address(self, access: Access) -> IrValue:
         """The host reads only results."""

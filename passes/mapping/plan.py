@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import Condition, Poly
 from passes.algebra.sets import BudgetExceededError
+from passes.ir.instruction import Instruction
 from passes.mapping import cost, looptree
 from passes.mapping.aliasing import Aliasing, aliasing
 from passes.mapping.footprints import Footprint, footprints
@@ -37,6 +38,8 @@ class Plan:
     footprints: tuple[Footprint, ...]
     scratch: tuple[Scratch, ...]
     host: Body
+    host_depths: Mapping[Instruction, int]
+    """For the instruction behind each statement, how many host loops are around its kernel."""
 
     @property
     def arrays(self) -> Mapping[str, Array]:
@@ -94,6 +97,7 @@ def plan(source: Scop, schedule: Schedule, tiled: Schedule, options: Options) ->
             tuple(touched),
             tuple(scratch),
             host,
+            {e.statement.origin: len(e.hosts) for e in tree.parts(schedule.nodes)},
         )
 
 

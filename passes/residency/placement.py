@@ -12,7 +12,7 @@ starts: the main program, or else each function that is nobody's helper. See doc
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from passes.ir import syntax
@@ -39,6 +39,17 @@ _LONGEST_BYSTANDER = 600
 _DEEPEST_BYSTANDER = 2
 
 
+@dataclass(frozen=True)
+class Extent:
+    """A region, and where it is by the names of its blocks."""
+
+    scop: Scop
+    bases: Collection[str]
+    """The parameters that point to its arrays."""
+    entry: str
+    inside: frozenset[str]
+
+
 @dataclass
 class Placement:
     """For one function."""
@@ -63,14 +74,14 @@ class Placements:
     labels: Labels
 
 
-def place(module: Module, bases: Mapping[Scop, Collection[str]]) -> Placements | None:
-    """`bases` has the parameters that point to each region's arrays."""
+def place(module: Module, regions: Collection[Extent]) -> Placements | None:
     entries: dict[str, set[str]] = {}
     inside: dict[str, set[str]] = {}
-    for region in (scop.region for scop in bases):
-        symbol = region.flow.function.symbol
-        entries.setdefault(symbol, set()).add(region.entry.label)
-        inside.setdefault(symbol, set()).update(block.label for block in region.blocks)
+    for region in regions:
+        symbol = region.scop.region.flow.function.symbol
+        entries.setdefault(symbol, set()).add(region.entry)
+        inside.setdefault(symbol, set()).update(region.inside)
+    bases = {each.scop: each.bases for each in regions}
     splitter = _Splitter(module)
     candidates, helpers = _leading_to(module, entries, splitter)
     callees = {

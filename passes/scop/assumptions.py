@@ -25,7 +25,7 @@ _LARGEST_PARAMETER = 1 << 44
 _LARGEST_COUNTER = 1 << 50
 """Within these, the 64-bit index arithmetic of kernels has room for isl's coefficients."""
 _LARGEST_CONSTANT = 1 << 62
-_HUGE = "a bound is too large"
+HUGE = "a bound is too large"
 
 
 class Assumptions(Part):
@@ -59,7 +59,7 @@ class Assumptions(Part):
                     )
         self._limit_values()
         wide = [name for name in self._indexing if 1 << self._bits(name) > 2 * _LARGEST_PARAMETER]
-        limits = [Assumption(_HUGE, self._limit(name)) for name in wide]
+        limits = [Assumption(HUGE, self._limit(name)) for name in wide]
         checks = self._checks()
         hoisting = Hoisting(self.analysis, self._failures, [*limits, *self._others])
         found = (*limits, *checks, *self._others, *hoisting.assumptions, *self._scop.assumptions)
@@ -93,7 +93,7 @@ class Assumptions(Part):
             self._fail(entered.intersect(control.iterations(loop).endless), ENDLESS, loop.header)
             counter = var(induction.counter(loop).name)
             self.analysis.assume(
-                loop.header, [counter.between(-_LARGEST_COUNTER, _LARGEST_COUNTER)], _HUGE
+                loop.header, [counter.between(-_LARGEST_COUNTER, _LARGEST_COUNTER)], HUGE
             )
 
     def _need(self, block: Block, need: Condition, violation: str) -> None:

@@ -91,6 +91,24 @@ class Region:
         return tuple(result)
 
 
+def steps_from(module: Module, level: Level, entry: Block) -> list[Region]:
+    """Returns the smallest regions that follow each other from a block on."""
+    steps: list[Region] = []
+    while True:
+        exit_ = level.post_dominator.get(entry, level.end)
+        while exit_ in level.inner:
+            exit_ = level.post_dominator[exit_]
+        if exit_ is level.end or level.rank[exit_] <= level.rank[entry]:
+            return steps
+        step = Region(module, level, entry, exit_)
+        if not all(level.flow.dominates(entry, node) for node in step.nodes):
+            return steps
+        steps.append(step)
+        if not level.flow.dominates(entry, exit_):
+            return steps
+        entry = exit_
+
+
 def _irregular(loop: Loop) -> Rejection:
     """For a loop that is in no region."""
     if len({target for _, target in loop.exits}) > 1:
@@ -116,7 +134,7 @@ class Search(Generic[_T]):
         offered: set[Block] = set()
         for block in level.order:
             if block not in offered and block not in self._covered and block not in level.inner:
-                steps = self._chain(level, block)
+                steps = steps_from(self.module, level, block)
                 offered.update(step.entry for step in steps)
                 self._offer(steps)
         for inner in level.inner.values():
@@ -124,23 +142,6 @@ class Search(Generic[_T]):
                 self.rejected.setdefault(inner, _irregular(inner))
                 if inner.children:
                     self.run(inner)
-
-    def _chain(self, level: Level, entry: Block) -> list[Region]:
-        """The smallest regions that follow each other from a block on."""
-        steps: list[Region] = []
-        while True:
-            exit_ = level.post_dominator.get(entry, level.end)
-            while exit_ in level.inner:
-                exit_ = level.post_dominator[exit_]
-            if exit_ is level.end or level.rank[exit_] <= level.rank[entry]:
-                return steps
-            step = Region(self.module, level, entry, exit_)
-            if not all(self.flow.dominates(entry, node) for node in step.nodes):
-                return steps
-            steps.append(step)
-            if not self.flow.dominates(entry, exit_):
-                return steps
-            entry = exit_
 
     def _offer(self, steps: list[Region]) -> None:
         pending = [steps]

@@ -1,0 +1,98 @@
+"""Finds the regions that get their chance when the guard of the region around them fails.
+
+One array that overlaps another, or one subscript that leaves its row, fails the guard of a whole
+run of nests. Each nest on its own needs only its own conditions, so most of them can still run on
+the GPU. A lone nest may likewise still run with the sections of its arrays taken apart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from passes.codegen.assemble import Generated
+from passes.codegen.versions import can_copy
+from passes.ir.cfg import Loop
+from passes.mapping.plan import Plan
+from passes.rejection import Rejection
+from passes.scop.assumptions import HUGE
+from passes.scop.control import ENDLESS, TRAPS
+from passes.scop.levels import Level
+from passes.scop.regions import Region, steps_from
+from passes.scop.sections import has_sections
+
+_HOPELESS = frozenset([HUGE, ENDLESS, TRAPS])
+"""A program that fails one of these conditions has no speed to gain."""
+
+
+def with_fallbacks(
+    regions: Sequence[Generated], attempt: Callable[[Region], Generated]
+) -> list[Generated]:
+    """Takes all the regions of one function."""
+    result = []
+    for outer in regions:
+        hidden = {n for each in regions if each is not outer for n in each.plan.scop.internals}
+        candidates = list(_candidates(outer.plan))
+        found = _accepted(outer.plan, candidates, attempt, hidden) if candidates else ()
+        result.append(replace(outer, fallbacks=found))
+    return result
+
+
+def _candidates(plan: Plan) -> Iterator[Region]:
+    region = plan.scop.region
+    may_fail = (
+        plan.aliasing.pairs
+        or plan.aliasing.unchanged
+        or plan.scop.row_checks
+        or any(each.violation not in _HOPELESS for each in plan.scop.assumptions)
+    )
+    if not may_fail or not can_copy(region):
+        return
+    nests = list(_nests(plan, region.level, region.loops, 0))
+    if len(nests) > 1:
+        yield from nests
+    elif not region.in_sections and has_sections(plan.scop):
+        yield replace(region, in_sections=True)
+
+
+def _nests(plan: Plan, level: Level, loops: Sequence[Loop], depth: int) -> Iterator[Region]:
+    """Yields a region for each loop, or for each of those inside it if the host runs it anyway."""
+    outer = plan.scop.region
+    for loop in loops:
+        if _is_time_loop(plan, loop, depth):
+            inner = Level(outer.flow, loop)
+            children = [inner.inner[node] for node in inner.order if node in inner.inner]
+            yield from _nests(plan, inner, children, depth + 1)
+        elif entry := outer.flow.preheader(loop):
+            yield from steps_from(outer.module, level, entry)[:1]
+
+
+def _is_time_loop(plan: Plan, loop: Loop, depth: int) -> bool:
+    """Says whether the host steps through a loop, which has more than one nest inside."""
+    block_of = plan.scop.region.flow.block_of
+    hosts = [n for origin, n in plan.host_depths.items() if block_of.get(origin) in loop.blocks]
+    return len(loop.children) > 1 and min(hosts, default=0) > depth
+
+
+def _accepted(
+    outer: Plan,
+    candidates: Sequence[Region],
+    attempt: Callable[[Region], Generated],
+    hidden: Collection[str],
+) -> tuple[Generated, ...]:
+    """Each region must hand on the values that the others, and the code after them all, use."""
+    borrowed = frozenset(each.original.text for each in outer.scop.live_outs)
+    while True:
+        found = []
+        for region in candidates:
+            with suppress(Rejection):
+                generated = attempt(replace(region, borrowed=borrowed))
+                if generated.plan.scop.inputs.isdisjoint(hidden):
+                    found.append(generated)
+        scops = [each.plan.scop for each in found]
+        inputs = {name for each in scops for name in each.inputs}
+        missing = {name for each in scops for name in inputs & each.internals} - borrowed
+        if not missing:
+            return tuple(found)
+        borrowed |= missing
