@@ -133,10 +133,12 @@ class _HostEmitter(GuardEmitter):
         if plan.work:
             self._choose(plan.work, uses, original)
         self._begin(uses, declined)
-        context = self.runtime("initContext", result=PTR)
         self.pointers |= {each.array.name: self._base(each) for each in plan.footprints}
-        if self._options.managed_memory or (plan.footprints and not self._on_host):
+        is_direct = self._options.managed_memory or (plan.footprints and not self._on_host)
+        if is_direct:
             self._snapshots()
+        context = self.runtime("initContext", result=PTR)
+        if is_direct:
             self.nodes(plan.host)
             self.runtime("synchronizeDevice")
         elif self.residence:

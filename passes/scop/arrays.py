@@ -131,13 +131,22 @@ def _moved(statement: Statement, moves: dict[Access, Access] | None) -> Statemen
 
 
 def _has_flat_walk(scop: Scop, name: str) -> bool:
-    """One nest may walk all `n*m` cells in a row where another takes them row by row."""
-    strides = scop.arrays[name].strides
+    """Says whether one nest walks all `n*m` cells in a row, where another takes them row by row.
+
+    A walk whose length has nothing to do with the rows is taken to be of that kind too.
+    """
+    strides, sets = scop.arrays[name].strides, scop.sets
     row_length = frozenset().union(*(stride.names for stride in strides))
+    walks, known = [], set(row_length)
     for _, use in scop.uses_of(name):
         *outer, last = use.access.subscripts
-        if outer and all(each.is_invariant for each in outer) and not last.is_invariant:
-            for monomial in scop.sets.extent(use.domain, last)[1].terms:
-                if len(monomial) > 1 and any(atom.text in row_length for atom in monomial):
-                    return True
-    return False
+        if not all(each.is_invariant for each in outer):
+            known.update(n for each in sets.names(use.domain) for n in sets.meaning(each).names)
+        elif outer and not last.is_invariant:
+            walks.append(sets.extent(use.domain, last)[1])
+    is_product = any(
+        len(monomial) > 1 and any(atom.text in row_length for atom in monomial)
+        for end in walks
+        for monomial in end.terms
+    )
+    return is_product or bool(row_length and any(e.names and not e.names & known for e in walks))

@@ -282,6 +282,8 @@ class Control(Part):
         )
         if loop not in self.region.loops or not loop.children or len(loop.exits) > 1:
             return where
+        if self.flow.rank[loop.exits[0][0]] < self.flow.rank[loop.children[0].header]:
+            return where
         entered = self.reach(preheader).where
         if where.intersect(entered).coalesce().n_basic_set() <= entered.n_basic_set():
             return where

@@ -38,7 +38,7 @@ def shapes(sets: Sets, uses: Sequence[Use]) -> Iterator[Shape]:
     offsets = [use.access.subscripts[0] for use in uses]
     by_strides = (
         _by_strides(sets, uses, strides, has_constant_strides)
-        for strides in guesses(offsets)
+        for strides in guesses(offsets, math.gcd(*(scalar_bytes(u.access.type) for u in uses)))
         for has_constant_strides in (True, False)
     )
     seen: set[Shape | None] = {None}

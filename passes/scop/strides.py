@@ -17,11 +17,17 @@ from passes.algebra.poly import Monomial, Poly, Select, poly
 _MOST_STRIDES = 8
 
 
-def guesses(offsets: Sequence[Poly]) -> Iterator[list[Poly]]:
+def guesses(offsets: Sequence[Poly], cell: int) -> Iterator[list[Poly]]:
     """Yields the lists of parametric strides that are worth trying, the most likely first."""
     factors = _factors(offsets)
     likely = parametric_strides(offsets)
     found = [_refined(likely, offsets), likely, _strides(factors, keeps_padding=False)]
+    more = _with_unwalked(likely, offsets, cell)
+    # Strides in bytes come from a descriptor, which has one for every dimension.
+    has_descriptor = any(each.content % cell for each in likely)
+    rests = (divide(each, likely)[-1] for each in offsets)
+    is_scaled = len(more) == len(likely) + 1 and any(len(m) > 1 for r in rests for m in r.terms)
+    found.insert(0 if has_descriptor or is_scaled else len(found), more)
     yield from map(list, dict.fromkeys(map(tuple, found)))
 
 
@@ -78,6 +84,26 @@ def _refined(strides: list[Poly], offsets: Sequence[Poly]) -> list[Poly]:
         parts = stride.terms[stride.lead] // math.gcd(stride.terms[stride.lead], *multiples)
         result.append(stride // parts if stride.content % parts == 0 else stride)
     return result
+
+
+def _with_unwalked(strides: list[Poly], offsets: Sequence[Poly], cell: int) -> list[Poly]:
+    """Adds the strides of the dimensions along which no loop moves.
+
+    In `u(i, n) = u(i, 1)` the second stride shows only as a factor of the offsets' fixed parts.
+    """
+    strides = list(strides)
+    unit = math.gcd(cell, *(each.content for each in strides))
+    for _ in range(_MOST_STRIDES if strides else 0):
+        rests = [divide(each, strides)[-1] for each in offsets]
+        if not all(each.is_invariant for each in rests):
+            break
+        monomials = dict.fromkeys(each for rest in rests for each in rest.terms if each)
+        votes = Counter(atom for each in monomials for atom in dict.fromkeys(each))
+        if not votes:
+            break
+        best = max(votes, key=lambda atom: (votes[atom], (atom,) in monomials))
+        strides.append(algebra.atom(best) * unit)
+    return strides
 
 
 def constant_strides(indices: Sequence[Poly]) -> list[int]:

@@ -21,7 +21,7 @@ void unused(int n, double *a) {
 }
 int main(void) {
   for (int step = 0; step < 3; step++) {
-    add(400, x, step ? y : x + 1);
+    add(400, x + 1, step ? y : x);
     printf("%d\\n", step);
   }
 }
@@ -70,7 +70,8 @@ def test_the_table(folder):
     times = f"{region['device_ms']:,.2f} {region['transfer_ms']:,.2f}"
     assert list(loops) == [4, 8, 9, 12]
     assert loops[4].startswith(f"add GPU and CPU 2 1 2 {times} 6.4 kB 3.2 kB | for (int i = 0;")
-    assert loops[4].endswith("1 call: arrays overlap")
+    assert "1 call: arrays overlap" in loops[4]
+    assert loops[4].endswith("1 call: line 5: 'to' overlaps 'from'")
     assert loops[8].startswith("unused not run |")
     assert loops[9].endswith("part of the region at p.c:8")
     assert re.match(r"main CPU \| for \(int step .* p\.c:13: it calls 'add'", loops[12])

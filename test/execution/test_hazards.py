@@ -39,7 +39,7 @@ class TestOverlap:
         ir, line = compile_c(self.SOURCE), doubles()
         for shift, on_cpu in ((100, None), (99, "overlap"), (100, None), (1, "overlap")):
             check(device, ir, "f", 100, line[shift:], line, managed=managed, on_cpu=on_cpu)
-            check(device, ir, "f", 100, line, line[shift:], managed=managed, on_cpu=on_cpu)
+            check(device, ir, "f", 100, line, line[shift:], managed=managed)
 
     def test_one_array_passed_twice(self, device):
         line = doubles()

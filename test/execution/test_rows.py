@@ -72,7 +72,10 @@ def test_rows_of_two_matrices_in_turns(device, form):
     for first, second in ((0, M), (0, M + 4), (M + 2, 0)):
         check(device, ir, "f", N, M, starts, cells[first:], cells[second:])
     for first, second in ((0, M - 2), (0, M + 6), (M - 2, 0), (0, 2 * M + 4)):
-        check(device, ir, "f", N, M, starts, cells[first:], cells[second:], on_cpu="overlap")
+        # The nests of a time loop then get their own chances, and some are harmless alone.
+        on_cpu = None if form == "steps with borders" else "overlap"
+        stats = check(device, ir, "f", N, M, starts, cells[first:], cells[second:], on_cpu=on_cpu)
+        assert any("arrays overlap" in region["reasons"] for region in stats["regions"])
 
 
 @pytest.mark.parametrize("moved", [0, 1, 7, N - 1])

@@ -76,10 +76,10 @@ double opaque(int n, double *x, int writes) {
 /* In one step the arrays overlap, and in another there is too little to do. */
 void failing_guard(int n, double *x, double *y, int overlapping, int small) {
   for (int step = 0; turn(step, 7); step++) {
-    double *from = step == overlapping ? x + 1 : y;
+    double *from = step == overlapping ? x : y;
     int count = step == small ? 2 : n - 1;
     for (int i = 0; i < count; i++)
-      x[i] = 0.5 * x[i] + from[i];
+      x[i + 1] = 0.5 * x[i + 1] + from[i];
   }
 }
 

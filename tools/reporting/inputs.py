@@ -55,11 +55,15 @@ class Figures:
     transfer_ms: float = 0
     startup_ms: float = 0
     reasons: Counter[str] = field(default_factory=Counter)
+    failed_conditions: Counter[str] = field(default_factory=Counter)
 
     def add(self, entry: Mapping[str, Any]) -> None:
-        for name in (each.name for each in fields(self) if each.name != "reasons"):
+        for name in (each.name for each in fields(self) if each.type == "float"):
             setattr(self, name, getattr(self, name) + _number(entry[name]))
         self.reasons.update({k: int(_number(v)) for k, v in entry.get("reasons", {}).items()})
+        for each in entry.get("failed_conditions", ()):
+            place = f"line {int(each['line'])}: " if each["line"] else ""
+            self.failed_conditions[f"{place}{each['violation']}"] += int(_number(each["calls"]))
 
 
 @dataclass

@@ -85,7 +85,8 @@ def _side(figures: Figures) -> str:
 
 
 def _reasons(figures: Figures) -> list[str]:
-    return [f"{_plural(count, 'call')}: {text}" for text, count in figures.reasons.most_common()]
+    listed = [*figures.reasons.most_common(), *figures.failed_conditions.most_common()]
+    return [f"{_plural(count, 'call')}: {text}" for text, count in listed]
 
 
 def _rejected(remarks: Sequence[Remark]) -> Iterator[Loop]:
