@@ -32,6 +32,7 @@ static bool copyOnDevice(Device *device, CUdeviceptr to, CUdeviceptr from, Range
 }
 
 static void freeMirror(Mirror *mirror) {
+  gpurt_awaitBacklog();
   gpurt_returnBlock(mirror->snapshot);
   gpurt_returnBlock(mirror->block);
   free(mirror);
@@ -159,6 +160,7 @@ void gpurt_bringBack(Mirrors *mirrors, Mirror *mirror, Range range) {
   range = gpurt_common(range, mirror->range);
   if (!gpurt_bytesIn(&mirrors->spans, range, SPAN_UNSAVED))
     return;
+  gpurt_awaitBacklog();
   Thread *thread = &gpurt_thread;
   char why[MESSAGE_BYTES];
   if (!gpurt_activate(&thread->active, mirrors->device, why)) {
@@ -177,7 +179,7 @@ void gpurt_bringBack(Mirrors *mirrors, Mirror *mirror, Range range) {
   *figures = (Figures){0};
 }
 
-void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken) {
+void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken, bool may_queue) {
   char why[MESSAGE_BYTES];
   if (!gpurt_bytesIn(&mirrors->spans, from, SPAN_UNSAVED) ||
       !gpurt_activate(&gpurt_thread.active, mirrors->device, why))
@@ -196,7 +198,10 @@ void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken)
       }
     }
   }
-  gpurt_settle(mirrors->device);
+  if (may_queue)
+    gpurt_deferWork(mirrors->device, mirrors->first->user);
+  else
+    gpurt_settle(mirrors->device);
   gpurt_leave();
 }
 

@@ -42,8 +42,9 @@ bool gpurt_watch(Mirrors *mirrors, Mirror *mirror, Range range, size_t cell_byte
 /* Brings the host's memory up to date within a range. */
 void gpurt_bringBack(Mirrors *mirrors, Mirror *mirror, Range range);
 /* Copies on the device what is newer there in `from`, where a mirror has room for it at `to`. The two
- * ranges do not overlap. Paints the parts of `from` that it took as clean in `taken`. */
-void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken);
+ * ranges do not overlap. Paints the parts of `from` that it took as clean in `taken`. With
+ * `may_queue` it does not wait for the copies. */
+void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken, bool may_queue);
 /* Frees a mirror. Whatever only it holds is lost. */
 void gpurt_dropMirror(Mirrors *mirrors, Mirror *mirror);
 

@@ -36,7 +36,11 @@ static void provideScratch(Thread *thread, PollyArray *arrays, uint32_t count) {
     char why[MESSAGE_BYTES];
     MemoryKind kind = arrays[i].flags & POLLY_ARRAY_RESULT ? MEMORY_STAGING : MEMORY_DEVICE;
     size_t bytes = arrays[i].bytes > 0 ? (size_t)arrays[i].bytes : 1;
-    Block *block = gpurt_takeBlock(thread->active.device, kind, bytes, why);
+    Block *block = kind == MEMORY_DEVICE ? gpurt_reuseScratch(bytes) : NULL;
+    if (block)
+      thread->work_queued = true; /* it must not reach the pool before a wait */
+    else
+      block = gpurt_takeBlock(thread->active.device, kind, bytes, why);
     if (block) {
       block->next = thread->scratch;
       thread->scratch = block;
@@ -51,6 +55,8 @@ static void provideScratch(Thread *thread, PollyArray *arrays, uint32_t count) {
 static int finish(Thread *thread) {
   PollyRegion *region = thread->region;
   Device *device = thread->active.device;
+  if (thread->work_queued)
+    gpurt_settle(device);
   gpurt_finishTimer(device);
   gpurt_noteOutputs(NULL, 0);
   for (Block *block; (block = thread->scratch);) {
@@ -99,6 +105,9 @@ int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_co
   DeviceStatus status = gpurt_activateSelected(&thread->active, thread->failure);
   thread->failed = status != DEVICE_ACTIVE;
   Device *device = thread->active.device;
+  /* A sample is to time this region's kernels alone. */
+  if (thread->backlog.device != device || thread->managed || gpurt_isSamplingGpu())
+    gpurt_awaitBacklog();
   if (device && checkDescriptors(region) && checkRounding() &&
       gpurt_checkArrays(device, thread->managed, arrays, array_count)) {
     thread->kernels = gpurt_acquireKernels(region, device);
@@ -137,8 +146,6 @@ int polly_endRegion(PollyRegion *region) {
     gpurt_fail("missing synchronisation: the region ended with kernels still queued");
     fprintf(stderr, "polly emulator: error: %s\n", thread->failure);
   }
-  if (thread->work_queued)
-    gpurt_settle(device);
   int outcome = finish(thread);
   if (outcome == POLLY_REGION_FAILED)
     locateFailure(region, thread->failure);

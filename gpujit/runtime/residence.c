@@ -100,6 +100,7 @@ void gpurt_evictAll(PollyResidence *residence) {
 static void leave(PollyResidence **residence, uint32_t access) {
   if (!*residence)
     return;
+  gpurt_awaitBacklog();
   share(&(*residence)->mirrors, everything, access);
   gpurt_closeLedger(&(*residence)->ledger, (*residence)->basis);
   gpurt_freeSpans(&(*residence)->mirrors.spans);
@@ -124,9 +125,9 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
   int saved_errno = errno;
   gpurt_trace(__func__);
   gpurt_endCpuSample(true);
-  if (access == POLLY_HOST_WAITS)
-    return residence; /* every region has waited for its own kernels */
-  if (bytes < 0 && access != POLLY_HOST_READS) {
+  if (access == POLLY_HOST_WAITS) {
+    gpurt_awaitBacklog();
+  } else if (bytes < 0 && access != POLLY_HOST_READS) {
     leave(&residence, POLLY_HOST_WRITES);
   } else if (residence && (start || bytes < 0)) { /* null is from a malloc that failed */
     share(&residence->mirrors, bytes < 0 ? everything : rangeAt(start, 0, bytes), access);
@@ -150,7 +151,7 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
   bool overlap = gpurt_length(gpurt_common(rest, rangeAt(to, 0, bytes))) != 0;
   Spans taken = {0};
   if (!overlap)
-    gpurt_copyUnsaved(mirrors, (uintptr_t)to, rest, &taken);
+    gpurt_copyUnsaved(mirrors, (uintptr_t)to, rest, &taken, residence && residence->may_queue);
   for (Span span; gpurt_nextSpan(&taken, &rest, SPAN_ABSENT, &span);) {
     size_t skip = span.range.start - (uintptr_t)from, length = gpurt_length(span.range);
     share(mirrors, span.range, POLLY_HOST_READS);
@@ -307,7 +308,15 @@ int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t 
                             PollyResidence **residence) {
   gpurt_trace(__func__);
   bool launched = gpurt_thread.figures.launches != 0;
-  gpurt_thread.committed |= launched && (*residence)->at_stake;
+  Thread *thread = &gpurt_thread;
+  thread->committed |= launched && (*residence)->at_stake;
+  if (*residence)
+    (*residence)->may_queue =
+        __atomic_load_n(&region->flags, __ATOMIC_RELAXED) & POLLY_REGION_MAY_QUEUE;
+  /* A region that could still fall back has to know whether its kernels ran. */
+  if (thread->region == region && thread->kernels_queued && thread->committed && !thread->failed &&
+      (*residence)->may_queue && !gpurt_isSamplingGpu())
+    gpurt_deferWork(thread->active.device, region);
   int outcome = polly_endRegion(region), saved_errno = errno;
   if (outcome == POLLY_REGION_FAILED)
     leave(residence, POLLY_HOST_DISCARDS);

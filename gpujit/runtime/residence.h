@@ -14,6 +14,7 @@ struct PollyResidenceT {
   size_t questions;     /* calls for host code since the last region that was worth a GPU */
   double scratch_found; /* the bytes of scratch memory for which there has been room */
   bool at_stake;        /* the running region writes data that exists only on the device */
+  bool may_queue;       /* its code announces clocks, so work may be left queued */
 };
 
 /* In bytes, what either way of running a region would have to move. */

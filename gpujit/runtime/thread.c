@@ -97,10 +97,14 @@ static bool waitForStream(Thread *thread, Device *device) {
   if (had_kernels)
     gpurt_markTimer(device);
   thread->kernels_queued = thread->work_queued = false;
-  bool ran = CALL(device, cuStreamSynchronize, NULL);
+  char why[MESSAGE_BYTES];
+  bool ran = TRY(device->driver, why, cuStreamSynchronize, NULL);
   device->work_done = queued;
   if (had_kernels)
     gpurt_sampleCompletion();
+  gpurt_closeBacklog(device, ran ? NULL : why);
+  if (!ran)
+    gpurt_fail("%s", why);
   if (!thread->region)
     gpurt_finishTimer(device);
   return ran;

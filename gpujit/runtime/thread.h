@@ -2,6 +2,7 @@
 #ifndef GPURT_THREAD_H
 #define GPURT_THREAD_H
 
+#include "backlog.h"
 #include "device.h"
 #include "stats.h"
 
@@ -13,6 +14,7 @@ typedef struct {
   bool kernels_queued;
   bool work_queued; /* of any kind, in a region */
   struct Timer *timer;
+  Backlog backlog;
 
   PollyRegion *region; /* null outside a region */
   struct KernelSet *kernels;

@@ -9,8 +9,12 @@ typedef struct Timer {
   Device *device;
   CUevent start, stop;
   bool marked;
+  PollyRegion *region; /* while it is deferred */
   struct Timer *next;
 } Timer;
+
+static _Thread_local Timer *deferred;
+static _Thread_local unsigned deferred_count;
 
 static Timer *createTimer(Device *device) {
   const Driver *driver = device->driver;
@@ -60,14 +64,40 @@ void gpurt_markTimer(Device *device) {
     timer->marked = device->driver->cuEventRecord(timer->stop, NULL) == CUDA_SUCCESS;
 }
 
+static uint64_t elapsed(const Timer *timer) {
+  float milliseconds;
+  bool is_known = timer->marked && timer->device->driver->cuEventElapsedTime(
+                                       &milliseconds, timer->start, timer->stop) == CUDA_SUCCESS;
+  return is_known ? (uint64_t)(milliseconds * 1e6) : 0;
+}
+
 void gpurt_finishTimer(Device *device) {
   Timer *timer = gpurt_thread.timer;
   if (!timer)
     return;
-  float milliseconds;
-  if (timer->marked && timer->device == device &&
-      device->driver->cuEventElapsedTime(&milliseconds, timer->start, timer->stop) == CUDA_SUCCESS)
-    gpurt_thread.figures.device_ns += (uint64_t)(milliseconds * 1e6);
+  if (timer->device == device)
+    gpurt_thread.figures.device_ns += elapsed(timer);
   gpurt_thread.timer = NULL;
   returnTimer(timer);
+}
+
+unsigned gpurt_deferTimer(Device *device, PollyRegion *region) {
+  Timer *timer = gpurt_thread.timer;
+  if (timer && timer->device == device) {
+    gpurt_markTimer(device);
+    gpurt_thread.timer = NULL;
+    timer->region = region;
+    timer->next = deferred;
+    deferred = timer;
+    deferred_count++;
+  }
+  return deferred_count;
+}
+
+void gpurt_finishDeferredTimers(void) {
+  for (Timer *timer; (timer = deferred); returnTimer(timer)) {
+    deferred = timer->next;
+    gpurt_countRegion(timer->region, &(Figures){.device_ns = elapsed(timer)}, NULL, NULL);
+  }
+  deferred_count = 0;
 }

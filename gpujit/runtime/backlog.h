@@ -1,0 +1,27 @@
+/* Kernels that are still queued after their regions have ended, and the memory that they use.
+ *
+ * Only a region that has committed leaves any, so a failure among them ends the program. All work
+ * goes to the default stream, in order, so only the host and the pools have to wait for them. */
+#ifndef GPURT_BACKLOG_H
+#define GPURT_BACKLOG_H
+
+#include "device.h"
+
+typedef struct {
+  Device *device;      /* null while there is no backlog */
+  PollyRegion *region; /* the last that added to it */
+  Block *scratch;
+  unsigned scratch_count;
+} Backlog;
+
+/* Adds the work that the thread has queued, with its region's scratch memory and timer. */
+void gpurt_deferWork(Device *device, PollyRegion *region);
+/* Device memory of exactly this size that the backlog is done with when later kernels run, or null. */
+Block *gpurt_reuseScratch(size_t bytes);
+
+/* Waits for the thread's backlog, if it has one. No context need be current. */
+void gpurt_awaitBacklog(void);
+/* After a wait for the default stream of `device`. `failure` is null if that succeeded. */
+void gpurt_closeBacklog(Device *device, const char *failure);
+
+#endif
