@@ -85,6 +85,24 @@ static void compareAndStore(const Transfer *transfer, const Piece *piece, size_t
   storeChanges(changes->host + piece->at + skip, now, now + piece->bytes, bytes, changes->cell);
 }
 
+/* Both versions of a few cells come with one wait, where copies to pageable memory take one each. */
+static StagingOutcome fetchSmall(const Changes *changes) {
+  const Transfer *transfer = &changes->transfer;
+  Device *device = transfer->device;
+  char why[MESSAGE_BYTES];
+  Block *block = gpurt_takeBlock(device, MEMORY_STAGING, 2 * transfer->bytes, why);
+  if (!block)
+    return STAGING_DECLINED;
+  Piece piece = {block->start, 0, transfer->bytes};
+  bool queued = fetchBoth(transfer, &piece, why) || gpurt_fail("%s", why);
+  bool fetched = CALL(device, cuStreamSynchronize, NULL) && queued;
+  gpurt_thread.committed |= fetched;
+  if (fetched)
+    compareAndStore(transfer, &piece, 0, piece.bytes);
+  gpurt_returnBlock(block);
+  return fetched ? STAGING_DONE : STAGING_FAILED;
+}
+
 static StagingOutcome stage(const Changes *changes) {
   const Transfer *transfer = &changes->transfer;
   StagingOutcome outcome = gpurt_stageByMask(transfer->device, changes->host, changes->now,
@@ -117,8 +135,9 @@ bool gpurt_copyChanges(Device *device, char *host, CUdeviceptr now, CUdeviceptr 
     cell = bytes;
   Changes changes = {{device, bytes, GROUP_CELLS * cell, 8, fetchBoth, compareAndStore, false},
                      host, now, before, cell};
-  StagingOutcome outcome = stage(&changes);
-  gpurt_thread.committed |= outcome != STAGING_DECLINED;
+  bool is_small = bytes <= SMALL_COPY_BYTES;
+  StagingOutcome outcome = is_small ? fetchSmall(&changes) : stage(&changes);
+  gpurt_thread.committed |= !is_small && outcome != STAGING_DECLINED;
   return outcome == STAGING_DECLINED ? copyUnstaged(&changes) : outcome == STAGING_DONE;
 }
 

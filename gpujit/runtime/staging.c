@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "crew.h"
 #include "lines.h"
@@ -257,8 +258,27 @@ static StagingOutcome stageCopy(Device *device, char *host, CUdeviceptr address,
   return gpurt_stage(&copy.transfer);
 }
 
+/* A copy from pageable memory would wait for the kernels that earlier regions have left queued. The
+ * pinned block lasts as long as the region's scratch memory does. */
+static StagingOutcome queueSmallCopy(Device *device, CUdeviceptr to, const void *host, size_t bytes) {
+  Thread *thread = &gpurt_thread;
+  char why[MESSAGE_BYTES];
+  Block *block = thread->region && thread->backlog.device && !isDriverMemory(device, host, bytes)
+                     ? gpurt_takeBlock(device, MEMORY_STAGING, bytes, why)
+                     : NULL;
+  if (!block)
+    return STAGING_DECLINED;
+  block->next = thread->scratch;
+  thread->scratch = block;
+  memcpy(block->start, host, bytes);
+  return CALL(device, cuMemcpyHtoDAsync, to, block->start, bytes, NULL) ? STAGING_DONE
+                                                                        : STAGING_FAILED;
+}
+
 bool gpurt_copyIn(Device *device, CUdeviceptr to, const void *host, size_t bytes) {
-  StagingOutcome outcome = stageCopy(device, (char *)host, to, bytes, true);
+  StagingOutcome outcome = bytes && bytes <= SMALL_COPY_BYTES
+                               ? queueSmallCopy(device, to, host, bytes)
+                               : stageCopy(device, (char *)host, to, bytes, true);
   bool copied = outcome == STAGING_DECLINED ? CALL(device, cuMemcpyHtoD, to, host, bytes)
                                             : outcome == STAGING_DONE;
   gpurt_noteQueuedWork(device);

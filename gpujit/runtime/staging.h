@@ -7,6 +7,9 @@
 
 #include "device.h"
 
+/* Up to this size, the time of a copy is that of its calls and waits. */
+enum { SMALL_COPY_BYTES = 32 << 10 };
+
 typedef struct {
   char *buffer;
   size_t at, bytes;
