@@ -264,7 +264,8 @@ enum {
 };
 
 /* Comes before the host's access to a range, or to any memory if `bytes` is negative. Writing any
- * memory ends the residence. A failure is fatal. */
+ * memory ends the residence. A failure is fatal. An empty range at null follows each region that
+ * polly_chooseDevice weighs, and ends the time that is measured for its original loops. */
 PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int64_t bytes,
                                     uint32_t access);
 /* memmove, which needs no announcement. What is newer on the device is copied there if it can be. */

@@ -113,6 +113,7 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
         inner = tuple(map(offload, each.fallbacks))
         offloads.setdefault(each.function.symbol, []).append(replace(outer, fallbacks=inner))
     residences.announce()
+    residences.mark_ends(each.plan for each in regions)
     for symbol, listed in offloads.items():
         splice(module, module.functions[symbol], listed)
     residences.finish()

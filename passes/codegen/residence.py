@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -24,6 +24,7 @@ from passes.residency.placement import Placements
 from passes.residency.touches import ANYTHING, Touch, Use
 
 _Announcer = Callable[[int], IrValue]
+_NOTHING = Touch(Use.READS, "null", ("0",))
 
 BROKEN_PROMISES = re.compile(r"\b(memory\([^)]*\)|nofree|nosync|speculatable)")
 """Attributes of a function that calls to the runtime make untrue."""
@@ -184,6 +185,16 @@ class Residences:
             if any(each.load for each in placement.copies.values()):
                 unused = Instruction(f"  {self._slot}.unused = alloca double")
                 function.blocks[0].instructions.insert(0, unused)
+
+    def mark_ends(self, plans: Iterable[Plan]) -> None:
+        """An empty access after each region tells the cost model when its original loops end."""
+        for number, region in enumerate(each.scop.region for each in plans if each.work):
+            function = self._module.functions[region.flow.function.symbol]
+            if function.symbol in self._placements:
+                block = next(each for each in function.blocks if each.label == region.exit.label)
+                at = next(n for n, each in enumerate(block.instructions) if each.opcode != "phi")
+                (line,) = self.of(function).lines(_NOTHING, f"{self._slot}.end{number}")
+                block.instructions.insert(at, Instruction(line + _place_of(block.terminator)))
 
     def finish(self) -> None:
         for symbol, placement in self._placements.items():
