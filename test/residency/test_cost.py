@@ -89,7 +89,8 @@ def run(tmp_path_factory):
     ids=["small", "copies", "start-up"],
 )
 def test_a_program_that_offloads_nothing_never_opens_the_driver(run, arguments, why):
-    done = run(*arguments, device="mock", LD_DEBUG="libs")
+    # Measured times count too, so the link is slow enough for any CPU.
+    done = run(*arguments, device="mock", costs="byte = 5" * (why == COPIES), LD_DEBUG="libs")
     assert done.calls(why) == arguments[2]
     assert "libc.so" in done.stderr
     assert "libcuda" not in done.stderr
