@@ -115,7 +115,7 @@ def test_a_fault_among_queued_kernels_is_loud(function):
     with gpujit.load(offload(compile_c(SOURCE))) as library:
         fail(b"kernel:3")
         try:
-            with pytest.raises(gpujit.Error, match="failed after writing.*injected fault"):
+            with pytest.raises(gpujit.Error, match=r"failed after writing.*injected fault"):
                 library[function](5, N, *arrays())
         finally:
             fail(None)
