@@ -35,8 +35,8 @@ void gpurt_deferWork(Device *device, PollyRegion *region) {
     gpurt_awaitBacklog();
 }
 
-Block *gpurt_reuseScratch(size_t bytes) {
-  Backlog *backlog = &gpurt_thread.backlog;
+/* The backlog is done with its device memory by the time that later work runs. */
+static Block *reuse(Backlog *backlog, size_t bytes) {
   for (Block **link = &backlog->scratch, *block; (block = *link); link = &block->next)
     if (block->kind == MEMORY_DEVICE && block->bytes == bytes) {
       *link = block->next;
@@ -44,6 +44,18 @@ Block *gpurt_reuseScratch(size_t bytes) {
       return block;
     }
   return NULL;
+}
+
+Block *gpurt_takeScratch(MemoryKind kind, size_t bytes, char *why) {
+  Thread *thread = &gpurt_thread;
+  Block *block = kind == MEMORY_DEVICE ? reuse(&thread->backlog, bytes) : NULL;
+  if (block)
+    thread->work_queued = true; /* so that it does not reach the pool before a wait */
+  else if (!(block = gpurt_takeBlock(thread->active.device, kind, bytes, why)))
+    return NULL;
+  block->next = thread->scratch;
+  thread->scratch = block;
+  return block;
 }
 
 /* A region that is running cannot fall back either, since its inputs may be lost. */

@@ -16,8 +16,8 @@ typedef struct {
 
 /* Adds the work that the thread has queued, with its region's scratch memory and timer. */
 void gpurt_deferWork(Device *device, PollyRegion *region);
-/* Device memory of exactly this size that the backlog is done with when later kernels run, or null. */
-Block *gpurt_reuseScratch(size_t bytes);
+/* Memory that lasts until the work of the thread's region is done. Null, with `why`, if there is none. */
+Block *gpurt_takeScratch(MemoryKind kind, size_t bytes, char *why);
 
 /* Waits for the thread's backlog, if it has one. No context need be current. */
 void gpurt_awaitBacklog(void);

@@ -107,11 +107,9 @@ void *polly_snapshot(const void *start, int64_t bytes) {
   Block *block;
   if (!thread->region || bytes <= 0) {
     gpurt_fail("polly_snapshot: there is no region, or nothing to copy");
-  } else if (!(block = gpurt_takeBlock(device, MEMORY_DEVICE, skip + (size_t)bytes, why))) {
+  } else if (!(block = gpurt_takeScratch(MEMORY_DEVICE, skip + (size_t)bytes, why))) {
     gpurt_fail("cannot allocate a snapshot: %s", why);
   } else {
-    block->next = thread->scratch;
-    thread->scratch = block;
     copy = (char *)block->start + skip;
     gpurt_noteQueuedWork(device);
     CALL(device, cuMemcpyAsync, (uintptr_t)copy, (uintptr_t)start, (size_t)bytes, NULL);

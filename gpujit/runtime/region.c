@@ -36,18 +36,11 @@ static void provideScratch(Thread *thread, PollyArray *arrays, uint32_t count) {
     char why[MESSAGE_BYTES];
     MemoryKind kind = arrays[i].flags & POLLY_ARRAY_RESULT ? MEMORY_STAGING : MEMORY_DEVICE;
     size_t bytes = arrays[i].bytes > 0 ? (size_t)arrays[i].bytes : 1;
-    Block *block = kind == MEMORY_DEVICE ? gpurt_reuseScratch(bytes) : NULL;
+    Block *block = gpurt_takeScratch(kind, bytes, why);
     if (block)
-      thread->work_queued = true; /* it must not reach the pool before a wait */
-    else
-      block = gpurt_takeBlock(thread->active.device, kind, bytes, why);
-    if (block) {
-      block->next = thread->scratch;
-      thread->scratch = block;
       arrays[i].start = block->start;
-    } else {
+    else
       gpurt_fail("cannot allocate scratch memory: %s", why);
-    }
   }
 }
 
@@ -160,6 +153,7 @@ void polly_skipRegion(PollyRegion *region, uint32_t reason) {
 
 void polly_failGuard(PollyRegion *region, const PollyCondition *condition) {
   gpurt_trace(__func__);
+  gpurt_noteCall(region);
   gpurt_countSkip(region, condition->reason < SKIP_UNKNOWN ? condition->reason : SKIP_UNKNOWN);
   gpurt_countFailedCondition(region, condition);
 }

@@ -258,18 +258,15 @@ static StagingOutcome stageCopy(Device *device, char *host, CUdeviceptr address,
   return gpurt_stage(&copy.transfer);
 }
 
-/* A copy from pageable memory would wait for the kernels that earlier regions have left queued. The
- * pinned block lasts as long as the region's scratch memory does. */
+/* A copy from pageable memory would wait for the kernels that earlier regions have left queued. */
 static StagingOutcome queueSmallCopy(Device *device, CUdeviceptr to, const void *host, size_t bytes) {
   Thread *thread = &gpurt_thread;
   char why[MESSAGE_BYTES];
   Block *block = thread->region && thread->backlog.device && !isDriverMemory(device, host, bytes)
-                     ? gpurt_takeBlock(device, MEMORY_STAGING, bytes, why)
+                     ? gpurt_takeScratch(MEMORY_STAGING, bytes, why)
                      : NULL;
   if (!block)
     return STAGING_DECLINED;
-  block->next = thread->scratch;
-  thread->scratch = block;
   memcpy(block->start, host, bytes);
   return CALL(device, cuMemcpyHtoDAsync, to, block->start, bytes, NULL) ? STAGING_DONE
                                                                         : STAGING_FAILED;
