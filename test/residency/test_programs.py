@@ -51,8 +51,8 @@ def test_jacobi(both):
     assert "sweep 200" in plain[0]
     assert_like_the_array_version(plain[0], with_cupy.jacobi(np, N, 0.01))
     assert stats["regions_offloaded"] > 200
-    # The plate is set up on the device, too.
-    assert traffic(stats) == (0, 2 * ARRAY)
+    # The plate is set up and summed on the device, too.
+    assert traffic(stats) == (0, 0)
 
 
 @pytest.mark.parametrize("clang", [(), ("-fno-inline",)], ids=["inlined", "calls"])
