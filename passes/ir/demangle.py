@@ -1,4 +1,4 @@
-"""A function's name as its language spells it, for remarks."""
+"""A function's or a variable's name as its language spells it, for remarks."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ctypes
 import re
 
 _FORTRAN = re.compile(r"_Q(?:[A-Z][a-z0-9_]*)*P([a-z0-9_]+)")
+_FORTRAN_VARIABLE = re.compile(r"_Q(?:[A-Z][a-z0-9_]*)*E([a-z0-9_]+)")
 _RUST_CRATE = re.compile(r"Cs\w+?_")
 _RUST_ESCAPES = {"$LT$": "<", "$GT$": ">", "$C$": ", ", "$RF$": "&", "$u20$": " ", "..": "::"}
 
@@ -21,6 +22,11 @@ def demangled(name: str) -> str:
             name = name.replace(escape, text)
         return name
     return _from_cpp(name) if name.startswith("_Z") else name
+
+
+def demangled_variable(name: str) -> str:
+    fortran = _FORTRAN_VARIABLE.fullmatch(name)
+    return fortran[1] if fortran else demangled(name)
 
 
 def _identifiers(text: str) -> list[str]:

@@ -14,6 +14,8 @@ from passes.scop.model import Scop
 
 _MOST_AXES = 4
 """Beyond this, only the order in which the axes already stand is tried."""
+_FEW = 32
+"""So many iterations, as over the components of a vector, are better than scratch memory."""
 
 
 def fuse(scop: Scop, nodes: Sequence[Node], edges: Edges) -> list[Node]:
@@ -54,9 +56,15 @@ def _fused(scop: Scop, first: Parallel, second: Parallel, edges: Edges) -> Paral
     rank = min(first.rank, second.rank)
     linked = [(a, b) for a in first.parts for b in second.parts if (a.name, b.name) in edges]
     scratch = max((_scratch_rank(scop, a, b) for a, b in linked), default=0)
-    if rank == 0 or (first.rank != second.rank and scratch <= rank):
+    if rank == 0 or (first.rank != second.rank and not scratch):
         return None
     for left, right in _alignments(first, second):
+        pairs = zip((*first.parts, *second.parts), (*left, *right), strict=True)
+        saves = scratch > rank or (
+            first.rank != second.rank and all(_loses_little(*each) for each in pairs)
+        )
+        if first.rank != second.rank and not saves:
+            continue
         points = {part.name: part.point for part in (*left, *right)}
         if linked:
             fits = all(
@@ -65,7 +73,7 @@ def _fused(scop: Scop, first: Parallel, second: Parallel, edges: Edges) -> Paral
             )
         else:
             fits = any(_share_a_body(a, b) for a in left for b in right)
-        if fits and (scratch > rank or len(_main_loops([*left, *right])) <= 1):
+        if fits and (saves or len(_main_loops([*left, *right])) <= 1):
             return _joined(left, right)
     return None
 
@@ -93,6 +101,13 @@ def _scratch_rank(scop: Scop, source: Part, sink: Part) -> int:
         return 0
     passed = min(len(part.point) + len(part.loops) for part in (source, sink))
     return min(passed, len(source.statement.target.subscripts) - len(source.hosts))
+
+
+def _loses_little(before: Part, after: Part) -> bool:
+    """Says whether the axes that become a thread's loops have only a few points each."""
+    sets = before.statement.sets
+    ends = (sets.constant_extent(before.domain, e) for e in before.point if e not in after.point)
+    return all(low is not None and high is not None and high - low < _FEW for low, high in ends)
 
 
 def _share_a_body(first: Part, second: Part) -> bool:

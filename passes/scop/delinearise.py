@@ -21,7 +21,7 @@ from passes.algebra.poly import TRUE, Atom, Condition, Poly, poly
 from passes.algebra.sets import Sets
 from passes.ir.layout import scalar_bytes
 from passes.scop.model import Use
-from passes.scop.strides import constant_strides, divide, guesses, ratio
+from passes.scop.strides import constant_strides, divide, field_stride, guesses, ratio
 from passes.scop.typical import is_typical
 
 
@@ -36,9 +36,17 @@ class Shape:
 def shapes(sets: Sets, uses: Sequence[Use]) -> Iterator[Shape]:
     """Yields the shapes that give all the uses affine subscripts, the most likely first."""
     offsets = [use.access.subscripts[0] for use in uses]
+    cell = math.gcd(*(scalar_bytes(use.access.type) for use in uses))
+    writes = [use.access.subscripts[0] for use in uses if use.is_write]
+    guessed = list(guesses(offsets, cell, is_written=bool(writes)))
+    if len(set(writes)) > 1:
+        names = {name for use in uses for name in sets.names(use.domain)}
+        bounds = {each for name in names for each in sets.meaning(name).names}
+        if field := field_stride(guessed[0], writes, bounds):
+            guessed.insert(0, [field, *guessed[0]])
     by_strides = (
         _by_strides(sets, uses, strides, has_constant_strides)
-        for strides in guesses(offsets, math.gcd(*(scalar_bytes(u.access.type) for u in uses)))
+        for strides in guessed
         for has_constant_strides in (True, False)
     )
     seen: set[Shape | None] = {None}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from passes.ir import debug, syntax
+from passes.ir.demangle import demangled_variable
 from passes.ir.instruction import Instruction
 from passes.ir.syntax import Value
 from passes.scop.analysis import Analysis, Part
@@ -27,7 +28,9 @@ class Labels(Part):
         # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
         words = syntax.unquote(symbol[0] if symbol else "").split(".")
         parts = [each for each in words if each and not each.isdigit()] or ["value"]
-        return parts[-1 if value.text[0] == "@" or parts[0] == "arg" else 0]
+        if value.text[0] == "@":
+            return demangled_variable(parts[-1])
+        return parts[-1 if parts[0] == "arg" else 0]
 
     def _loaded(self, address: Value) -> str:
         step, origin = self.flow.definitions.get(address.text), self._slots.origin(address)

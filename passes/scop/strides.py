@@ -6,9 +6,10 @@ program wrong, since the guard checks that different subscripts name different c
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from passes.algebra import poly as algebra
 from passes.algebra.bounds import coefficients
@@ -17,7 +18,7 @@ from passes.algebra.poly import Monomial, Poly, Select, poly
 _MOST_STRIDES = 8
 
 
-def guesses(offsets: Sequence[Poly], cell: int) -> Iterator[list[Poly]]:
+def guesses(offsets: Sequence[Poly], cell: int, *, is_written: bool) -> Iterator[list[Poly]]:
     """Yields the lists of parametric strides that are worth trying, the most likely first."""
     factors = _factors(offsets)
     likely = parametric_strides(offsets)
@@ -28,6 +29,8 @@ def guesses(offsets: Sequence[Poly], cell: int) -> Iterator[list[Poly]]:
     rests = (divide(each, likely)[-1] for each in offsets)
     is_scaled = len(more) == len(likely) + 1 and any(len(m) > 1 for r in rests for m in r.terms)
     found.insert(0 if has_descriptor or is_scaled else len(found), more)
+    if is_written and (row := _unwalked_row(likely, offsets, cell)):
+        found.insert(0, [*likely, row])
     yield from map(list, dict.fromkeys(map(tuple, found)))
 
 
@@ -104,6 +107,54 @@ def _with_unwalked(strides: list[Poly], offsets: Sequence[Poly], cell: int) -> l
         best = max(votes, key=lambda atom: (votes[atom], (atom,) in monomials))
         strides.append(algebra.atom(best) * unit)
     return strides
+
+
+def _unwalked_row(strides: list[Poly], offsets: Sequence[Poly], cell: int) -> Poly | None:
+    """Finds the length of a row, where loops walk along rows but never from one to the next.
+
+    In `u[v][0][i] = u[v][n][i]`, only the distances between the accesses show it.
+    """
+    rests = [divide(each, strides)[-1].split() for each in offsets]
+    if all(varying == 0 for varying, _ in rests):
+        return None
+    gaps = _gaps(dict.fromkeys(fixed for _, fixed in rests))
+
+    def has_product(row: Poly | None) -> bool:
+        left = (divide(each, [row] if row else [])[-1] for each in gaps)
+        return any(len(monomial) > 1 for each in left for monomial in each.terms)
+
+    for gap in gaps if strides else ():
+        row = gap // gap.content * cell
+        rows = ratio(strides[-1], row)
+        if rows is not None and rows.constant is None and not has_product(row):
+            return row
+    rows_first = [each for gap in gaps for each in (gap // gap.content * cell, gap)]
+    fitting = (each for each in rows_first if not has_product(each))
+    return next(fitting, None) if not strides and has_product(None) else None
+
+
+def field_stride(strides: Sequence[Poly], writes: Sequence[Poly], bounds: Set[str]) -> Poly | None:
+    """Finds the distance between the fields that a loop writes, as in `f(i, 1)` and `f(i, 2)`.
+
+    A distance made of the parameters that `bounds` the loops needs no axis of its own.
+    """
+    starts = dict.fromkeys(each.split()[1] for each in writes)
+    if len({each.split()[0] for each in writes}) > 1:
+        return None
+    for gap in _gaps(starts):
+        inner = {name for each in strides for name in each.names}
+        is_outer = not strides or len(gap.lead) > len(strides[0].lead)
+        if is_outer and not gap.names <= bounds | inner:
+            others = (divide(each, [gap])[-1] for each in _gaps(starts))
+            return gap if all(each.constant is not None for each in others) else None
+    return None
+
+
+def _gaps(starts: Iterable[Poly]) -> list[Poly]:
+    """Returns the distances between some offsets that are no plain numbers, the shortest first."""
+    gaps = [a - b for a, b in itertools.permutations(starts, 2) if (a - b).constant is None]
+    positive = (each for each in gaps if each.terms[each.lead] > 0)
+    return sorted(positive, key=lambda e: (len(e.lead), e.terms[e.lead], len(e.terms)))
 
 
 def constant_strides(indices: Sequence[Poly]) -> list[int]:

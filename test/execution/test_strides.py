@@ -1,7 +1,10 @@
 """Flat arrays whose shape the compiler must recover, so that the guard holds for ordinary sizes."""
 
+import re
+
 import pytest
 
+import passes
 from support import check, compile_c, random_array
 
 
@@ -37,6 +40,53 @@ def test_halo_columns_of_padded_fields(device):
         }
     }"""
     assert_all_offloaded(check(device, compile_c(source), "f", 9, 11, doubles()))
+
+
+@pytest.mark.parametrize("fields", [1, 3])
+def test_halo_rows_of_padded_fields(device, fields):
+    source = f"""#define U(j) u[v * (ny + 4) * (nx + 4) + (j) * (nx + 4) + i]
+    void f(int nx, int ny, double *u) {{
+      for (int v = 0; v < {fields}; v++)
+        for (int i = 0; i < nx + 4; i++) {{
+          U(0) = U(1) = U(2);
+          U(ny + 2) = U(ny + 3) = -U(ny + 1);
+        }}
+    }}"""
+    ir = compile_c(source)
+    assert_all_offloaded(check(device, ir, "f", 9, 11, doubles()))
+    code = passes.offload(ir, passes.Options(process_unprofitable=True)).kernels[0].variants
+    assert not any(re.search(r"(?s)(\$L__BB\w+):.*bra\s+\1;", ptx) for ptx in code.values())
+
+
+def test_small_local_arrays_stay_in_one_thread(device):
+    source = """void f(int n, double *flux, double *u) {
+      double window[3], value[4];
+      for (int j = 0; j < n; j++)
+        for (int i = 0; i < n; i++) {
+          for (int v = 0; v < 4; v++) {
+            for (int s = 0; s < 3; s++) window[s] = u[v * n * (n + 2) + j * (n + 2) + i + s];
+            value[v] = window[0] - 2 * window[1] + window[2];
+          }
+          flux[j * n + i] = value[0] * value[1] - value[2] * value[3];
+        }
+    }"""
+    assert check(device, compile_c(source), "f", 20, doubles(), doubles(seed=2))["launches"] == 1
+
+
+def test_fields_at_a_distance_that_bounds_no_loop(device):
+    source = """void f(int n, int rows, double *flux, double *u) {
+      for (int j = 0; j < n; j++)
+        for (int i = 0; i < n; i++) {
+          flux[j * n + i] = u[j * n + i];
+          flux[(rows + j) * n + i] = -u[j * n + i];
+          flux[(2 * rows + j) * n + i] = 1;
+        }
+    }"""
+    ir = compile_c(source)
+    stats = check(device, ir, "f", 20, 21, doubles(), doubles(seed=2))
+    assert_all_offloaded(stats)
+    assert stats["launches"] == 1
+    check(device, ir, "f", 20, 19, doubles(), doubles(seed=2), on_cpu="subscript")
 
 
 def test_upsampling(device):

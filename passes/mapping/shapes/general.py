@@ -11,6 +11,7 @@ from passes.algebra.poly import Poly, poly, var
 from passes.mapping.grid import Grid, corner
 from passes.mapping.looptree import THREAD, WARP, Launch, Let, Node, Variant, repeat, unrolled, when
 from passes.mapping.program import program
+from passes.mapping.unrolling import unroll_over
 from passes.mapping.work import Task
 
 _THREADS = 256
@@ -36,6 +37,7 @@ def general(task: Task) -> list[Node]:
     }
     body: list[Node] = [Let(name, start) for name, start in starts.items()]
     anywhere = program(task.works, task.launched, unroll=unrolling(task))
+    anywhere = unroll_over(anywhere, {each.name for each in task.private})
     if length > 1:
         body += _each_in_strip(task, task.axes[along], starts[task.axes[along]], length, anywhere)
     else:
