@@ -48,14 +48,14 @@ _FEW_TILES = 4
 _FEW_TERMS = 512
 """So many are added term by term in less time than it takes to summarise them."""
 _SHORT_LINE = 8192
+"""Up to here one thread adds the terms of a single loop in about the same time."""
 _MOST_BLOCKS = 1 << 10
 """The runtime cuts this down to what the device holds at once."""
 _MOST_STEPS = 96
 """A tile that takes more steps through its summaries would have been quicker without them."""
 _LONGEST_PAUSE = 31
 """The most tiles that are then added term by term before summaries get another try."""
-_FIRST_PATIENCE = 4
-"""The wrong guesses that end the first round. Each round bears twice as many as the last."""
+_BLOCKS_PER_PROCESSOR = 4
 _HEADER = 16
 """The cells of scratch memory before its rows. Each row has a cell for each tile."""
 _ROWS = len(Summary._fields) + 2
@@ -108,6 +108,7 @@ class Sum:
             (poly(THREADS), poly(1), poly(1)),
             THREADS,
             (Variant(0, tuple(body), (*task.private, *kernel.buffers.declared.values())),),
+            _BLOCKS_PER_PROCESSOR,
             meaning=Variant(0, (*before, *terms.in_order(), *after), task.private),
         )
         return [*terms.setup, Let("tiles", algebra.ceil_div(terms.count, TILE)), launch]
@@ -124,7 +125,6 @@ class _Kernel:
         """The true sum of the tiles that are `_done`."""
         self._done = self.buffers.register("done", "i64")
         self._round = self.buffers.register("round", "i32")
-        self._patience = self.buffers.register("patience", "i64")
         self._pause = self.buffers.register("pause", "i32")
         """How many of the next tiles to add term by term."""
         self._next_pause = self.buffers.register("next_pause", "i32")
@@ -158,13 +158,11 @@ class _Kernel:
             *when(BLOCK[0].equals(0), self._walk()),
             *share,
             self._round.set(self._round + 1),
-            self._patience.set(self._patience * 2),
         ]
         # A cell that the program updates only under a condition may be written by nobody.
         is_changed = ~self._arithmetic.pattern(total).equals(self._arithmetic.pattern(cell))
         return [
             *(each.set(0) for each in (total, done, self._round, self._next_pause)),
-            self._patience.set(_FIRST_PATIENCE),
             self._pause.set(algebra.select(self._terms.count <= _FEW_TERMS, 1, 0)),
             *when(is_first, [*before, *when(has_terms, [total.set(cell)])]),
             *when(_IS_LONG | (TRUE if self._terms.scratch else FALSE), [each_tile]),
@@ -243,8 +241,17 @@ class _Kernel:
             *when(_IS_LONG, branch(self._pause.equals(0), look_ahead)),
             *branch(applies, jump, self._add_tile(tile)),
         ]
-        goes_on = (self._done < _TILES) & (wrong < self._patience)
-        return [wrong.set(0), While(goes_on.node, tuple(step))]
+        # In a new round each block summarises its share of the remaining tiles. So the walk redoes
+        # that many before it asks for one, and more once several rounds have not helped.
+        share = (_TILES - var("tiles_done")) // GRID_SIZE[0] + 1
+        goes_on = (self._done < _TILES) & (wrong < var("patience"))
+        return [
+            Fetch("tiles_done", self._done.node),
+            Fetch("rounds", self._round.node),
+            Let("patience", share * (var("rounds") // 4 + 1)),
+            wrong.set(0),
+            While(goes_on.node, tuple(step)),
+        ]
 
     def _add_tile(self, tile: Poly) -> list[Node]:
         """Adds a tile whose summary does not hold. After one that was hard going, the next ones
