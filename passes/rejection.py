@@ -69,10 +69,10 @@ def limit(count: int, most: int, what: str) -> None:
         raise Rejection(Reason.TooComplex, None, f"it has more than {most} {what}")
 
 
-def no_parallelism(place: Instruction | None, variable: str, *, may_be_sum: bool) -> Rejection:
+def no_parallelism(place: Instruction | None, variable: str, *, is_product: bool) -> Rejection:
     """For a dependence through a variable, by the programmer's name for it."""
     advice = (
         "; a floating-point product runs in parallel only where it may be reordered "
         "(-polly-acc-fastmath or -ffast-math)"
     )
-    return Rejection(Reason.NoParallelism, place, f" through '{variable}'{advice * may_be_sum}")
+    return Rejection(Reason.NoParallelism, place, f" through '{variable}'{advice * is_product}")

@@ -142,15 +142,15 @@ class Task:
     """What each point keeps to itself."""
     options: Options
     sets: Sets
-    summed: str | None = None
-    """The name of its one work with loops, if that is a sum which many threads can share."""
+    summed: tuple[str, ...] = ()
+    """The names of the works that add to one sum, which many threads share. No other has loops."""
 
     @classmethod
     def of(cls, launch: Parallel, options: Options) -> Task:
         first = launch.parts[0]
         depth = max(part.statement.depth for part in launch.parts)
         works = tuple(work_of(part, depth) for part in launch.parts)
-        summed = next((part.name for part in launch.parts if part.is_sum), None)
+        summed = tuple(part.name for part in launch.parts if part.is_sum)
         sets = first.statement.sets
         return cls(works, tuple(first.axes), first.hosts, {}, (), options, sets, summed)
 

@@ -7,6 +7,7 @@ Each such rewriting keeps every bit. Adding -0.0 changes no number, not even a z
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -24,15 +25,16 @@ class Additions:
     type: str
     """What the additions compute in. If that is wider than the cell, each result is rounded."""
     terms: tuple[Term, ...]
-    """Those of one instance, in order. They all have the same number of operands."""
+    """Those of one instance, in order."""
+    condition: Expr | None = None
+    """If this is given and fails, the statement sets the cell to `otherwise` instead. The model
+    does that to the scalar of a loop which runs under a condition."""
+    otherwise: Expr | None = None
 
     @property
-    def operands(self) -> list[Expr]:
-        return [each for term in self.terms for each in term]
-
-    @property
-    def neutral(self) -> Term:
-        return _padded((), self.type, len(self.terms[0]))
+    def roots(self) -> list[Expr | None]:
+        """All that the statement computes apart from the sum itself."""
+        return [self.condition, *(each for term in self.terms for each in term)]
 
 
 def additions(cell: Access, value: Expr, guard: Expr | None) -> Additions | None:
@@ -40,11 +42,30 @@ def additions(cell: Access, value: Expr, guard: Expr | None) -> Additions | None
         return None
     if guard is not None:
         value = Choice(value.type, (guard, value, expr.read(cell)))
+    condition = otherwise = None
+    if isinstance(value, Choice) and isinstance(value.operands[2], Constant):
+        condition, value, otherwise = value.operands
+        if _carriers(cell, condition):
+            return None
     terms = _Matcher(cell, value).terms(value)
     if not terms or len(types := {each.type for term in terms for each in term}) > 1:
         return None
-    type_, width = types.pop(), max(map(len, terms))
-    return Additions(type_, tuple(_padded(term, type_, width) for term in terms))
+    return Additions(types.pop(), tuple(terms), condition, otherwise)
+
+
+def are_compatible(statements: Sequence[Additions]) -> bool:
+    """Whether they differ only in their terms."""
+    first = statements[0]
+    return all(
+        each.type == first.type
+        and _are_alike(each.condition, first.condition)
+        and _are_alike(each.otherwise, first.otherwise)
+        for each in statements
+    )
+
+
+def _are_alike(one: Expr | None, other: Expr | None) -> bool:
+    return one is other if one is None or other is None else expr.are_alike(one, other)
 
 
 def _carriers(cell: Access, root: Expr) -> set[Expr]:
@@ -57,8 +78,8 @@ def _carriers(cell: Access, root: Expr) -> set[Expr]:
     return found
 
 
-def _padded(term: Term, type_: str, width: int) -> Term:
-    """No term is -0.0, and an addend is a product with 1."""
+def padded(term: Term, type_: str, width: int) -> Term:
+    """A term with `width` operands: a missing term is -0.0, and an addend a product with 1."""
     return (*term, *(Constant(type_, (), text) for text in ("-0.0", "1.0")[len(term) : width]))
 
 
@@ -113,6 +134,6 @@ class _Matcher:
             if len(types := {each.type for term in pair for each in term}) > 1:
                 return None
             type_, width = types.pop(), max(map(len, pair))
-            sides = (_padded(term, type_, width) for term in pair)
+            sides = (padded(term, type_, width) for term in pair)
             result.append(tuple(expr.choice(test, *each) for each in zip(*sides, strict=True)))
         return result

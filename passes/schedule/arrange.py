@@ -37,6 +37,34 @@ def host_loops(scop: Scop, parts: Sequence[Part], edges: Edges) -> Iterator[Host
             yield loop
 
 
+def sums_in_turn(schedule: Schedule) -> Schedule:
+    """Makes host loops of a grid of a few long sums, so that each sum gets the whole device."""
+    scop = schedule.scop
+
+    def change(node: Node) -> Node:
+        if isinstance(node, HostLoop):
+            body = tuple(map(change, node.body))
+            return node if body == node.body else replace(node, body=body)
+        if not node.rank or not sums.are_few_and_long(node.parts):
+            return node
+        depth = len(node.parts[0].hosts)
+        names = tuple(tree.host_iterator(depth + axis) for axis in range(node.rank))
+        inner = [
+            Part(p.statement, scop.sets.bind(p.domain, names, p.point), (*p.hosts, *names))
+            for p in node.parts
+        ]
+        edges = graph.restricted(schedule.dependences.edges(), inner)
+        nodes = [_launch(sums.marked(scop, each), ()) for each in graph.components(inner, edges)]
+        if any(part.loops and not part.is_sum for part in tree.parts(nodes)):
+            return node
+        body = tuple(fuse(scop, nodes, edges))
+        for name in reversed(names):
+            body = (HostLoop(name, body),)
+        return body[0]
+
+    return replace(schedule, nodes=tuple(map(change, schedule.nodes)))
+
+
 def _arrange(scop: Scop, parts: Sequence[Part], edges: Edges, level: int) -> list[Node]:
     nodes: list[Node] = []
     for cluster in graph.components(parts, [*edges, *_ties(scop, parts, level)]):

@@ -51,8 +51,8 @@ def _depends(sources: Sequence[Node], sinks: Sequence[Node], edges: Edges) -> bo
 
 def _fused(scop: Scop, first: Parallel, second: Parallel, edges: Edges) -> Parallel | None:
     if first.rank == second.rank == 0:
-        joined = _joined(first.parts, second.parts)
-        return joined if sums.can_share_a_kernel(joined.parts) else None
+        fits = sums.can_share_a_kernel(first.parts, second.parts)
+        return _joined(first.parts, second.parts) if fits else None
     rank = min(first.rank, second.rank)
     linked = [(a, b) for a in first.parts for b in second.parts if (a.name, b.name) in edges]
     scratch = max((_scratch_rank(scop, a, b) for a, b in linked), default=0)

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from passes.algebra.poly import var
 from passes.ir.layout import scalar_bytes
-from passes.schedule import dependences
+from passes.schedule import dependences, sums
 from passes.schedule.dependences import Dataflow, Dependences, carried_at
 from passes.scop import expr
 from passes.scop.expr import Access
@@ -75,7 +75,10 @@ def _is_freed(
         for pair, relation in (*flow.flow.items(), *flow.false.items())
         if inside.issuperset(pair) and carried_at(relation, level)
     }
-    return name in blockers and all(depths[other] > level for other in blockers)
+    body = [each for each in scop.statements if each.name in inside]
+    return name in blockers and all(
+        depths[other] > level or sums.only_sums_into(other, body, level) for other in blockers
+    )
 
 
 def _expand(scop: Scop, name: str, levels: Sequence[int]) -> tuple[Scop, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from passes.algebra.sets import BudgetExceededError
 from passes.rejection import Reason, Rejection, no_parallelism
 from passes.schedule import dependences, tree
-from passes.schedule.arrange import arrange
+from passes.schedule.arrange import arrange, sums_in_turn
 from passes.schedule.dependences import Dependences, carried_at
 from passes.schedule.privatise import privatise
 from passes.schedule.reductions import parallelise
@@ -39,6 +39,8 @@ def schedule(scop: Scop, is_retry: bool = False) -> Schedule:
                         best = trial if _is_better(trial, best, part) else best
             except BudgetExceededError:
                 trials = _MOST_TRIALS
+    with scop.sets.budget(_BUDGET):
+        best = sums_in_turn(best)
     _require_parallelism(best.scop, best.dependences, list(best.nodes))
     return best
 
@@ -85,16 +87,16 @@ def _rejection(scop: Scop, found: Dependences, nest: list[Part], worst: Statemen
             for (source, sink), relation in getattr(flow, kind).items():
                 shared = min(depths.get(source, 0), depths.get(sink, 0))
                 if any(carried_at(relation, level) for level in range(shared)):
-                    may_be_sum = source == sink and kind == "flow" and _accumulates(scop, name)
+                    is_product = source == sink and kind == "flow" and _multiplies(scop, name)
                     label = scop.arrays[name].label
-                    return no_parallelism(worst.origin, label, may_be_sum=may_be_sum)
+                    return no_parallelism(worst.origin, label, is_product=is_product)
     return Rejection(Reason.NoParallelism, worst.origin)
 
 
-def _accumulates(scop: Scop, array: str) -> bool:
+def _multiplies(scop: Scop, array: str) -> bool:
     return any(
         each.target.array == array
-        and each.target.type in ("float", "double")
+        and getattr(each.value, "opcode", "") == "fmul"
         and any(use.access == each.target for use in each.reads)
         for each in scop.statements
     )

@@ -46,11 +46,11 @@ class _Chains(Part):
         for phi in carried:
             is_result = not writes and self._is_used_afterwards(phi) and not self._is_sum(phi)
             if is_result or phi in sources:
-                is_real = phi.parts.type in ("float", "double")
-                raise no_parallelism(phi, labels.of(phi.result), may_be_sum=is_real)
+                is_product = {each.opcode for each in self._cycle(phi)} == {"fmul"}
+                raise no_parallelism(phi, labels.of(phi.result), is_product=is_product)
         for load in (each for each in sources if each.opcode == "load"):
             if array := self._follows(writes[0], load):
-                raise no_parallelism(writes[0], labels.of(array), may_be_sum=False)
+                raise no_parallelism(writes[0], labels.of(array), is_product=False)
 
     def _inside(self, value: Value) -> Instruction | None:
         source = self.flow.definitions.get(value.text)

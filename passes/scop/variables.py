@@ -16,6 +16,9 @@ from passes.scop.analysis import Analysis, Part
 from passes.scop.expr import Access
 from passes.scop.memory import Memory, Point
 
+_MOST_VALUES = 64
+"""How far to follow a sum through the additions between its loops."""
+
 
 class Variables(Part):
     def __init__(self, analysis: Analysis, memory: Memory) -> None:
@@ -104,10 +107,17 @@ class Variables(Part):
                         comes_from_phi(induction.following(inner, self._loops[inner]))
                 elif join and join.opcode == "phi" and not induction.loop_of(join):
                     known[value] = True in [comes_from_phi(each) for each in join.operands]
+                elif join and carriers and len(known) < _MOST_VALUES and self._is_addition(join):
+                    known[value] = any(map(comes_from_phi, join.operands))
             return known[value]
 
         comes_from_phi(induction.following(phi, loop))
         return list(found.values())
+
+    def _is_addition(self, instruction: Instruction) -> bool:
+        is_call = instruction.opcode == "call"
+        name = self.analysis.operations.function(instruction) if is_call else instruction.opcode
+        return name in ("fadd", "fsub", "fmuladd", "fma")
 
     def _schedule_updates(self, phi: Instruction, loop: Loop) -> None:
         """The back edge's update also runs in the last iteration, if the latch ends the loop."""

@@ -149,9 +149,72 @@ def test_a_loop_of_short_phases_is_one_kernel_only_while_its_sum_is_short(device
     assert check(device, ir, "f", 5, LONG, random_array(LONG))["launches"] == 1 + 5 * 2
 
 
+NESTS = {
+    "a term before each row": """for (int i = 0; i < n; i++) {
+        s -= a[i][0] * 3; for (int j = 1; j < m; j++) s += a[i][j]; }""",
+    "a term after each row": """for (int i = 0; i < n; i++) {
+        for (int j = i; j < m; j++) s += a[i][j] * a[0][j]; s += i; }""",
+    "two loops in each row": """for (int i = 0; i < n; i++) {
+        for (int j = 0; j < i && j < m; j++) s += a[i][j];
+        for (int j = m - 1; j >= 2; j -= 2) s -= a[i][j] * a[i][j - 1]; }""",
+    "two stores": """for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) {
+        if (a[i][j] > 0) out[1] += a[i][j]; a[i][j] *= 3; if (j == 2) out[1] -= a[i][j]; }""",
+    "a scratch row": """double row[300]; for (int i = 0; i < n; i++) {
+        for (int j = 0; j < m; j++) row[j] = a[i][j] * 2;
+        for (int j = 1; j < m; j++) {
+          a[i][j] = row[j] - row[j - 1]; s += row[j] * row[j - 1]; } }""",
+    "a few sums": """for (int i = 0; i < n; i++) for (int j = 2; j < m; j++)
+        for (int k = 0; k < 3; k++) out[k] += a[i][j - k] * a[i][j];""",
+    "two sums": """for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) {
+        s += a[i][j]; out[0] += a[i][j] * a[i][j]; }""",
+}
+
+
+@pytest.mark.parametrize("name", NESTS)
+def test_a_nest_takes_as_many_launches_at_any_size(device, name):
+    ir = compile_c(
+        f"""double f(int n, int m, double a[n][m], double *restrict out) {{
+            double s = 0.1; {NESTS[name]} return s; }}""",
+        *FUSED,
+    )
+    assert "sum" in shapes(ir)
+    launches = [
+        check(device, ir, "f", n, m, random_array((n, m)) + 0.9, np.ones(3))["launches"]
+        for n, m in ((5, 4), (90, 7), (70, 300))
+    ]
+    assert len(set(launches)) == 1
+
+
+@pytest.mark.parametrize(
+    "norm",
+    [
+        "for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) s += a[i][j];",
+        "for (int i = 0; i < 8; i++) for (int j = 0; j < 8; j++) s += a[i][j];",
+        "if (t % 3 == 1) for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) s += a[i][j];",
+        "if (a[t][t] > 0) for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) s += b[i][j];",
+        "for (int i = 0; i < n; i++) { s += b[i][0]; for (int j = 0; j < n; j++) s += a[i][j]; }",
+    ],
+)
+def test_a_norm_in_each_step_makes_no_wavefront(device, norm):
+    ir = compile_c(f"""void f(int steps, int n, float a[n][n], float b[n][n], float *norms) {{
+        for (int t = 0; t < steps; t++) {{
+          for (int i = 1; i < n - 1; i++) for (int j = 1; j < n - 1; j++)
+            b[i][j] = (a[i - 1][j] + a[i + 1][j] + a[i][j - 1] + a[i][j + 1]) / 4.1f;
+          for (int i = 1; i < n - 1; i++) for (int j = 1; j < n - 1; j++) a[i][j] = b[i][j];
+          float s = 1; {norm} norms[t] = s;
+        }} }}""")
+    for n in (9, 110):
+        a, b = random_array((2, n, n), "float32")
+        stats = check(device, ir, "f", 6, n, a.copy(), b.copy(), np.zeros(6, "float32"))
+        assert stats["regions_offloaded"] == 1
+        assert stats["launches"] <= 1 + 6 * 4
+        assert stats["bytes_to_device"] <= 2 * a.nbytes
+
+
 @pytest.mark.parametrize(
     "update",
     [
+        "s = y[i] > 0 ? s + x[i] : 0;",
         "s = x[i] - s;",
         "s += s * x[i];",
         "if (s < 100) s += x[i];",

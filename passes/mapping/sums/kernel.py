@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import FALSE, TRUE, Condition, Operand, Poly, poly, var
+from passes.algebra.poly import TRUE, Condition, Operand, Poly, poly, var
 from passes.mapping.looptree import (
     BLOCK,
     GRID_SIZE,
@@ -70,9 +70,8 @@ class Sum:
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        self._work = next(work for work in task.works if work.name == task.summed)
-        self._terms = Terms(task, self._work)
-        self._kernel = _Kernel(self._terms, f"sum_{self._work.name}")
+        self._terms = Terms(task)
+        self._kernel = _Kernel(self._terms, f"sum_{task.summed[0]}")
 
     @property
     def is_long(self) -> Condition:
@@ -80,7 +79,7 @@ class Sum:
 
         Only a host loop, which repeats the difference, is worth having both.
         """
-        is_line = bool(self.task.hosts) and len(self._work.loops) == 1
+        is_line = bool(self.task.hosts) and all(len(work.loops) <= 1 for work in self._terms.works)
         return self._terms.most > _SHORT_LINE if is_line else TRUE
 
     @property
@@ -95,12 +94,13 @@ class Sum:
         return [Launch("general", _ONE, _ONE, 1, (Variant(0, (self._kernel.arrivals.set(0),)),))]
 
     def launch(self) -> list[Node]:
-        task, work, terms, kernel = self.task, self._work, self._terms, self._kernel
-        others = [each for each in task.works if each is not work]
-        earlier = [each for each in others if each.precedes(work)]
+        task, terms, kernel = self.task, self._terms, self._kernel
+        others = [each for each in task.works if each not in terms.works]
+        earlier = [each for each in others if all(map(each.precedes, terms.works))]
         before = program(earlier, task.launched)
         after = program([each for each in others if each not in earlier], task.launched)
-        body = kernel.body(Cell(expr.read(work.target), work.target), before, after)
+        cell = terms.works[0].target
+        body = kernel.body(Cell(expr.read(cell), cell), before, after)
         blocks = algebra.select(_IS_LONG, algebra.minimum(_TILES, _MOST_BLOCKS), 1)
         launch = Launch(
             "sum",
@@ -161,14 +161,22 @@ class _Kernel:
         ]
         # A cell that the program updates only under a condition may be written by nobody.
         is_changed = ~self._arithmetic.pattern(total).equals(self._arithmetic.pattern(cell))
+        start, finish = [total.set(cell)], [cell.set(total, is_changed)]
+        first_pass = when(TRUE if self._terms.scratch else _IS_LONG, [each_tile])
+        condition, otherwise = self._terms.first.condition, self._terms.first.otherwise
+        if condition is not None and otherwise is not None:
+            holds = Value(condition)
+            start = [total.set(cell, holds), done.set(_TILES, ~holds)]
+            finish = [cell.set(holds.select(total, Value(otherwise)))]
+            first_pass = when(has_terms, branch(holds, first_pass))
         return [
             *(each.set(0) for each in (total, done, self._round, self._next_pause)),
             self._pause.set(algebra.select(self._terms.count <= _FEW_TERMS, 1, 0)),
-            *when(is_first, [*before, *when(has_terms, [total.set(cell)])]),
-            *when(_IS_LONG | (TRUE if self._terms.scratch else FALSE), [each_tile]),
+            *when(is_first, [*before, *when(has_terms, start)]),
+            *first_pass,
             *share,
             While((done < _TILES).node, tuple(one_round)),
-            *when(is_first, [*when(has_terms, [cell.set(total, is_changed)]), *after]),
+            *when(is_first, [*when(has_terms, finish), *after]),
         ]
 
     def _summarise(self) -> list[Node]:

@@ -1,16 +1,17 @@
-"""Numbers the terms of a sum in source order, so that any thread can compute any of them."""
+"""Computes any term of a sum from its number. A place that the program skips has the term -0.0."""
 
 from __future__ import annotations
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, Poly, poly, var
+from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.looptree import Let, Node, repeat, when
 from passes.mapping.storage import Scratch
+from passes.mapping.sums.numbering import PLACE, Numbering
 from passes.mapping.sums.summaries import Arithmetic
 from passes.mapping.sums.values import Cell, Value
-from passes.mapping.work import Task, Work
-from passes.schedule.additions import Additions, additions
+from passes.mapping.work import Task
+from passes.schedule.additions import additions, padded
 from passes.scop import expr
 from passes.scop.expr import Expr, Final, Gather, Read
 from passes.scop.model import Array
@@ -21,50 +22,39 @@ SEGMENT = 8
 """The consecutive terms that one thread summarises."""
 TILE = THREADS * SEGMENT
 _LARGEST_CHEAP_TERM = 24
+"""In nodes of its expressions."""
 _MOST_CHEAP_READS = 4
 
 
 class Terms:
-    """The sum's loops are padded to a box. A place in it that the program skips adds -0.0."""
-
-    def __init__(self, task: Task, work: Work) -> None:
-        found = additions(work.target, work.value, work.guard)
-        assert found is not None
-        self._work, self._additions, sets = work, found, task.sets
-        self.arithmetic = Arithmetic(work.target.type, found.type)
-        self.width = len(found.terms[0])
+    def __init__(self, task: Task) -> None:
+        self.works = [work for work in task.works if work.name in task.summed]
+        self._additions = {
+            work: found
+            for work in self.works
+            if (found := additions(work.target, work.value, work.guard))
+        }
+        assert len(self._additions) == len(self.works)
+        first = self.works[0]
+        self.first = self._additions[first]
+        """The statements agree with this one on all but their terms."""
+        self.arithmetic = Arithmetic(first.target.type, self.first.type)
+        all_terms = [term for each in self._additions.values() for term in each.terms]
+        self.width = max(map(len, all_terms))
         """How many operands a term has."""
-        self._firsts: dict[str, Poly] = {}
-        lengths = []
-        for name in work.loops:
-            first = sets.least(sets.values(work.domain, var(name), [*task.hosts, *self._firsts]))
-            self._firsts[name] = first
-            lengths.append(sets.extent(work.domain, var(name) - first)[1] + 1)
-        volume = algebra.product(lengths) * len(found.terms)
-        self.most = algebra.select(sets.condition(sets.keep(work.domain)), volume, 0)
-        """The number of terms in those iterations of the host's loops that have any."""
-        present = algebra.select(sets.condition(work.points, task.launched), self.most, 0)
-        self.setup: list[Node] = [Let("terms", present)]
-        """What the host computes before the launch."""
-        self.count = var("terms")
-        """The number of terms in this iteration of the host's loops."""
-        self._lengths = {}
-        box = work.points
-        for name, length in zip(work.loops, lengths, strict=True):
-            box = box.intersect(sets.where((var(name) - self._firsts[name]).between(0, length - 1)))
-            if length.constant is None:
-                self.setup.append(Let(f"{name}_count", length))
-            self._lengths[name] = length if length.constant else var(f"{name}_count")
-        self._is_instance = sets.condition(work.domain, box)
+        counts = {work: len(each.terms) for work, each in self._additions.items()}
+        self._numbering = numbering = Numbering(task, counts)
+        self.most, self.count = numbering.most, var("terms")
+        self.setup: list[Node] = [*numbering.setup, Let("terms", numbering.present)]
+        """What the host computes before the launch, among it `count`."""
         self.scratch: list[Scratch] = []
         """Room for the operands of all terms, if they are too costly to compute in each pass."""
-        if _is_costly(found):
-            size = scalar_bytes(found.type)
+        if len(self.works) > 1 or _is_costly([each for term in all_terms for each in term]):
+            size = scalar_bytes(self.first.type)
             strides = poly(size * self.width), poly(size)
-            array = Array(f"terms_{work.name}", "terms", None, size, strides, is_local=True)
-            self.scratch.append(
-                Scratch(array, algebra.ceil_div(self.most, TILE) * TILE * strides[0])
-            )
+            array = Array(f"terms_{first.name}", "terms", None, size, strides, is_local=True)
+            places = algebra.ceil_div(self.most, TILE) * TILE
+            self.scratch.append(Scratch(array, places * strides[0]))
 
     def kept(self, index: Poly) -> list[Cell]:
         """Where the operands of a term are in `scratch`."""
@@ -77,46 +67,35 @@ class Terms:
         Past the last term, that one is computed and dropped. Without a branch around the loads, a
         thread can have those of several terms under way at once.
         """
-        terms, neutral = self._additions.terms, self._additions.neutral
-        nodes = [Let("index", algebra.minimum(index, self.count - 1))]
+        type_, is_wanted = self.arithmetic.term_type, Value(expr.test(index < self.count))
         operands = []
-        for number, nothing in enumerate(neutral):
-            cases = [
-                (expr.test((var("index") % len(terms)).equals(place)), term[number])
-                for place, term in enumerate(terms)
-            ]
-            operand = _only_if(self._is_instance, expr.first_of(cases), nothing)
-            is_wanted = Value(expr.test(index < self.count))
+        for number, nothing in enumerate(padded((), type_, self.width)):
+            operand = nothing
+            for site in self._numbering.sites:
+                cases = [
+                    (expr.test(site.term.equals(place)), padded(term, type_, self.width)[number])
+                    for place, term in enumerate(self._additions[site.work].terms)
+                ]
+                own = expr.instantiate(expr.first_of(cases), site.counters)
+                operand = expr.choice(expr.test(site.is_instance), own, operand)
             operands.append(is_wanted.select(Value(operand), Value(nothing)))
-        return [*nodes, *self._counters(var("index") // len(terms))], operands
+        place = Let(PLACE, algebra.minimum(index, self.count - 1))
+        return [place, *self._numbering.decoding], operands
 
     def in_order(self) -> list[Node]:
-        """The program's own statement, for each place in the box in turn."""
-        body = [*self._counters(var("index")), *when(self._is_instance, [self._work.instance()])]
-        return [repeat("index", self.count // len(self._additions.terms), body)]
-
-    def _counters(self, place: Poly) -> list[Node]:
-        outermost, *inner = self._work.loops
-        nodes: list[Node] = [Let(f"{outermost}_step", place)]
-        rest = var(f"{outermost}_step")
-        for name in reversed(inner):
-            nodes.append(Let(f"{name}_rows", rest // self._lengths[name]))
-            nodes.append(Let(f"{name}_step", rest - var(f"{name}_rows") * self._lengths[name]))
-            rest = var(f"{name}_rows")
-        steps = [rest, *(var(f"{name}_step") for name in inner)]
-        pairs = zip(self._firsts.items(), steps, strict=True)
-        return [*nodes, *(Let(name, first + step) for (name, first), step in pairs)]
+        """The program's own statements, for each place in turn."""
+        body = list(self._numbering.decoding)
+        for site in self._numbering.sites:
+            instance = site.work.instance(site.counters)
+            body += when(site.is_instance & site.term.equals(0), [instance])
+        return [repeat(PLACE, self.count, body)]
 
 
-def _is_costly(found: Additions) -> bool:
-    nodes = list(expr.walk(*found.operands))
+def _is_costly(operands: list[Expr]) -> bool:
+    nodes = list(expr.walk(*operands))
     reads = {node.access for node in nodes if isinstance(node, Read) and node.access.names}
     return (
         len(nodes) > _LARGEST_CHEAP_TERM
         or len(reads) > _MOST_CHEAP_READS
         or any(isinstance(e, Final | Gather) or is_division(e) or is_library_call(e) for e in nodes)
     )
-
-
-def _only_if(condition: Condition, value: Expr, otherwise: Expr) -> Expr:
-    return expr.choice(expr.test(condition), value, otherwise)
