@@ -137,7 +137,11 @@ def _inputs(scop: Scop, residence: Residence | None) -> dict[str, str]:
     ]
     nodes = expr.walk(*roots, *(each.value for each in scop.live_outs))
     found = {n.text: n.type for n in nodes if isinstance(n, Outside) and n.text.startswith("%")}
-    return found | dict.fromkeys([residence.slot, *residence.exclusive] if residence else [], "ptr")
+    if residence:
+        found |= dict.fromkeys([residence.slot, *residence.exclusive], "ptr")
+    if residence and residence.traced.startswith("%"):
+        found[residence.traced] = "i1"
+    return found
 
 
 def _needed(scop: Scop, names: frozenset[str]) -> set[str]:

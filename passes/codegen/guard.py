@@ -209,9 +209,8 @@ class GuardEmitter(Emitter):
                     )
                     slot = builder.select(is_read, slot, zero)
                 if self.residence:
-                    self.residence.announce(
-                        builder, slot, I64(scalar_bytes(parameter.type)), Use.READS
-                    )
+                    size = scalar_bytes(parameter.type)
+                    self.residence.announce_load(builder, definition.base, slot, size)
                 value = builder.load(slot, typ=type_, align=definition.align)
             else:
                 value = self.value(definition)

@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from passes.codegen import types
 from passes.codegen.announcements import Announcers
-from passes.codegen.types import I1, I32, I64, IrValue
+from passes.codegen.types import I32, I64, IrValue
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
@@ -22,6 +22,7 @@ from passes.residency.effects import Copy
 from passes.residency.labels import EVERY
 from passes.residency.placement import Placements
 from passes.residency.touches import ANYTHING, Touch, Use
+from passes.scop.model import HostLoad
 
 _Announcer = Callable[[int], IrValue]
 _NOTHING = Touch(Use.READS, "null", ("0",))
@@ -63,16 +64,30 @@ class Residence:
     announcers: Announcers
     labels: Mapping[str, int] = field(default_factory=dict)
     """In a region: those of the array behind each parameter, as far as any access names them."""
+    loaded: Mapping[str, Touch | None] = field(default_factory=dict)
+    """In a region: what its guard touches by a load through each parameter."""
 
     def announce(self, builder: ir.IRBuilder, start: IrValue, size: IrValue, use: Use) -> None:
         self._emit(builder, self.announcers.share, start, size, I32(int(use)))
 
+    def announce_load(self, builder: ir.IRBuilder, base: str, start: IrValue, size: int) -> None:
+        """A variable whose address went to the runtime could no longer live in a register."""
+        touch = self.loaded[base]
+        if touch and (touch.labels or self.traced != "true"):
+            skip = "false" if touch.labels else self.traced
+            arguments = start, I64(size), I32(int(Use.READS))
+            self._emit(builder, self.announcers.share, *arguments, skip=skip)
+
     def label(self, builder: ir.IRBuilder, start: IrValue, size: IrValue, labels: int) -> None:
         self._emit(builder, self.announcers.label, start, size, I64(labels))
 
-    def _emit(self, builder: ir.IRBuilder, announcer: _Announcer, *arguments: IrValue) -> None:
+    def _emit(
+        self, builder: ir.IRBuilder, announcer: _Announcer, *arguments: IrValue, skip: str = "false"
+    ) -> None:
         slot, *exclusive = (types.spelled("ptr", each) for each in (self.slot, *self.exclusive))
-        builder.call(announcer(len(exclusive)), [slot, I1(0), *arguments, *exclusive])
+        builder.call(
+            announcer(len(exclusive)), [slot, types.spelled("i1", skip), *arguments, *exclusive]
+        )
 
     def line(self, name: str, announcer: _Announcer, *arguments: str, skip: str = "false") -> str:
         """A call as text."""
@@ -137,10 +152,13 @@ class Residences:
         if self._found is None or function.symbol not in self._placements:
             return None
         labels = {
-            base: self._found.labels.of_array(plan.scop, base) & self._named
+            base: self._found.program.labels.of_array(plan.scop, base) & self._named
             for base in bases_on_host(plan)
         }
-        return replace(self.of(function), labels=labels)
+        loads = (each.definition for each in plan.scop.parameters.values())
+        bases = (each.base for each in loads if isinstance(each, HostLoad))
+        loaded = {base: self._found.of_load(plan.scop, base) for base in bases}
+        return replace(self.of(function), labels=labels, loaded=loaded)
 
     def _copy(self, instruction: Instruction, copy: Copy, at: Residence, name: str) -> list[str]:
         """Once the runtime has made a copy, the program's own has no effect."""

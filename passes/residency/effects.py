@@ -30,6 +30,8 @@ _PURE = frozenset(
     ]
 )
 _PERCENT_N = re.compile(r"%[-+ #0-9'.*$hlLqjzZtIwf]*n")
+_GLOBAL = re.compile(rf"@{syntax.NAME}")
+_BY_NAME = re.compile(rf"(?:= load \w+|  store \w+ [^@,\n]+), ptr @{syntax.NAME},")
 _LEAST_COPY = 1024
 """In bytes. A shorter one of constant length becomes a few instructions."""
 _DEEPEST_CALL = 16
@@ -61,6 +63,21 @@ class Program:
         self._effects: dict[str, Effects] = {}
         self._summaries: dict[str, list[Touch]] = {}
         self._depth = 0
+
+    @cached_property
+    def scalars(self) -> set[str]:
+        """The file's own globals that are only loaded and stored by name, and are no arrays."""
+        module, labels = self.module, self.labels
+        texts = [*module.globals.values(), *(each.body for each in module.functions.values())]
+        others = {each for text in texts for each in _GLOBAL.findall(_BY_NAME.sub("", text))}
+        return {
+            symbol
+            for symbol, text in module.globals.items()
+            if text.startswith(("internal ", "private "))
+            and symbol not in others
+            and ', section "' not in text
+            and not labels.may_be_array(labels.points_to.globals[symbol])
+        }
 
     def effects(self, symbol: str) -> Effects:
         if symbol not in self._effects:
@@ -206,21 +223,33 @@ class Effects:
         return {each.name for each in self._allocas if not self._escapes(each.name)}
 
     def _escapes(self, variable: str) -> bool:
+        """Whether a region has it as an array, or its address goes to more than plain accesses."""
+        is_array = self._labels.may_be_array(self._objects(variable))
         pending = [variable]
         while pending:
             name = pending.pop()
             for user in self.flow.users.get(name, ()):
                 if user.opcode[0] == "#" or user.is_lifetime_marker:
                     continue
-                if self.flow.block_of[user].label in self._offloaded:
+                if is_array and self.flow.block_of[user].label in self._offloaded:
                     return True
                 if user.opcode == "getelementptr":
                     pending.append(user.name)
-                elif user.opcode not in ("load", "store") or (
-                    user.opcode == "store" and user.operands[0].text == name
-                ):
+                elif not self._only_accesses(user, name):
                     return True
         return False
+
+    def _only_accesses(self, user: Instruction, pointer: str) -> bool:
+        if user.opcode == "call":
+            return user.callee.startswith(("@llvm.memcpy.", "@llvm.memmove.", "@llvm.memset."))
+        return user.opcode == "load" or (
+            user.opcode == "store" and user.operands[0].text != pointer
+        )
+
+    def is_out_of_reach(self, pointer: str) -> bool:
+        """Whether no device can hold what it points to, whoever has called the function."""
+        root = self._root(pointer)
+        return root in self._private or root in self._program.scalars or self._is_constant(root)
 
     def _objects(self, pointer: str) -> int:
         return self._labels.points_to.of(self.flow.function.symbol, pointer)
@@ -264,13 +293,12 @@ class Effects:
         """Without factors, the size is not known."""
         if pointer.type != "ptr":
             return [Touch(min(use, Use.WRITES))]
-        root = self._root(pointer.text)
-        if pointer.text == "null" or root in self._private or self._is_constant(root):
+        if pointer.text == "null" or self.is_out_of_reach(pointer.text):
             return []
         if factors and all(each.type == "i64" or (each.integer or 0) > 0 for each in factors):
             labels = self._labels.of_access(self._objects(pointer.text))
             return [Touch(use, pointer.text, tuple(each.text for each in factors), labels)]
-        return [self._whole(use, root)]
+        return [self._whole(use, self._root(pointer.text))]
 
     # Calls.
 

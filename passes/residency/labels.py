@@ -80,6 +80,14 @@ class Labels:
         found |= _UNTRACED * bool(objects & self.points_to.escaped)
         return EVERY if all(found & each for each in self._arrays) else found & self._in_use
 
+    def of_load(self, scop: Scop, base: str) -> int:
+        """The labels that a region's guard may touch, as it loads through a parameter."""
+        return self.of_access(self._behind(scop, base))
+
+    def may_be_array(self, objects: int) -> bool:
+        """Whether a region copies one of these objects, none of which has escaped."""
+        return bool(objects & UNKNOWN or self._of_own(objects))
+
     def are_announced(self, objects: int) -> bool:
         """Whether all accesses to these objects are announced, so that a device may hold them."""
         untraced = self.points_to.escaped if self._in_use & _UNTRACED else 0

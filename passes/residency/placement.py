@@ -23,7 +23,8 @@ from passes.residency.effects import Copy, Effects, Program
 from passes.residency.labels import IN_MAIN, Labels
 from passes.residency.library import Library
 from passes.residency.points_to import MAINS, PointsTo, is_replaceable
-from passes.residency.touches import ANYTHING, Touch
+from passes.residency.touches import ANYTHING, Touch, Use
+from passes.scop.expr import Outside
 from passes.scop.model import Scop
 
 _CALLEE = re.compile(rf"@{syntax.NAME}(?=\()")
@@ -71,7 +72,15 @@ class Placements:
     functions: dict[str, Placement]
     traced: Collection[str]
     """The functions whose own residences are traced."""
-    labels: Labels
+    program: Program
+
+    def of_load(self, scop: Scop, base: str) -> Touch | None:
+        """What a guard's load through a parameter touches, if a device could hold that."""
+        pointer = scop.parameters[base].definition
+        effects = self.program.effects(scop.region.flow.function.symbol)
+        if isinstance(pointer, Outside) and effects.is_out_of_reach(pointer.text):
+            return None
+        return Touch(Use.READS, labels=self.program.labels.of_load(scop, base))
 
 
 def place(module: Module, regions: Collection[Extent]) -> Placements | None:
@@ -126,7 +135,7 @@ def place(module: Module, regions: Collection[Extent]) -> Placements | None:
                 below = 0 if symbol in helpers else depth + 1
                 result[symbol] = placed(symbol, True, below)
                 pending.append((result[symbol], below))
-    return Placements(result, traced, labels) if result else None
+    return Placements(result, traced, program) if result else None
 
 
 def _leading_to(
