@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gpujit
+from gpujit._machine import find_compiler
 from support import command
 from tools.benchmark import catalogue, chart, formulas, libraries, time_library
 from tools.benchmark.workers import Worker
@@ -64,3 +65,13 @@ def test_the_chart_names_every_program(tmp_path):
     ]
     chart.draw({"device": "a card", "programs": rows}, tmp_path / "chart.svg")
     assert {"first", "second"} <= {*ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()}
+
+
+@needs_clang
+@pytest.mark.parametrize("name", ["gas", "multigrid", "seismic", "conjugate_gradients"])
+def test_an_application_gives_its_plain_builds_output_on_the_emulator(name, tmp_path):
+    if name == "seismic" and not find_compiler("flang"):
+        pytest.skip("needs flang")
+    benchmark = ("python", "-m", "tools.benchmark.applications", "--emulate")
+    command(*benchmark, "build", tmp_path, "--programs", name)
+    assert "same bits" in command(*benchmark, "run", tmp_path, "--programs", name).stdout
