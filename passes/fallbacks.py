@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from passes.algebra.poly import Select, atoms
 from passes.codegen.assemble import Generated
 from passes.codegen.versions import can_copy
 from passes.ir.cfg import Loop
@@ -19,6 +20,7 @@ from passes.rejection import Rejection
 from passes.scop.assumptions import HUGE
 from passes.scop.control import ENDLESS, TRAPS
 from passes.scop.levels import Level
+from passes.scop.model import Scop
 from passes.scop.regions import Region, steps_from
 from passes.scop.sections import has_sections
 
@@ -37,6 +39,18 @@ def with_fallbacks(
         found = _accepted(outer.plan, candidates, attempt, hidden) if candidates else ()
         result.append(replace(outer, fallbacks=found))
     return result
+
+
+def narrower_regions(scop: Scop) -> Iterator[Region]:
+    """Yields a nest without a schedule again, with a guard that rules out some dependences."""
+    region = scop.region
+    if region.in_sections or region.without_wraps or len(region.loops) > 1:
+        return
+    if has_sections(scop):
+        yield replace(region, in_sections=True)
+    subscripts = (s for each in scop.statements for use in each.uses for s in use.access.subscripts)
+    if any(isinstance(a, Select) and not a.is_invariant for s in subscripts for a in atoms(s)):
+        yield replace(region, without_wraps=True)
 
 
 def _candidates(plan: Plan) -> Iterator[Region]:

@@ -13,7 +13,7 @@ from passes.algebra.sets import BudgetExceededError
 from passes.codegen import nvptx
 from passes.codegen.assemble import Generated, Generator, assemble
 from passes.errors import Error
-from passes.fallbacks import with_fallbacks
+from passes.fallbacks import narrower_regions, with_fallbacks
 from passes.ir import llvm
 from passes.ir.cfg import ControlFlow
 from passes.ir.excerpt import tied_by_labels
@@ -29,7 +29,6 @@ from passes.schedule.tiling import tile
 from passes.schedule.verify import verify
 from passes.scop.build import build
 from passes.scop.regions import Region, Search
-from passes.scop.sections import has_sections
 
 
 def run(
@@ -54,10 +53,9 @@ def run(
         try:
             scheduled = schedule(scop, is_retry=header in over_budget)
         except Rejection:
-            if region.in_sections or len(region.loops) > 1 or not has_sections(scop):
-                raise
-            with suppress(Rejection):
-                return offload(replace(region, in_sections=True))
+            for narrower in narrower_regions(scop):
+                with suppress(Rejection):
+                    return offload(narrower)
             raise
         tiled = tile(scheduled)
         if options.verify:

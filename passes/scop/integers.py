@@ -302,6 +302,8 @@ class Integers(Part):
         if instruction.opcode == "select":
             left, right = (self.at(each, block) for each in instruction.operands[1:])
         result = left and right and merge(chooser.condition, left, right)
+        if result and left and right and self.region.without_wraps:
+            result = _without_wrap(chooser.condition, left, right) or result
         return result.needing(*chooser.needs) if result and _is_small(result.poly) else None
 
     def _unwrapped(
@@ -347,6 +349,14 @@ class Integers(Part):
                 type_ = element
                 result.append(None if "vscale" in type_ else (layout.size(type_), 0))
         return result
+
+
+def _without_wrap(condition: Condition, left: Integer, right: Integer) -> Integer | None:
+    """Of two values that differ by a length, returns the smaller, which must then be the choice."""
+    length = left.poly - right.poly
+    if condition.is_invariant or not length.is_invariant or length.constant is not None:
+        return None
+    return right.needing(~condition) if length.terms[length.lead] > 0 else left.needing(condition)
 
 
 def _is_small(value: Poly) -> bool:

@@ -45,6 +45,8 @@ class Region:
     """Values that other regions use, though no instruction of theirs may name them."""
     in_sections: bool = False
     """Whether the sections of an array count as different arrays, even if one shape fits all."""
+    without_wraps: bool = False
+    """Whether the guard excludes negative subscripts, which Python counts from the end."""
     wasted: float = 0
     """The CPU seconds that went into rejected regions around it."""
 
