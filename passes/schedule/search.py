@@ -54,10 +54,15 @@ def _is_stuck(part: Part) -> bool:
     return not part.is_sum and (_chain(part) > 1 or (bool(part.loops) and not part.point))
 
 
+def _rank(part: Part) -> int:
+    """How many of the part's loops run in parallel. Those of a sum count as one."""
+    return len(part.point) + part.is_sum
+
+
 def _is_better(trial: Schedule, best: Schedule, stuck: Part) -> bool:
     """The statement, or the deepest of its pieces, gains parallelism, and no other loses any."""
-    before = {part.name: len(part.point) for part in tree.parts(best.nodes)}
-    after = {part.name: len(part.point) for part in tree.parts(trial.nodes)}
+    before = {part.name: _rank(part) for part in tree.parts(best.nodes)}
+    after = {part.name: _rank(part) for part in tree.parts(trial.nodes)}
     pieces = [rank for name, rank in after.items() if name not in before]
     gains = after.get(stuck.name, max(pieces, default=0)) > len(stuck.point)
     return gains and all(after.get(name, rank) >= rank for name, rank in before.items())
