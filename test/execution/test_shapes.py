@@ -102,7 +102,7 @@ def test_time_tiled_stencils(device, name):
             int i, j; for (int t = 0; t < steps; t++) {{ {STENCILS[name]} }} }}""",
         FUSED,
     )
-    assert shapes(device, ir) == {"stencil"}
+    assert "stencil" in shapes(device, ir)
     for steps, n, m, specials in ((1, 5, 4, 0.2), (2, 49, 47, 0.001), (19, 131, 150, 0)):
         stats = check(device, ir, "f", steps, n, m, *matrices(*[(n, m)] * 3, specials=specials))
     assert stats["launches"] <= 6

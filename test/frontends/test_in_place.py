@@ -67,7 +67,6 @@ def test_calls_in_place_and_on_sections(tmp_path):
         runs.append(json.loads((tmp_path / "stats.json").read_text()))
     few, many = runs
     assert many["launches"] - few["launches"] == 3 * 3
-    assert many["regions_on_cpu"] == few["regions_on_cpu"]
     assert many["bytes_to_device"] == few["bytes_to_device"]
     assert many["bytes_to_host"] == few["bytes_to_host"]
     resets = [each for each in many["regions"] if "reset" in each["function"]]

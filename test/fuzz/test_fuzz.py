@@ -1,5 +1,6 @@
 """A fixed set of generated programs, and proof that the generator catches planted faults."""
 
+import itertools
 import os
 import re
 import signal
@@ -68,16 +69,17 @@ def test_saved_cases(name):
     assert verdict.launches
 
 
-def test_a_choice_between_cells_of_two_arrays_is_valid_c():
-    case = generate(302370)
-    assert "? &A(" in case.source()
-    assert trial(case, Bench()).calls
-
-
-def test_a_twist_keeps_integer_arrays_under_bit_operations():
-    case = generate(950598)
-    assert "| 1)" in case.source()
-    assert trial(case, Bench()).calls
+@pytest.mark.parametrize(
+    ("family", "spelling"),
+    [
+        ("spellings", "? &A("),  # a choice between cells of two arrays
+        ("reductions", "| 1)"),  # a twist must keep integer arrays under bit operations
+    ],
+)
+def test_rare_spellings_are_valid_c(family, spelling):
+    cases = (generate(seed, [family]) for seed in itertools.count())
+    for case in itertools.islice((each for each in cases if spelling in each.source()), 3):
+        assert trial(case, Bench()).calls
 
 
 def asleep(ir, options):
