@@ -15,13 +15,14 @@ from passes.algebra.poly import var
 from passes.ir.layout import scalar_bytes
 from passes.schedule import dependences, sums
 from passes.schedule.dependences import Dataflow, Dependences, carried_at
+from passes.schedule.guarded import with_certain_stores
 from passes.scop import expr
 from passes.scop.expr import Access
 from passes.scop.model import Scop, Statement, iterator
 
 
 def privatise(scop: Scop) -> tuple[Scop, Dependences]:
-    found = dependences.analyse(scop)
+    scop, found = _with_guarded_scratch(scop, dependences.analyse(scop))
     depths = {name: _private_depth(scop, name, flow) for name, flow in found.by_array.items()}
     result, flows = scop, dict(found.by_array)
     for name, depth in depths.items():
@@ -39,6 +40,16 @@ def privatise(scop: Scop) -> tuple[Scop, Dependences]:
     return result, Dependences(dict(sorted(flows.items())))
 
 
+def _with_guarded_scratch(scop: Scop, found: Dependences) -> tuple[Scop, Dependences]:
+    flows = dict(found.by_array)
+    for name, flow in found.by_array.items():
+        if scop.arrays[name].base and not flow.live_in.is_empty():
+            changed = with_certain_stores(scop, name)
+            if changed and _is_scratch(changed[0], name, changed[1]):
+                scop, flows[name] = changed
+    return scop, Dependences(flows)
+
+
 def _is_scratch(scop: Scop, name: str, flow: Dataflow) -> bool:
     """Whether the region sees nothing of what an array held before, and can move it elsewhere."""
     array = scop.arrays[name]
@@ -46,7 +57,8 @@ def _is_scratch(scop: Scop, name: str, flow: Dataflow) -> bool:
         flow.live_in.is_empty()
         and name not in scop.gathered
         and all(
-            scalar_bytes(use.access.type) == array.cell and (use.is_certain or not use.is_write)
+            scalar_bytes(use.access.type) == array.cell
+            and (array.is_local or use.is_certain or not use.is_write)
             for _, use in scop.uses_of(name)
         )
     )

@@ -248,6 +248,34 @@ def are_alike(one: Expr, other: Expr) -> bool:
     return True
 
 
+def conjuncts(condition: Expr) -> list[Expr]:
+    """Returns the conditions that must all hold, however `&&` is spelt."""
+    return _joined(condition, "and", 2, ("0", "false"))
+
+
+def disjuncts(condition: Expr) -> list[Expr]:
+    """Returns the conditions of which one must hold, however `||` is spelt."""
+    return _joined(condition, "or", 1, ("1", "-1", "true"))
+
+
+def _joined(condition: Expr, opcode: str, side: int, shortcuts: tuple[str, ...]) -> list[Expr]:
+    """A choice joins two conditions if its operand at `side` is one of the constant `shortcuts`."""
+    found, pending, seen = [], [condition], set()
+    while pending:
+        if (node := pending.pop()) in seen:
+            continue
+        seen.add(node)
+        kind = "select" if isinstance(node, Choice) else getattr(node, "opcode", None)
+        shortcut = node.operands[side] if kind == "select" else None
+        if kind == opcode:
+            pending += reversed(node.operands)
+        elif isinstance(shortcut, Constant | Test) and repr(shortcut) in shortcuts:
+            pending += [node.operands[3 - side], node.operands[0]]
+        else:
+            found.append(node)
+    return found
+
+
 def names(*roots: Expr | None) -> set[str]:
     """The variables and parameters that expressions mention."""
     result: set[str] = set()
