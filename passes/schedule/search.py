@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from passes.algebra.poly import Poly, var
 from passes.algebra.sets import BudgetExceededError
 from passes.rejection import Reason, Rejection, no_parallelism
 from passes.schedule import dependences, tree
@@ -17,6 +20,8 @@ from passes.scop.model import Scop, Statement
 _BUDGET = 6_000_000
 _RETRY_BUDGET = 2_000_000
 _MOST_TRIALS = 12
+_FEW = 32
+"""A loop with no more iterations than this cannot fill more than one warp."""
 
 
 def schedule(scop: Scop, is_retry: bool = False) -> Schedule:
@@ -83,6 +88,28 @@ def _require_parallelism(scop: Scop, found: Dependences, nodes: list[Node]) -> N
             raise _rejection(scop, found, nest, worst.statement)
     if not deepest:
         raise Rejection(Reason.NoParallelism)
+    _require_no_serial_nest(scop, found, tree.parts(nodes))
+
+
+def _require_no_serial_nest(scop: Scop, found: Dependences, parts: list[Part]) -> None:
+    """Rejects a time loop in which a few threads would run a nest as large as any other.
+
+    Such a region could never pay, and the parallel nests in it would lose their chance.
+    """
+
+    def wide(part: Part, axes: Iterable[Poly]) -> int:
+        extents = (scop.sets.constant_extent(part.domain, each) for each in axes)
+        return sum(low is None or high is None or high - low >= _FEW for low, high in extents)
+
+    def depth(part: Part) -> int:
+        return len(part.hosts) + wide(part, [*part.point, *map(var, part.loops)])
+
+    for part in parts:
+        if part.hosts and len(part.loops) > 1 and not part.is_sum and not wide(part, part.point):
+            is_nest = depth(part) > len(part.hosts) + 1
+            if is_nest and depth(part) >= max(map(depth, parts)):
+                peers = [each for each in parts if each.statement.shared_depth(part.statement) > 1]
+                raise _rejection(scop, found, peers, part.statement)
 
 
 def _rejection(scop: Scop, found: Dependences, nest: list[Part], worst: Statement) -> Rejection:

@@ -71,3 +71,15 @@ def test_loops_that_may_trap_and_whose_values_later_regions_use(device):
     }"""
     a, b = (random_array(400, "i8", seed=seed) // 2**40 for seed in (1, 2))
     assert calls(check(device, compile_c(source), "f", 300, 400, a, b, b)) == (3, 1)
+
+
+def test_a_serial_nest_in_a_time_loop_leaves_the_others_their_chance(device):
+    ir = compile_c("""double f(int n, int steps, double a[n][n]) {
+      double mean = 0;
+      for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) a[i][j] = a[i][j] * 0.5 + mean;
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) mean = mean * 0.9 + a[i][j] * 0.1;
+      }
+      return mean; }""")
+    stats = check(device, ir, "f", 40, 3, random_array((40, 40)))
+    assert (stats["regions_offloaded"], stats["launches"]) == (3, 3)
