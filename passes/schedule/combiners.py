@@ -7,11 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from passes.ir import syntax
+from passes.schedule.choices import untangled, without_negation
 from passes.scop import expr
 from passes.scop.expr import MIRRORED, OPPOSITE, Access, Choice, Constant, Expr, Op, Read
 
 _INFINITY = float("inf")
 _UNCHANGED = "unchanged"
+_OF_NUMBERS = "numbers by "
+"""Starts the kind of a minimum or maximum that is a NaN only if all its values are."""
+_IS_NAN, _IS_NUMBER = ("uno", "une"), ("ord", "oeq")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Combiner:
 def combiner(cell: Access, value: Expr, guard: Expr | None) -> Combiner | None:
     if guard is not None:
         value = Choice(value.type, (guard, value, expr.read(cell)))
+    if cell.array not in expr.arrays(value):
+        return None
+    value = untangled(value, cell.array)
     reads = [
         n
         for n in expr.walk(value)
@@ -97,12 +104,11 @@ class _Matcher:
 
     def _extreme(self, chooser: Expr, left: Expr, right: Expr) -> str | None:
         """`new compared with old ? new : old`, however it is turned, as that comparison."""
-        while (
-            isinstance(chooser, Op)
-            and chooser.opcode == "xor"
-            and repr(chooser.operands[1]) in ("1", "true")
-        ):
-            chooser, left, right = chooser.operands[0], right, left
+        chooser, is_negated = without_negation(chooser)
+        if is_negated:
+            left, right = right, left
+        if len(tests := expr.disjuncts(chooser)) == 2:
+            return self._extreme_of_numbers(tests, left, right)
         if not isinstance(chooser, Op) or chooser.opcode not in ("icmp", "fcmp"):
             return None
         family, order = chooser.detail[0], chooser.detail[1:]
@@ -120,6 +126,28 @@ class _Matcher:
         if chooser.opcode == "icmp":
             return _agreed(family + ("max" if order[0] == "g" else "min"), self.kind(old))
         return _agreed(f"fcmp {family}{order}", self.kind(old))
+
+    def _extreme_of_numbers(self, tests: list[Expr], new: Expr, old: Expr) -> str | None:
+        """Matches Fortran's MAXVAL and MINVAL: `new > old || isnan(old) ? new : old`."""
+        if new in self.carries or self.kind(old) != _UNCHANGED:
+            return None
+        for comparison, other in (tests, reversed(tests)):
+            parts = [each for each in expr.conjuncts(other) if not _tests(each, new, _IS_NUMBER)]
+            if len(parts) == 1 and _tests(parts[0], old, _IS_NAN):
+                kind = self._extreme(comparison, new, old) or ""
+                return f"{_OF_NUMBERS}{kind}" if kind.startswith("fcmp o") else None
+        return None
+
+
+def _tests(test: Expr, value: Expr, predicates: tuple[str, str]) -> bool:
+    """Says whether a test compares a value with itself, or by the first predicate with zero."""
+    if not isinstance(test, Op) or test.opcode != "fcmp" or test.detail not in predicates:
+        return False
+    left, right = test.operands
+    is_zero = isinstance(right, Constant) and right.text == "0.000000e+00"
+    return expr.are_alike(left, value) and (
+        expr.are_alike(right, value) or (is_zero and test.detail == predicates[0])
+    )
 
 
 def _agreed(one: str | None, other: str | None) -> str | None:
@@ -148,7 +176,18 @@ def _number(type_: str, value: float) -> Expr:
     return Constant(type_, (), "0x" + struct.pack(">d", value).hex().upper())
 
 
+def _combiner_of_numbers(predicate: str, type_: str) -> Combiner:
+    def combine(old: Expr, new: Expr) -> Expr:
+        tests = Op("i1", (new, old), "fcmp", predicate), Op("i1", (old, old), "fcmp", "uno")
+        return Op(type_, (Op("i1", tests, "or"), new, old), "select")
+
+    return Combiner(_number(type_, float("nan")), combine)
+
+
 def _combiner(kind: str, type_: str, restarts_on: Expr | None) -> Combiner:
+    if kind.startswith(_OF_NUMBERS):
+        return _combiner_of_numbers(kind.split()[-1], type_)
+
     def combine(old: Expr, new: Expr) -> Expr:
         if kind.startswith("fcmp"):
             return Op(type_, (Op("i1", (new, old), "fcmp", kind[5:]), new, old), "select")

@@ -41,6 +41,8 @@ def test_integers(device, update):
         "r = a[i] >= r ? a[i] : r;",
         "r = r > a[i] ? r : a[i];",
         "r = r <= -a[i] ? r : -a[i];",
+        "if (a[n - 1 - i] == 0 && a[i] > r) r = a[i];",
+        "if (a[i] <= r && a[n - 1 - i] != 0) r = a[i];",
     ],
 )
 def test_extremes_keep_their_behaviour_on_nans_and_zeros(device, update):
@@ -51,6 +53,24 @@ def test_extremes_keep_their_behaviour_on_nans_and_zeros(device, update):
         check(device, ir, "f", n, values)
         values[0], values[random.integers(0, n, 2)] = 5.0, np.nan
         check(device, ir, "f", n, values)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "if (a[i] > r || r != r) r = a[i];",
+        "if (a[i] < r || (__builtin_isunordered(r, r) && a[i] == a[i])) r = a[i];",
+        "if (i % 7 < 3 && (r != r || -a[i] >= r)) r = -a[i];",
+    ],
+)
+def test_extremes_that_skip_nans(device, update):
+    ir = reduction("double", "a[0]", update)
+    random = np.random.default_rng(2)
+    for n in (*SIZES, 600):
+        for choices in ([0.0, -0.0, np.nan], [np.nan], [np.nan] * 300 + [-np.inf, np.inf, 2]):
+            values = random.choice(choices, n)
+            values[0] = np.nan
+            check(device, ir, "f", n, values)
 
 
 def test_a_product_of_floats_stays_in_order(device):

@@ -34,7 +34,7 @@ def test_cpp(compare):
 
 def test_fortran(compare):
     comparison = compare("fortran")
-    assert assert_same_results(comparison, 22) == ["absent"]
+    assert assert_same_results(comparison, 23) == ["absent"]
     assert (comparison.offloaded.status, comparison.offloaded.errors) == (0, "")
     assert [each for each in comparison.remarks if "loops.f90" in each] == []
 

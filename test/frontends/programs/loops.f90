@@ -189,6 +189,14 @@ contains
     end do
   end subroutine
 
+  subroutine spread_of(a, b, r)
+    real(8), intent(in) :: a(:, :), b(:, :)
+    real(8), intent(out) :: r(3)
+    r(1) = maxval(abs(a - b))
+    r(2) = minval(a)
+    r(3) = sum(a * b)
+  end subroutine
+
   ! The descriptor of b is read only under a test of data, and may be absent.
   subroutine mark(a, limit, b)
     real(8), intent(in) :: a(:), limit

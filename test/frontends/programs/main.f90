@@ -55,6 +55,7 @@ program main
   call rotate(100, z, (0.6d0, 0.8d0)); call show("rotate", z, sizeof(z))
   call red_sweep(298, y); call show("red_sweep", y, sizeof(y))
   call stencil(d(1:37:2, 21:1:-1), a(3:21, :)); call show("sections", d, sizeof(d))
+  call spread_of(a, d, y(1:3)); call show("spread_of", y, sizeof(y))
   call mark(x, 0d0, y); call show("mark", y, sizeof(y))
   call mark(x, 9d0); call show("absent", y, sizeof(y))
 contains
