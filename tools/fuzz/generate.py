@@ -12,6 +12,7 @@ from typing import Any
 
 from .case import DTYPES, GLOBAL_EXTENTS, Array, Call, Case
 from .nests import nests
+from .series import PREFIX, SERIES
 from .sketch import INDEX_TYPES, Lowering, choose, groups, weighted
 
 _SKETCHES = {
@@ -21,6 +22,8 @@ _SKETCHES = {
 FAMILIES = ("nests", *_SKETCHES)
 _EXACT_SUMS = "sums"
 """The family that may reorder its arithmetic: on small whole numbers, that changes no bit."""
+_ORDERED_SUMS = "series"
+"""The family whose data is chosen to make each rounding of a sum matter."""
 
 _ELEMENTS = dict.fromkeys(DTYPES, 2) | {"double": 40, "float": 14, "int": 6, "unsigned": 6}
 _LEVELS = {
@@ -48,6 +51,8 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
     sketch = nests(random, is_float) if family == "nests" else random.choice(_SKETCHES[family])
     if family == _EXACT_SUMS:
         element = "double"
+    elif family == _ORDERED_SUMS:
+        element = random.choice(["double", "float"])
     elif random.random() < 0.12:
         other = random.choice(_SKETCHES[random.choice(list(_SKETCHES))])
         sketch += "\n" + _renamed_apart(other)
@@ -68,6 +73,8 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
     if family == _EXACT_SUMS:
         options["fastmath"] = True
         calls = [replace(call, data="ties", overlap=None) for call in calls]
+    elif family == _ORDERED_SUMS:
+        calls = [replace(call, data=PREFIX + random.choice([*SERIES])) for call in calls]
     return Case(
         family=family,
         element=element,

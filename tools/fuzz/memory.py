@@ -16,6 +16,7 @@ import gpujit
 
 from ..dev.data import random_array
 from .case import DTYPES, Array, Call, Case
+from .series import PREFIX, series
 
 Spans = Mapping[str, tuple[int, int]]
 """For each array, its first cell and the one after its last."""
@@ -94,6 +95,8 @@ def _contents(array: Array, call: Call, first: int, end: int) -> NDArray[Any]:
 
 @functools.lru_cache(256)
 def _period(dtype: np.dtype[Any], data: str, seed: int) -> NDArray[Any]:
+    if dtype.kind == "f" and data.startswith(PREFIX):
+        return series(data.removeprefix(PREFIX), np.random.default_rng(seed), _PERIOD, dtype.str)
     values = random_array(_PERIOD, dtype, seed=seed)
     if dtype.kind == "f" and data in ("specials", "sparse specials"):
         draw = random_array(_PERIOD, seed=seed + 64) / 2 + 0.5

@@ -8,6 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+PREFIX = "series of "
+"""Before the name of a series, in the `data` of a call."""
+
 _Terms = NDArray[np.floating]
 _Format = np.finfo[np.floating]
 
