@@ -20,6 +20,7 @@ from passes.ir.excerpt import tied_by_labels
 from passes.ir.module import Block, Module
 from passes.ir.normalise import functions_with_loops, normalise
 from passes.managed.rewrite import rewrite
+from passes.mapping.cost import reject_tiny_ends
 from passes.mapping.plan import plan
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -50,6 +51,7 @@ def run(
         header = region.loops[0].header
         scop = build(replace(region, wasted=wasted[header]), options)
         stages.add("scops", f"SCoP in {title}", scop)
+        reject_tiny_ends(scop, options)
         try:
             scheduled = schedule(scop, is_retry=header in over_budget)
         except Rejection:

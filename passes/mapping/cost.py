@@ -6,7 +6,7 @@ The runtime turns these counts into times, with the constants in gpujit/runtime/
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -44,15 +44,45 @@ def reject_if_tiny(schedule: Schedule, options: Options) -> None:
     """A grid that is known never to fill a warp cannot pay."""
     if options.process_unprofitable:
         return
-    sets = schedule.scop.sets
     for part in tree.parts(schedule.nodes):
-        points = 1
         spread = map(var, part.loops) if part.is_sum else part.point
-        for low, high in (sets.constant_extent(part.domain, each) for each in spread):
-            points *= WARP if low is None or high is None else high - low + 1
-        if points >= WARP:
+        if not _is_tiny(schedule.scop, part.domain, spread):
             return
     raise Rejection(Reason.Unprofitable)
+
+
+def reject_tiny_ends(scop: Scop, options: Options) -> None:
+    """Splits off a first or last nest that only fills a few cells of stack arrays of its own.
+
+    Such a nest gains nothing from its neighbours. And once the runtime has an array's address,
+    LLVM no longer keeps the array in registers in the loops that stay on the CPU.
+    """
+    loops, block_of = scop.region.loops, scop.region.flow.block_of
+    if options.process_unprofitable or len(loops) < 2:
+        return
+    for loop in (loops[0], loops[-1]):
+        own = [each for each in scop.statements if block_of.get(each.origin) in loop.blocks]
+        arrays = {name for each in own for name in each.arrays if scop.arrays[name].base}
+        if (
+            arrays
+            and all(_is_on_stack(scop, scop.arrays[name]) for name in arrays)
+            and all(each in own or arrays.isdisjoint(each.arrays) for each in scop.statements)
+            and all(_is_tiny(scop, each.domain, map(var, each.iterators)) for each in own)
+        ):
+            raise Rejection(Reason.Unprofitable, own[0].origin)
+
+
+def _is_tiny(scop: Scop, domain: isl.Set, axes: Iterable[Poly]) -> bool:
+    points = 1
+    for low, high in (scop.sets.constant_extent(domain, each) for each in axes):
+        points *= WARP if low is None or high is None else high - low + 1
+    return points < WARP
+
+
+def _is_on_stack(scop: Scop, array: Array) -> bool:
+    base = scop.parameters[array.base].definition if array.base else None
+    source = scop.region.flow.definitions.get(base.text) if isinstance(base, expr.Outside) else None
+    return source is not None and source.opcode == "alloca"
 
 
 def is_large(schedule: Schedule, least: int) -> Condition:

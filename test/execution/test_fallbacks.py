@@ -83,3 +83,15 @@ def test_a_serial_nest_in_a_time_loop_leaves_the_others_their_chance(device):
       return mean; }""")
     stats = check(device, ir, "f", 40, 3, random_array((40, 40)))
     assert (stats["regions_offloaded"], stats["launches"]) == (3, 3)
+
+
+@pytest.mark.parametrize(("value", "is_split"), [("1", True), ("best[3]", False)])
+def test_a_tiny_nest_on_stack_arrays_of_its_own_stays_out_of_the_region(device, value, is_split):
+    ir = compile_c(f"""double f(int n, int k, double *a) {{
+      double seen[8] = {{k, 2, 3, n, 5}}, best[8];
+      for (int i = 0; i < 8; i++) best[i] = seen[7 - i] * n;
+      for (int i = 0; i < n; i++) a[i] += {value};
+      return best[k];
+    }}""")
+    stats = check(device, ir, "f", 300, 4, *arrays(1), process_unprofitable=False)
+    assert (stats["bytes_to_device"] == 8 * 300) == is_split
