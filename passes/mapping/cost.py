@@ -52,24 +52,26 @@ def reject_if_tiny(schedule: Schedule, options: Options) -> None:
 
 
 def reject_tiny_ends(scop: Scop, options: Options) -> None:
-    """Splits off a first or last nest that only fills a few cells of stack arrays of its own.
+    """Splits off the first or last nests if they only fill a few cells of their own stack arrays.
 
-    Such a nest gains nothing from its neighbours. And once the runtime has an array's address,
+    Such nests gain nothing from their neighbours. And once the runtime has an array's address,
     LLVM no longer keeps the array in registers in the loops that stay on the CPU.
     """
-    loops, block_of = scop.region.loops, scop.region.flow.block_of
-    if options.process_unprofitable or len(loops) < 2:
+    if options.process_unprofitable:
         return
-    for loop in (loops[0], loops[-1]):
-        own = [each for each in scop.statements if block_of.get(each.origin) in loop.blocks]
-        arrays = {name for each in own for name in each.arrays if scop.arrays[name].base}
-        if (
-            arrays
-            and all(_is_on_stack(scop, scop.arrays[name]) for name in arrays)
-            and all(each in own or arrays.isdisjoint(each.arrays) for each in scop.statements)
-            and all(_is_tiny(scop, each.domain, map(var, each.iterators)) for each in own)
-        ):
-            raise Rejection(Reason.Unprofitable, own[0].origin)
+    loops, block_of = scop.region.loops, scop.region.flow.block_of
+    for cut in range(1, len(loops)):
+        for side in (loops[:cut], loops[cut:]):
+            blocks = {block for loop in side for block in loop.blocks}
+            own = [each for each in scop.statements if block_of.get(each.origin) in blocks]
+            arrays = {name for each in own for name in each.arrays if scop.arrays[name].base}
+            if (
+                arrays
+                and all(_is_on_stack(scop, scop.arrays[name]) for name in arrays)
+                and all(each in own or arrays.isdisjoint(each.arrays) for each in scop.statements)
+                and all(_is_tiny(scop, each.domain, map(var, each.iterators)) for each in own)
+            ):
+                raise Rejection(Reason.Unprofitable, loops[cut].header.terminator)
 
 
 def _is_tiny(scop: Scop, domain: isl.Set, axes: Iterable[Poly]) -> bool:
