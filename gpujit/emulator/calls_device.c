@@ -109,6 +109,8 @@ CUresult gpuemu_cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
     *value = (int)gpuemu_sharedLimit();
   else if (attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)
     *value = gpuemu_options.pageable;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)
+    *value = gpuemu_options.watchdog;
   else if (attribute == CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH ||
            attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)
     *value = architecture >= 60;

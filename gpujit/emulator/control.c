@@ -102,11 +102,12 @@ static bool readNumber(const char *variable, unsigned long long low, unsigned lo
 
 CUresult gpuemu_configure(void) {
   unsigned long long seed = 1, architecture = 90, pageable = 0, mebibytes = 8192, alignment = 1;
-  unsigned long long devices = 1, start = 0;
+  unsigned long long devices = 1, start = 0, watchdog = 0;
   if (!readNumber("POLLY_EMULATOR_SEED", 0, UINT64_MAX, &seed) ||
       !readNumber("POLLY_EMULATOR_ARCH", 30, MAX_ARCHITECTURE, &architecture) ||
       !readNumber("POLLY_EMULATOR_DEVICES", 1, MAX_DEVICES, &devices) ||
       !readNumber("POLLY_EMULATOR_PAGEABLE", 0, 1, &pageable) ||
+      !readNumber("POLLY_EMULATOR_WATCHDOG", 0, 1, &watchdog) ||
       !readNumber("POLLY_EMULATOR_MEMORY", 1, 32768, &mebibytes) ||
       !readNumber("POLLY_EMULATOR_START_MS", 0, 60000, &start) ||
       !readNumber("POLLY_EMULATOR_ALIGN", 1, 4096, &alignment) || !readFaults())
@@ -114,7 +115,7 @@ CUresult gpuemu_configure(void) {
   if (alignment & (alignment - 1))
     return gpuemu_refuse(CUDA_ERROR_INVALID_VALUE, "POLLY_EMULATOR_ALIGN is not a power of two");
   gpuemu_options =
-      (Options){seed, architecture, devices, pageable, mebibytes << 20, alignment, start};
+      (Options){seed, architecture, devices, pageable, watchdog, mebibytes << 20, alignment, start};
   return CUDA_SUCCESS;
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
   uint64_t seed;
   unsigned architecture, devices;
-  bool pageable;
+  bool pageable, watchdog;
   size_t memory_bytes, alignment;
   unsigned start_milliseconds;
 } Options;

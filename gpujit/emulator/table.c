@@ -29,6 +29,8 @@ static CUresult injectFault(Counter call) {
     gpuemu_drain();
     gpuemu_forgetFault();
   }
+  if (call == COUNT_cuLaunchCooperativeKernel)
+    return gpuemu_refuse(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, "injected fault");
   bool allocates =
       call == COUNT_cuMemAlloc || call == COUNT_cuMemAllocManaged || call == COUNT_cuMemHostAlloc;
   return gpuemu_refuse(allocates ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN, "injected fault");

@@ -90,7 +90,8 @@ typedef void PollyTwin(void **params, PollyThread *thread);
 
 enum {
   POLLY_KERNEL_SYNCHRONIZES = 1, /* uses a barrier, a warp operation or an asynchronous copy */
-  POLLY_KERNEL_COOPERATIVE = 2   /* uses the grid barrier */
+  POLLY_KERNEL_COOPERATIVE = 2,  /* uses the grid barrier */
+  POLLY_KERNEL_SCRATCH_ONLY = 4  /* writes none of the program's memory, so it commits nothing */
 };
 
 typedef struct {
@@ -144,13 +145,16 @@ typedef struct {
 enum {
   POLLY_ARRAY_READ = 1,
   POLLY_ARRAY_WRITE = 2,
-  /* Part of the range is touched only under a condition on data, so it need not be mapped. */
+  /* Part of the range is touched only under a condition on data, or not at all, so it need not be
+   * mapped. */
   POLLY_ARRAY_UNCERTAIN = 4,
   /* Device memory, with any contents, that polly_beginRegion provides until the region ends. */
   POLLY_ARRAY_SCRATCH = 8,
   /* Scratch memory that the host reads in place, after polly_synchronizeDevice. It is readable
    * even when the region has failed, and writing it commits nothing. */
-  POLLY_ARRAY_RESULT = 16
+  POLLY_ARRAY_RESULT = 16,
+  /* The program maps memory itself, so the same bytes may be at another address too. */
+  POLLY_ARRAY_MAY_BE_MAPPED = 32
 };
 
 /* A range of memory that a region uses. */
@@ -173,7 +177,7 @@ typedef struct {
  *   }
  *
  * A region commits when it first writes the program's memory: at its first copy to the host, or
- * at its first launch in managed mode. */
+ * in managed mode at its first launch of a kernel that may. */
 
 enum { POLLY_REGION_DONE, POLLY_REGION_RUN_ORIGINAL, POLLY_REGION_FAILED };
 
@@ -181,7 +185,8 @@ enum {
   POLLY_SKIP_UNPROFITABLE, /* too little work, or none */
   POLLY_SKIP_OVERLAP,      /* arrays overlap */
   POLLY_SKIP_ASSUMPTION,   /* a value wraps, a subscript leaves its row, or a check would trap */
-  POLLY_SKIP_UNEVEN_ROWS   /* the pointers in a table of rows are not evenly spaced */
+  POLLY_SKIP_UNEVEN_ROWS,  /* the pointers in a table of rows are not evenly spaced */
+  POLLY_SKIP_OTHER_LIBM    /* the host's math functions round otherwise than the kernels' */
 };
 
 /* Chooses the device, checks that it can reach the arrays, and loads the region's kernels and
@@ -205,6 +210,31 @@ typedef struct {
 
 /* polly_skipRegion, for a guard that knows which of its conditions failed. */
 void polly_failGuard(PollyRegion *region, const PollyCondition *condition);
+
+enum {
+  POLLY_LIBM_EXP,
+  POLLY_LIBM_LOG,
+  POLLY_LIBM_POW,
+  POLLY_LIBM_EXPF,
+  POLLY_LIBM_LOGF,
+  POLLY_LIBM_POWF,
+  POLLY_LIBM_SINF,
+  POLLY_LIBM_COSF,
+  POLLY_LIBM_HYPOTF,
+  POLLY_LIBM_OTHER = 255 /* any function that kernels take from libdevice */
+};
+
+/* For the guard: whether the host's `function` agrees with the kernels' on a sample of arguments.
+ * Any other function only has to come from a math library, and not from the program. */
+int polly_matchesLibm(uint32_t which, void (*function)(void));
+
+/* Between these calls nothing traps, and the second undoes all changes to errno and to the
+ * floating-point flags. They enclose arithmetic that the original loops might not have reached. */
+typedef struct {
+  uint64_t words[4];
+} PollyEnvironment;
+void polly_holdEnvironment(PollyEnvironment *saved);
+void polly_restoreEnvironment(const PollyEnvironment *saved);
 
 /* The `width` bytes at `start + sum(stride * k)`, for each axis's k from 0 up to its count. */
 typedef struct {

@@ -1,13 +1,7 @@
 #include "arrays.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
+#include "mappings.h"
 #include "pool.h"
-#include "process.h"
 #include "thread.h"
 
 enum { SMALLEST_PAGE_BYTES = 4096, LEAST_PREFETCHED_BYTES = 64 << 10 };
@@ -40,8 +34,8 @@ static bool skipReachable(Device *device, CUdeviceptr *cursor, CUdeviceptr end, 
 
 static bool isReachable(Device *device, const PollyArray *array) {
   CUdeviceptr cursor = (uintptr_t)array->start, end = cursor + (uint64_t)array->bytes;
-  bool migrates = device->prefetches && array->bytes >= LEAST_PREFETCHED_BYTES &&
-                  !(array->flags & POLLY_ARRAY_UNCERTAIN);
+  bool migrates = device->shares_concurrently && device->driver->cuMemPrefetchAsync &&
+                  array->bytes >= LEAST_PREFETCHED_BYTES && !(array->flags & POLLY_ARRAY_UNCERTAIN);
   while (cursor < end)
     if (!skipReachable(device, &cursor, end, &migrates))
       return false;
@@ -51,45 +45,6 @@ static bool isReachable(Device *device, const PollyArray *array) {
     device->driver->cuMemPrefetchAsync((uintptr_t)array->start, (size_t)array->bytes, here, 0,
                                        NULL);
   return true;
-}
-
-/* Has the system read a byte, since it answers with an error where a load would raise a signal. */
-static bool isLoadable(uintptr_t address) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0)
-    return false;
-  bool loadable = gpurt_writeUnchecked(ends[1], (const void *)address, 1) == 1;
-  close(ends[0]);
-  close(ends[1]);
-  return loadable;
-}
-
-static bool isMapped(const PollyArray *array) {
-  FILE *maps = fopen("/proc/self/maps", "re");
-  if (!maps)
-    return false;
-  uintptr_t cursor = (uintptr_t)array->start, end = cursor + (uint64_t)array->bytes;
-  char *line = NULL;
-  size_t capacity = 0;
-  while (cursor < end && getline(&line, &capacity, maps) > 0) {
-    uintptr_t low, high, inode;
-    char access[5];
-    if (sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s %*s %*s %" SCNuPTR, &low, &high, access,
-               &inode) != 4 ||
-        low > cursor)
-      break;
-    if (high <= cursor)
-      continue;
-    if (access[0] != 'r' || (array->flags & POLLY_ARRAY_WRITE && access[1] != 'w'))
-      break;
-    /* A mapping may run on past the end of its file. */
-    if (inode && !isLoadable((high < end ? high : end) - 1))
-      break;
-    cursor = high;
-  }
-  free(line);
-  fclose(maps);
-  return cursor >= end;
 }
 
 /* Saves copying some arrays only to find no room for the rest. The driver is slow to say how much
@@ -120,9 +75,11 @@ bool gpurt_checkArrays(Device *device, bool managed, const PollyArray *arrays, u
     if (managed && !isReachable(device, array))
       return gpurt_fail("array %u is not reachable by the device: it is not wholly in managed, "
                         "pinned or device memory", i);
-    if (!managed && array->flags & POLLY_ARRAY_UNCERTAIN && !isMapped(array))
-      return gpurt_fail("array %u is accessed under a condition, and is not wholly mapped for %s",
-                        i, array->flags & POLLY_ARRAY_WRITE ? "writing" : "reading");
+    if (!managed && array->flags & POLLY_ARRAY_UNCERTAIN && !gpurt_isMapped(array))
+      return gpurt_fail("array %u is accessed only in part, and is not wholly mapped for %s", i,
+                        array->flags & POLLY_ARRAY_WRITE ? "writing" : "reading");
+    if (!managed && array->flags & POLLY_ARRAY_MAY_BE_MAPPED && gpurt_isMappedTwice(array))
+      return gpurt_fail("array %u is mapped at two addresses", i);
   }
   return fitsOnDevice(device, needed);
 }

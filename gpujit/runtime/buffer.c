@@ -53,9 +53,10 @@ int polly_allocateBuffer(PollySlice *whole, int device, int memory, uint32_t ele
   char why[MESSAGE_BYTES];
   MemoryKind kind;
   PollyBuffer *buffer = NULL;
-  int status = gpurt_kindOf(memory, &kind);
+  int status = gpurt_kindOf(memory, NULL, &kind);
   if (status || (status = newBuffer(&buffer, device, element, count, flags)))
     return status;
+  gpurt_kindOf(memory, buffer->device, &kind);
   buffer->memory = memory;
   if (buffer->bytes) {
     Block *block = gpurt_takeBlock(buffer->device, kind, buffer->bytes, why);

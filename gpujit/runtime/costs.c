@@ -43,16 +43,22 @@ static void readFile(void) {
     return;
   locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
   FILE *file = plain ? fopen(path, "re") : NULL;
-  char *line = NULL;
+  char *text = NULL;
   size_t capacity = 0;
-  for (int number = 1; file && getline(&line, &capacity, file) >= 0; number++)
+  char *rest = file && getdelim(&text, &capacity, '\0', file) > 0 ? text : "";
+  rest += strncmp(rest, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+  for (int number = 1; *rest; number++) {
+    char *line = rest, *end = line + strcspn(line, "\r\n");
+    rest = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+    *end = '\0';
     if (!readLine(line, plain))
       fprintf(stderr, "libGPURuntime: warning: %s:%d: ignored: not a known cost with a valid "
                       "value\n", path, number);
+  }
   if (!file || ferror(file))
     fprintf(stderr, "libGPURuntime: warning: cannot read POLLY_COSTS from %s: %s\n", path,
             strerror(errno));
-  free(line);
+  free(text);
   if (file)
     fclose(file);
   if (plain)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "early.h"
 #include "private.h"
 #include "process.h"
 #include "thread.h"
@@ -113,7 +114,8 @@ static bool queryProperties(Device *device, char *why) {
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->shared_limit},
       {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, &device->reads_pageable_memory},
       {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &device->launches_cooperatively},
-      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, &device->prefetches},
+      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, &device->shares_concurrently},
+      {CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, &device->has_watchdog},
   };
   for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
     if (!TRY(device->driver, why, cuDeviceGetAttribute, queries[i].value, queries[i].attribute,
@@ -122,8 +124,6 @@ static bool queryProperties(Device *device, char *why) {
   device->architecture = 10 * major + minor;
   if (device->shared_limit < DEFAULT_SHARED_LIMIT)
     device->shared_limit = DEFAULT_SHARED_LIMIT;
-  if (!device->driver->cuMemPrefetchAsync)
-    device->prefetches = false;
   if (device->driver->emulated && device->ordinal == 0)
     strcpy(device->name, "emulator");
   else
@@ -209,6 +209,7 @@ static bool makeCurrent(Activation *activation, Device *device, CUcontext curren
   if (push && !TRY(device->driver, why, cuCtxPushCurrent, device->context))
     return false;
   *activation = (Activation){device, push};
+  gpurt_publishEarly(device->driver);
   activations++;
   return true;
 }

@@ -22,7 +22,8 @@ typedef struct Device {
   CUdevice ordinal;
   char name[24];
   int architecture, multiprocessors, shared_limit;
-  int reads_pageable_memory, launches_cooperatively, prefetches;
+  int reads_pageable_memory, launches_cooperatively, has_watchdog;
+  int shares_concurrently; /* the host may touch managed memory while kernels run */
   size_t total_bytes;
   bool retained; /* it is a primary context, which the runtime has to release */
   _Atomic long dependants; /* streams, events and registrations, which need the context */

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "caller.h"
+#include "imports.h"
 #include "managed.h"
 #include "process.h"
 
@@ -63,8 +65,13 @@ static void sweep(void) {
 }
 
 void *polly_moveGlobal(void **slot, void *original, size_t bytes, size_t alignment) {
+  PRESERVE_CALLER();
+  /* Moving calls malloc, so the variables that malloc may use have to stay. */
+  if (gpurt_isBesideMalloc(original)) {
+    __atomic_store_n(slot, original, __ATOMIC_RELEASE);
+    return original;
+  }
   gpurt_trace(__func__);
-  int saved_errno = errno;
   sweep();
   Global *global = malloc(sizeof *global);
   void *memory = global ? gpurt_allocateShared(bytes, alignment) : NULL;
@@ -84,6 +91,5 @@ void *polly_moveGlobal(void **slot, void *original, size_t bytes, size_t alignme
     gpurt_freeShared(memory);
     free(global);
   }
-  errno = saved_errno;
   return chosen;
 }

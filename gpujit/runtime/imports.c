@@ -1,7 +1,6 @@
 #include "imports.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -9,7 +8,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "caller.h"
 #include "chunks.h"
+#include "early.h"
 #include "managed.h"
 #include "process.h"
 
@@ -29,13 +30,17 @@ static _Atomic(void *) originals[FUNCTION_COUNT];
 static _Atomic unsigned long long loads_covered; /* the dynamic linker's count; 0 at first */
 static atomic_bool impossible;
 
+BEFORE_SANITIZERS static bool mayBeShared(const void *pointer) {
+  return gpurt_isNearChunk(pointer) || gpurt_earlyBytes(pointer);
+}
+
 BEFORE_SANITIZERS static void ourFree(void *pointer) {
-  if (!gpurt_isNearChunk(pointer) || !gpurt_freeShared(pointer))
+  if (!mayBeShared(pointer) || !gpurt_freeShared(pointer))
     ((void (*)(void *))originals[FREE])(pointer);
 }
 
 BEFORE_SANITIZERS static void *ourRealloc(void *pointer, size_t bytes) {
-  if (gpurt_isNearChunk(pointer) && gpurt_sharedBytes(pointer))
+  if (mayBeShared(pointer) && gpurt_sharedBytes(pointer))
     return polly_reallocManaged(pointer, bytes);
   return ((void *(*)(void *, size_t))originals[REALLOC])(pointer, bytes);
 }
@@ -98,8 +103,7 @@ static bool contains(const Object *object, const void *address) {
   return address && segmentOf(object, PT_LOAD, address);
 }
 
-/* An executable that takes a function's address may offer a stub under its name. */
-static bool isStub(const void *function) {
+bool gpurt_isStub(const void *function) {
   Dl_info info;
   const ElfW(Sym) *symbol = NULL;
   return dladdr1(function, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
@@ -111,7 +115,7 @@ static void *findOriginal(const Object *program, const char *name) {
   if (!contains(program, function))
     return function;
   /* Calls within the executable would reach its own allocator directly. */
-  if (!isStub(function))
+  if (!gpurt_isStub(function))
     return NULL;
   for (const Object *object = program->next; object; object = object->next)
     if (object->handle && contains(object, function = dlsym(object->handle, name)))
@@ -205,7 +209,7 @@ bool gpurt_redirectImports(void) {
   if (listing.loads && listing.loads == loads_covered)
     return true;
 
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   bool listed = dl_iterate_phdr(listObject, &listing) == 0 && listing.first;
   for (Object *object = listing.first; object; object = object->next)
     hold(object);
@@ -219,13 +223,18 @@ bool gpurt_redirectImports(void) {
       dlclose(object->handle);
   }
   dlerror(); /* none of these failures is the program's */
-  errno = saved_errno;
   return listed && !impossible;
 }
 
 void polly_noteLibraries(void) {
   if (loads_covered)
     gpurt_redirectImports();
+}
+
+bool gpurt_isBesideMalloc(const void *address) {
+  Dl_info theirs, allocator;
+  return dladdr(address, &theirs) && dladdr((void *)malloc, &allocator) &&
+         theirs.dli_fbase == allocator.dli_fbase && !gpurt_isStub((void *)malloc);
 }
 
 static bool isInCxxLibrary(const void *function) {

@@ -95,6 +95,7 @@ PollyGPUFunction *gpurt_tryKernel(Device *device, const PollyKernel *kernel, cha
   if (!function)
     return NULL;
   function->cooperative = kernel->flags & POLLY_KERNEL_COOPERATIVE;
+  function->scratch_only = kernel->flags & POLLY_KERNEL_SCRATCH_ONLY;
   CUresult result = loadBestVariant(function, kernel, why);
   if (result == CUDA_SUCCESS || (isPermanent(result) && (function->refusal = strdup(why))))
     return function;

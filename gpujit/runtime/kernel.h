@@ -9,7 +9,7 @@ struct PollyGPUFunctionT {
   CUmodule module;
   CUfunction function;
   uint32_t shared_bytes;
-  bool cooperative;
+  bool cooperative, scratch_only;
   _Atomic uint64_t residency; /* last asked: threads per block << 32 | blocks the device holds */
   char *refusal;              /* why it can never load; it then has no module */
   struct CacheEntry *entry;   /* set when it was loaded by content */

@@ -1,10 +1,10 @@
 /* The host's accesses that are known by the classes of arrays they may touch, and not by a range. */
 #include "labels.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "caller.h"
 #include "residence.h"
 
 /* Further ranges widen the last one, which is coarse but safe. */
@@ -17,10 +17,9 @@ static pthread_once_t fork_handler = PTHREAD_ONCE_INIT;
 
 /* A child process cannot use the device, so it must find all its data in memory. */
 static void prepareFork(void) {
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   if (of_main)
     gpurt_evictAll(of_main);
-  errno = saved_errno;
 }
 
 static void watchForks(void) { pthread_atfork(prepareFork, NULL, NULL); }
@@ -54,7 +53,7 @@ PollyResidence *polly_labelInResidence(PollyResidence *residence, void *start, i
                                        uint64_t labels) {
   if (!residence || bytes <= 0)
     return residence;
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   Range range = {(uintptr_t)start, (uintptr_t)start + (uintptr_t)bytes};
   Labelled *entry = range.start < range.end ? entryFor(&residence->labels, range) : NULL;
   if (entry) {
@@ -65,7 +64,6 @@ PollyResidence *polly_labelInResidence(PollyResidence *residence, void *start, i
   } else {
     residence->labels.is_incomplete = true;
   }
-  errno = saved_errno;
   return residence;
 }
 

@@ -76,6 +76,20 @@ static unsigned residentBlocks(PollyGPUFunction *kernel, unsigned threads) {
   return blocks;
 }
 
+/* A context may have fewer multiprocessors than its device reports, as under MPS. The kernel works
+ * with any number of blocks. */
+static CUresult launchCooperatively(PollyGPUFunction *kernel, unsigned blocks,
+                                    const unsigned block[3], void **params) {
+  for (;; blocks /= 2) {
+    CUresult result = kernel->device->driver->cuLaunchCooperativeKernel(
+        kernel->function, blocks, 1, 1, block[0], block[1], block[2], kernel->shared_bytes, NULL,
+        params);
+    if (result != CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE || blocks == 1)
+      return result;
+    kernel->residency = (uint64_t)(block[0] * block[1] * block[2]) << 32 | blocks / 2;
+  }
+}
+
 static bool submit(PollyGPUFunction *kernel, const unsigned grid[3], const unsigned block[3],
                    void **params) {
   const Driver *driver = kernel->device->driver;
@@ -87,9 +101,9 @@ static bool submit(PollyGPUFunction *kernel, const unsigned grid[3], const unsig
     unsigned resident = residentBlocks(kernel, block[0] * block[1] * block[2]);
     if (!resident)
       return false;
-    queued = TRY(driver, why, cuLaunchCooperativeKernel, kernel->function,
-                 grid[0] < resident ? grid[0] : resident, 1, 1, block[0], block[1], block[2],
-                 kernel->shared_bytes, NULL, params);
+    CUresult result =
+        launchCooperatively(kernel, grid[0] < resident ? grid[0] : resident, block, params);
+    queued = gpurt_succeeded(driver, "cuLaunchCooperativeKernel", result, why);
   } else {
     queued = TRY(driver, why, cuLaunchKernel, kernel->function, grid[0], grid[1], grid[2],
                  block[0], block[1], block[2], kernel->shared_bytes, NULL, params, NULL);
@@ -112,7 +126,7 @@ static void launch(const char *entry_point, PollyGPUFunction *kernel, const unsi
       thread->kernels_queued = true;
       gpurt_noteQueuedWork(device);
       thread->figures.launches++;
-      if (thread->region && thread->managed)
+      if (thread->region && thread->managed && !kernel->scratch_only)
         thread->committed = true;
     }
   }

@@ -1,33 +1,38 @@
 #include "managed.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "caller.h"
+#include "early.h"
 #include "private.h"
 #include "process.h"
+#include "startup.h"
 #include "thread.h"
 
 /* A refusal takes the driver far longer than malloc takes. After one, this many small requests go
  * to ordinary memory without asking. */
 enum { SMALL_REQUEST_BYTES = 4096, REQUESTS_SPARED = 1000 };
 
-static bool managedKind(MemoryKind *kind, char *why) {
+/* Where the host may not touch managed memory while any kernel runs, pinned is the default. */
+static bool managedKind(const Device *device, MemoryKind *kind, char *why) {
   const char *backing = getenv("POLLY_MANAGED_BACKING");
-  *kind = backing && strcmp(backing, "pinned") == 0 ? MEMORY_PINNED : MEMORY_MANAGED;
-  if (*kind == MEMORY_PINNED || !backing || !*backing || strcmp(backing, "managed") == 0)
+  if (!backing || !*backing)
+    backing = device && !device->shares_concurrently ? "pinned" : "managed";
+  *kind = strcmp(backing, "pinned") == 0 ? MEMORY_PINNED : MEMORY_MANAGED;
+  if (*kind == MEMORY_PINNED || strcmp(backing, "managed") == 0)
     return true;
   snprintf(why, MESSAGE_BYTES, "POLLY_MANAGED_BACKING is '%s'; it takes managed or pinned", backing);
   return false;
 }
 
-int gpurt_kindOf(int memory, MemoryKind *kind) {
+int gpurt_kindOf(int memory, const Device *device, MemoryKind *kind) {
   char why[MESSAGE_BYTES];
   *kind = (MemoryKind)memory;
   if (memory < POLLY_MEMORY_DEVICE || memory > POLLY_MEMORY_PINNED)
     return gpurt_refuse(POLLY_ERROR_VALUE, "there is no kind of memory numbered %d", memory);
-  if (memory == POLLY_MEMORY_MANAGED && !managedKind(kind, why))
+  if (memory == POLLY_MEMORY_MANAGED && !managedKind(device, kind, why))
     return gpurt_refuse(POLLY_ERROR_VALUE, "%s", why);
   return POLLY_SUCCESS;
 }
@@ -35,8 +40,10 @@ int gpurt_kindOf(int memory, MemoryKind *kind) {
 static Device *findProvider(MemoryKind *kind) {
   char why[MESSAGE_BYTES];
   Device *device = NULL;
-  if (!managedKind(kind, why) || gpurt_selectedDevice(&device, why) == DEVICE_UNUSABLE)
+  if (gpurt_selectedDevice(&device, why) == DEVICE_UNUSABLE || !managedKind(device, kind, why)) {
     gpurt_fatal(why);
+    return NULL;
+  }
   return device;
 }
 
@@ -58,12 +65,14 @@ static void *allocate(size_t bytes, size_t alignment, bool packed) {
     spared--;
     return NULL;
   }
-  int saved_errno = errno;
+  PRESERVE_CALLER();
+  void *pointer = packed && gpurt_startIsAhead() ? gpurt_takeEarly(bytes, alignment) : NULL;
+  if (pointer)
+    return pointer;
   char why[MESSAGE_BYTES];
   *why = '\0';
   MemoryKind kind;
   Device *device = findProvider(&kind);
-  void *pointer = NULL;
   if (device) {
     pointer = packed && bytes <= LARGEST_CELL_BYTES && alignment <= CELL_ALIGNMENT
                   ? gpurt_takeCell(device, kind, bytes, why)
@@ -74,7 +83,6 @@ static void *allocate(size_t bytes, size_t alignment, bool packed) {
     }
   }
   gpurt_flushFigures();
-  errno = saved_errno;
   return pointer;
 }
 
@@ -83,23 +91,27 @@ void *gpurt_allocateShared(size_t bytes, size_t alignment) {
 }
 
 bool gpurt_freeShared(void *pointer) {
+  /* Once kernels can reach an early cell it is not handed out again, so nothing has to wait. */
+  if (gpurt_earlyBytes(pointer)) {
+    gpurt_returnEarly(pointer);
+    return true;
+  }
   Block *block = gpurt_blockAt(pointer);
   if (!block)
     return false;
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   gpurt_settle(block->device);
   if (block->use)
     gpurt_returnCell(block, pointer);
   else
     gpurt_returnBlock(block);
-  errno = saved_errno;
   return true;
 }
 
 size_t gpurt_sharedBytes(const void *pointer) {
   const Block *block = gpurt_blockAt(pointer);
   if (!block)
-    return 0;
+    return gpurt_earlyBytes(pointer);
   return block->use ? gpurt_cellBytes(block)
                     : block->capacity - (size_t)((const char *)pointer - (char *)block->start);
 }

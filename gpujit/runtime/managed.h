@@ -4,8 +4,9 @@
 
 #include "pool.h"
 
-/* The kind behind a POLLY_MEMORY_* value, as POLLY_MANAGED_BACKING has it. Answers a status. */
-int gpurt_kindOf(int memory, MemoryKind *kind);
+/* The kind behind a POLLY_MEMORY_* value, on a device that may be null if only the value is to be
+ * checked. Answers a status. */
+int gpurt_kindOf(int memory, const Device *device, MemoryKind *kind);
 
 /* These know nothing of the C library's heap: they answer null, false and 0 for its share.
  * `alignment` is a power of two. */

@@ -1,9 +1,10 @@
 /* Whether a call of a region is faster on the GPU, together with those that share its data. */
 #include "payoff.h"
 
-#include <errno.h>
 #include <stddef.h>
 
+#include "caller.h"
+#include "cancellation.h"
 #include "process.h"
 #include "residence.h"
 #include "samples.h"
@@ -17,7 +18,9 @@ enum {
   SLACK_REGIONS = 100,
   /* A question takes a hundredth of this, and a stretch saves up for so many. */
   NANOSECONDS_PER_QUESTION = 2000,
-  SAVED_QUESTIONS = 20000
+  SAVED_QUESTIONS = 20000,
+  /* In nanoseconds: a quarter of the two seconds that the strictest watchdog allows. */
+  LONGEST_WATCHED_KERNEL = 500000000
 };
 
 /* One call of a region. Times are in nanoseconds. */
@@ -149,6 +152,15 @@ static int refusal(const Call *call) {
   return call->gain > 0 ? SKIP_COPIES : POLLY_SKIP_UNPROFITABLE;
 }
 
+/* A persistent kernel runs a whole time loop, and one that is ended takes the program with it. */
+static bool risksWatchdog(const Call *call) {
+  char why[MESSAGE_BYTES];
+  Device *device = NULL;
+  if (call->on_gpu > gpurt_larger(call->work[POLLY_WORK_LAUNCHES], 1) * LONGEST_WATCHED_KERNEL)
+    gpurt_selectedDevice(&device, why);
+  return device && device->has_watchdog;
+}
+
 /* `residence` is null if the call is to be weighed by itself. */
 static int weigh(Call *call, PollyResidence **residence) {
   Claim *claim = &call->claim;
@@ -170,6 +182,8 @@ static int weigh(Call *call, PollyResidence **residence) {
     if (savingOf(call) <= 0)
       decision = refusal(call);
   }
+  if (decision == OFFLOAD && risksWatchdog(call))
+    decision = SKIP_WATCHDOG;
   if (call->residence)
     enterInLedger(call, decision == OFFLOAD);
   claim->account->tallies[claim->basis].is_repeated = true;
@@ -192,6 +206,8 @@ static int choose(Call *call, const PollyUse *uses, uint32_t count, PollyResiden
     claim->basis = BY_COUNTS;
     residence = NULL;
   }
+  if (gpurt_mayBeCancelled(claim->region->module))
+    residence = NULL;
   call->may_queue = residence && flags & POLLY_REGION_MAY_QUEUE;
   call->traffic = residence && *residence ? gpurt_traffic(*residence, uses, count) : alone;
   return weigh(call, residence);
@@ -199,7 +215,8 @@ static int choose(Call *call, const PollyUse *uses, uint32_t count, PollyResiden
 
 int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_kinds,
                        const PollyUse *uses, uint32_t use_count, PollyResidence **residence) {
-  int saved_errno = errno, decision = POLLY_SKIP_UNPROFITABLE;
+  PRESERVE_CALLER();
+  int decision = POLLY_SKIP_UNPROFITABLE;
   gpurt_trace(__func__);
   gpurt_endCpuSample(residence && *residence);
   gpurt_noteCall(region);
@@ -220,6 +237,5 @@ int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_k
     gpurt_beginGpuSample(call.size, call.on_gpu);
   else if (call.size)
     gpurt_beginCpuSample(call.size, call.on_cpu, call.on_gpu, residence && *residence);
-  errno = saved_errno;
   return decision == OFFLOAD;
 }

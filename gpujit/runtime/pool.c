@@ -202,13 +202,14 @@ size_t polly_trimPools(void) {
 int polly_poolStatus(int ordinal, int memory, PollyPoolStatus *status) {
   gpurt_trace(__func__);
   MemoryKind kind;
-  int refusal = gpurt_kindOf(memory, &kind);
+  int refusal = gpurt_kindOf(memory, NULL, &kind);
   if (refusal)
     return refusal;
   char why[MESSAGE_BYTES];
   Device *device = gpurt_numberedDevice(ordinal, why);
   if (!device)
     return gpurt_refuse(POLLY_ERROR_DEVICE, "%s", why);
+  gpurt_kindOf(memory, device, &kind);
   *status = gpurt_poolStatus(device, kind);
   return POLLY_SUCCESS;
 }

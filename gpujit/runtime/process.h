@@ -23,7 +23,7 @@ void gpurt_trace(const char *entry_point);
 
 enum { POOL_LOCK_COUNT = 16 };
 
-/* No thread holds two of these at once. */
+/* No thread holds two of these at once, except that LOCK_EARLY may be taken under any other. */
 typedef enum {
   LOCK_DEVICES,
   LOCK_KERNELS,
@@ -32,7 +32,8 @@ typedef enum {
   LOCK_TIMERS,
   LOCK_STATS,
   LOCK_POOLS, /* the first of one for each device */
-  LOCK_COUNT = LOCK_POOLS + POOL_LOCK_COUNT
+  LOCK_EARLY = LOCK_POOLS + POOL_LOCK_COUNT,
+  LOCK_COUNT
 } Lock;
 void gpurt_lock(Lock lock);
 void gpurt_unlock(Lock lock);

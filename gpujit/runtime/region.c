@@ -1,9 +1,9 @@
 /* Beginning and ending a region, and deciding what its failure means. */
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "arrays.h"
+#include "caller.h"
 #include "kernel.h"
 #include "pages.h"
 #include "pool.h"
@@ -23,10 +23,9 @@ static bool checkDescriptors(const PollyRegion *region) {
   return true;
 }
 
-/* Kernels round to nearest. This asks as fegetround would, without needing libm. */
-static bool checkRounding(void) {
-  volatile double one = 1, tiny = 0x1p-60;
-  return one + tiny == one - tiny || gpurt_fail("the thread does not round to nearest");
+static bool checkArithmetic(const Thread *thread, uint32_t flags) {
+  const char *why = gpurt_unusualArithmetic(&thread->caller, flags & POLLY_REGION_SAME_BITS);
+  return !why || gpurt_fail("%s", why);
 }
 
 static void provideScratch(Thread *thread, PollyArray *arrays, uint32_t count) {
@@ -75,33 +74,37 @@ static int finish(Thread *thread) {
   if (outcome == POLLY_REGION_RUN_ORIGINAL)
     gpurt_debug("   %s runs on the CPU: %s", region->function, thread->failure);
   thread->region = NULL;
-  errno = thread->saved_errno;
+  gpurt_restoreCaller(&thread->caller);
   return outcome;
 }
 
 int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_count) {
-  int saved_errno = errno;
+  PollyEnvironment caller = gpurt_saveCaller();
   gpurt_trace(__func__);
   Thread *thread = &gpurt_thread;
   if (thread->region) {
     gpurt_countRegion(region, &(Figures){.on_cpu = 1}, NULL, "the thread is in another region");
+    gpurt_restoreCaller(&caller);
     return 0;
   }
+  uint32_t flags = __atomic_load_n(&region->flags, __ATOMIC_RELAXED);
   thread->region = region;
-  thread->saved_errno = saved_errno;
+  thread->caller = caller;
   thread->began = gpurt_nanoseconds();
   thread->figures = (Figures){0};
-  thread->managed = __atomic_load_n(&region->flags, __ATOMIC_RELAXED) & POLLY_REGION_MANAGED;
-  thread->committed = false;
+  thread->managed = flags & POLLY_REGION_MANAGED;
+  thread->committed = thread->failed = false;
   thread->last_kernel = 0;
 
-  DeviceStatus status = gpurt_activateSelected(&thread->active, thread->failure);
+  DeviceStatus status = checkArithmetic(thread, flags)
+                            ? gpurt_activateSelected(&thread->active, thread->failure)
+                            : DEVICE_NONE;
   thread->failed = status != DEVICE_ACTIVE;
   Device *device = thread->active.device;
   /* A sample is to time this region's kernels alone. */
   if (thread->backlog.device != device || thread->managed || gpurt_isSamplingGpu())
     gpurt_awaitBacklog();
-  if (device && checkDescriptors(region) && checkRounding() &&
+  if (device && checkDescriptors(region) &&
       gpurt_checkArrays(device, thread->managed, arrays, array_count)) {
     thread->kernels = gpurt_acquireKernels(region, device);
     provideScratch(thread, arrays, array_count);

@@ -1,11 +1,12 @@
 /* The entry points for data that stays on the device, and when it stops staying. */
 #include "residence.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "arrays.h"
+#include "caller.h"
+#include "cancellation.h"
 #include "masks.h"
 #include "process.h"
 #include "samples.h"
@@ -122,7 +123,7 @@ static void countQuestion(PollyResidence **residence) {
 
 PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int64_t bytes,
                                     uint32_t access) {
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   gpurt_trace(__func__);
   gpurt_endCpuSample(true);
   if (access == POLLY_HOST_WAITS) {
@@ -137,13 +138,12 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
       gpurt_chargeHostAccess(&residence->ledger, (double)bytes);
     countQuestion(&residence);
   }
-  errno = saved_errno;
   return residence;
 }
 
 PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const void *from,
                                       int64_t bytes) {
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   gpurt_trace(__func__);
   gpurt_endCpuSample(true);
   Mirrors *mirrors = residence ? &residence->mirrors : &(Mirrors){0};
@@ -167,7 +167,6 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
   gpurt_freeSpans(&taken);
   if (residence)
     countQuestion(&residence);
-  errno = saved_errno;
   return residence;
 }
 
@@ -277,9 +276,9 @@ static void place(PollyResidence *residence, PollyUse *uses, uint32_t count) {
 
 int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_count,
                               PollyUse *uses, uint32_t use_count, PollyResidence **residence) {
-  int saved_errno = errno;
   gpurt_trace(__func__);
   if (*residence) {
+    PRESERVE_CALLER();
     Mirrors *mirrors = &(*residence)->mirrors;
     makeRoom(*residence, arrays, array_count, uses, use_count);
     /* What is there already needs no room, and no check that it can be copied. */
@@ -289,7 +288,6 @@ int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t 
             gpurt_bytesIn(&mirrors->spans, needed(&uses[i]), SPAN_ABSENT)))
         arrays[i].bytes = 0;
   }
-  errno = saved_errno;
   if (!polly_beginRegion(region, arrays, array_count))
     return 0;
   for (PollyUse *use = uses; use < uses + use_count; use++)
@@ -317,7 +315,8 @@ int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t 
   if (thread->region == region && thread->kernels_queued && thread->committed && !thread->failed &&
       (*residence)->may_queue && !gpurt_isSamplingGpu())
     gpurt_deferWork(thread->active.device, region);
-  int outcome = polly_endRegion(region), saved_errno = errno;
+  int outcome = polly_endRegion(region);
+  PRESERVE_CALLER();
   if (outcome == POLLY_REGION_FAILED)
     leave(residence, POLLY_HOST_DISCARDS);
   for (const PollyUse *use = uses; *residence && use < uses + use_count; use++) {
@@ -327,6 +326,8 @@ int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t 
     else if (outcome == POLLY_REGION_RUN_ORIGINAL && launched)
       gpurt_paint(spans, written(use), SPAN_ABSENT);
   }
-  errno = saved_errno;
+  /* A cancelled thread would never bring its data back. */
+  if (gpurt_mayBeCancelled(region->module))
+    gpurt_endResidence(residence);
   return outcome;
 }

@@ -3,10 +3,10 @@
  * A function that is left by longjmp or an exception releases nothing. Its arrays are released
  * when another call's frame is at the same address, which proves that it is over even where a thread
  * switches between several stacks. */
-#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "caller.h"
 #include "managed.h"
 #include "process.h"
 #include "thread.h"
@@ -45,7 +45,7 @@ void *polly_markStack(const void *new_frame) {
 
 void *polly_allocateStack(const void *frame, size_t bytes, size_t alignment) {
   gpurt_trace(__func__);
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   StackArray *array = malloc(sizeof *array);
   void *memory = gpurt_allocateShared(bytes, alignment);
   if (!array || (!memory && posix_memalign(&memory, alignment < 16 ? 16 : alignment, bytes) != 0)) {
@@ -54,7 +54,6 @@ void *polly_allocateStack(const void *frame, size_t bytes, size_t alignment) {
   }
   *array = (StackArray){frame, ++last_number, memory, arrays};
   arrays = array;
-  errno = saved_errno;
   return memory;
 }
 

@@ -233,17 +233,38 @@ static void moveBytes(const Transfer *transfer, const Piece *piece, size_t skip,
   gpurt_copyUncached(in ? staged : host, in ? host : staged, bytes);
 }
 
-/* Whether the driver knows all of the range, and so copies it at full speed itself. */
-static bool isDriverMemory(Device *device, const void *host, size_t bytes) {
+/* How many bytes at the start of the range are in one allocation or registration of the driver's. */
+static size_t driverBytes(Device *device, const void *host, size_t bytes) {
   unsigned type = 0;
   CUdeviceptr start = 0, address = (uintptr_t)host;
   size_t size = 0;
   int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                       CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   void *values[] = {&type, &start, &size};
-  if (device->driver->cuPointerGetAttributes(3, attributes, values, address) != CUDA_SUCCESS)
-    return true;
-  return type == CU_MEMORYTYPE_DEVICE || (type && address + bytes <= start + size);
+  if (device->driver->cuPointerGetAttributes(3, attributes, values, address) != CUDA_SUCCESS ||
+      type == CU_MEMORYTYPE_DEVICE)
+    return bytes;
+  return type && address - start < size ? least(bytes, start + size - address) : 0;
+}
+
+/* Whether the driver knows all of the range, and so copies it at full speed itself. */
+static bool isDriverMemory(Device *device, const void *host, size_t bytes) {
+  return driverBytes(device, host, bytes) == bytes;
+}
+
+/* The driver refuses a range that runs on past the registration in which it starts. */
+static bool copyDirectly(Device *device, char *host, CUdeviceptr address, size_t bytes,
+                         bool to_device) {
+  size_t done = 0;
+  do {
+    size_t known = driverBytes(device, host + done, bytes - done);
+    size_t part = known ? known : bytes - done;
+    if (to_device ? !CALL(device, cuMemcpyHtoD, address + done, host + done, part)
+                  : !CALL(device, cuMemcpyDtoH, host + done, address + done, part))
+      return false;
+    done += part;
+  } while (done < bytes);
+  return true;
 }
 
 static StagingOutcome stageCopy(Device *device, char *host, CUdeviceptr address, size_t bytes,
@@ -276,7 +297,7 @@ bool gpurt_copyIn(Device *device, CUdeviceptr to, const void *host, size_t bytes
   StagingOutcome outcome = bytes && bytes <= SMALL_COPY_BYTES
                                ? queueSmallCopy(device, to, host, bytes)
                                : stageCopy(device, (char *)host, to, bytes, true);
-  bool copied = outcome == STAGING_DECLINED ? CALL(device, cuMemcpyHtoD, to, host, bytes)
+  bool copied = outcome == STAGING_DECLINED ? copyDirectly(device, (char *)host, to, bytes, true)
                                             : outcome == STAGING_DONE;
   gpurt_noteQueuedWork(device);
   return copied;
@@ -284,6 +305,6 @@ bool gpurt_copyIn(Device *device, CUdeviceptr to, const void *host, size_t bytes
 
 bool gpurt_copyOut(Device *device, void *host, CUdeviceptr from, size_t bytes) {
   StagingOutcome outcome = stageCopy(device, host, from, bytes, false);
-  return outcome == STAGING_DECLINED ? CALL(device, cuMemcpyDtoH, host, from, bytes)
+  return outcome == STAGING_DECLINED ? copyDirectly(device, host, from, bytes, false)
                                      : outcome == STAGING_DONE;
 }

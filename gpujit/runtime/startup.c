@@ -1,11 +1,11 @@
 #include "startup.h"
 
-#include <errno.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "background.h"
+#include "caller.h"
 #include "card.h"
 #include "kernel.h"
 #include "process.h"
@@ -45,6 +45,8 @@ static bool startsForFree(void) {
   Outlook outlook = gpurt_outlook();
   return outlook == OUTLOOK_EMULATOR ? !gpuemu_startsSlowly() : outlook != OUTLOOK_GPU;
 }
+
+bool gpurt_startIsAhead(void) { return !startsForFree() && !hasContext(); }
 
 /* A file of costs that sets `patience` but not `warm_up` means it for start-up too. Kernels that
  * are not cached cannot be loaded ahead. */
@@ -86,14 +88,13 @@ static bool paysInForeground(const Claim *claim) {
 }
 
 int polly_paysOff(PollyRegion *region, int64_t saving_ns) {
-  int saved_errno = errno;
+  PRESERVE_CALLER();
   gpurt_trace(__func__);
   Claim claim = {.region = region, .saving = gpurt_larger((double)saving_ns, 0)};
   bool pays =
       startsForFree() || !(claim.account = gpurt_accountOf(region)) || paysInForeground(&claim);
   if (!pays)
     gpurt_countSkip(region, SKIP_START_UP);
-  errno = saved_errno;
   return pays;
 }
 

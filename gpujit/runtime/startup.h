@@ -24,6 +24,9 @@ Basis gpurt_basis(void);
 /* Every call of a region comes here, whatever its guard says. */
 void gpurt_noteCall(PollyRegion *region);
 
+/* Whether using the device would first take a slow start. */
+bool gpurt_startIsAhead(void);
+
 /* Answers OFFLOAD if the GPU is ready or worth waiting for. Otherwise it may begin to start it. */
 int gpurt_admit(const Claim *claim);
 /* The region's kernels will be needed if its neighbours move. */

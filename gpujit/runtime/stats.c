@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "caller.h"
 #include "json.h"
 #include "private.h"
 #include "process.h"
@@ -22,10 +23,12 @@ static const char *const skip_reasons[SKIP_KINDS] = {
     [POLLY_SKIP_OVERLAP] = "arrays overlap",
     [POLLY_SKIP_ASSUMPTION] = "a value wraps, a subscript leaves its row, or a check would trap",
     [POLLY_SKIP_UNEVEN_ROWS] = "rows are not evenly spaced: allocate each matrix in one piece",
+    [POLLY_SKIP_OTHER_LIBM] = "a math function of the host's is not the one that kernels follow",
     [SKIP_UNKNOWN] = "the guard failed",
     [SKIP_START_UP] = "not yet worth starting the GPU",
     [SKIP_STARTING] = "the GPU was still starting",
     [SKIP_COPIES] = "unprofitable: the copies would take longer than the GPU saves",
+    [SKIP_WATCHDOG] = "the display's watchdog might end a kernel that runs this long",
 };
 
 /* A condition of a guard that has failed. These are only ever added to the front of a list. */
@@ -166,7 +169,7 @@ void gpurt_countFailedCondition(PollyRegion *region, const PollyCondition *condi
   Record *record = recordFor(region);
   Failure *failure = record ? findFailure(record, condition) : NULL;
   if (record && !failure) {
-    int saved_errno = errno;
+    PRESERVE_CALLER();
     gpurt_debug("   the guard of %s fails: %s", record->function, condition->violation);
     gpurt_lock(LOCK_STATS);
     if (!(failure = findFailure(record, condition)) &&
@@ -177,7 +180,6 @@ void gpurt_countFailedCondition(PollyRegion *region, const PollyCondition *condi
       record->failures = failure;
     }
     gpurt_unlock(LOCK_STATS);
-    errno = saved_errno;
   }
   if (failure)
     atomic_fetch_add_explicit(&failure->count, 1, memory_order_relaxed);

@@ -18,10 +18,11 @@ void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *
                        const char *reason);
 /* The kinds of skip that follow GPUJIT.h's. */
 enum {
-  SKIP_UNKNOWN = POLLY_SKIP_UNEVEN_ROWS + 1,
+  SKIP_UNKNOWN = POLLY_SKIP_OTHER_LIBM + 1,
   SKIP_START_UP,
   SKIP_STARTING,
   SKIP_COPIES,
+  SKIP_WATCHDOG,
   SKIP_KINDS
 };
 void gpurt_countSkip(PollyRegion *region, uint32_t kind);

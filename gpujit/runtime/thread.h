@@ -21,7 +21,7 @@ typedef struct {
   uint32_t last_kernel; /* where polly_getKernel starts to look */
   struct Block *scratch;
   uint64_t began;
-  int saved_errno;
+  PollyEnvironment caller;
   bool managed, committed, failed;
   char failure[MESSAGE_BYTES];
 

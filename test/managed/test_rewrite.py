@@ -105,6 +105,7 @@ CROSSING = """
 void release(void *), *grow(void *, size_t), *make(size_t);
 extern void (*const releasers[])(void *);
 int main(void) {
+  blocks(); /* starts the driver, so that small blocks come from its pool too */
   free(strdup("from the C library"));
   size_t size = 4;
   char *line = malloc(size), text[] = "a line that is longer than its buffer\\n";

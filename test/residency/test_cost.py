@@ -161,3 +161,15 @@ def test_the_quick_test_passes_only_small_sizes():
     sizes = [algebra.poly(each) for each in range(limit)]
     assert -200 < max(work.substitute({"m": a, "n": b}).offset for a in sizes for b in sizes) < 0
     assert negative_below(m, 100) == 0
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_a_costs_file_may_have_other_line_ends(run, end):
+    done = run("s", 10**6, 1, costs=end.join(["\ufeff# Mine.", "launch = 1", "", "what = 2", ""]))
+    assert re.findall(r"costs:(\d+): ignored", done.stderr) == ["4"]
+
+
+def test_a_long_kernel_stays_off_a_card_with_a_watchdog(run):
+    costs = "cpu_operation = 1e4\ngpu_operation = 1e3"
+    assert run("s", 10**6, 1, costs=costs).stats["launches"] == 1
+    assert run("s", 10**6, 1, costs=costs, POLLY_EMULATOR_WATCHDOG=1).calls("watchdog") == 1

@@ -21,7 +21,7 @@ SCENARIOS = {
     "masked": (("changes", 525_000, 1000), {}),
     "managed": (("prefetch", 10_000), {"managed_backing": "managed"}),
     "pinned": (("managed",), {}),
-    "resources": (("resources", 2, 60 << 10, 2), {}),
+    "resources": (("resources", 2, 60 << 10, 1000), {}),
     "polly": (("polly_calls", "a"), {"device": "mock"}),
     "streams": (("gated_kernel",), {"device": "mock"}),
     "slices": (("slices",), {}),

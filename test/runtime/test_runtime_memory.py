@@ -32,6 +32,21 @@ def test_a_block_is_not_reused_under_queued_work(run, libcuda):
     assert run("free_with_work_queued", device=libcuda).stats["launches"] == 1
 
 
+def test_small_allocations_do_not_start_the_driver_and_kernels_reach_them(run, target):
+    outcome = run("small_before_large", device=target, emulator_start_ms=1)
+    assert (outcome.words, outcome.stats["launches"]) == (["0"], 1)
+
+
+@pytest.mark.parametrize(("first", "count"), [(0, 512), (512, 512), (1536, 512)])
+def test_a_range_may_be_registered_in_part(run, target, first, count):
+    assert not run("partly_registered", 2048, first, count, device=target).stderr
+
+
+@pytest.mark.parametrize(("architecture", "calls"), [(53, ["0", "1"]), (90, ["1", "0"])])
+def test_pinned_is_the_default_without_concurrent_managed_access(run, architecture, calls):
+    assert run("backing", managed_backing="", emulator_arch=architecture).words == calls
+
+
 def test_leaks_are_reported_on_request(run, target):
     warning = "1 blocks of device memory"
     assert warning in run("leak", "yes", device=target, check_leaks=1).stderr

@@ -105,6 +105,11 @@ def test_cooperative_grid_is_cut_to_fit(run, target):
     assert run("resources", COOPERATIVE, 0, 1_000_000, device=target).words == ["device"]
 
 
+def test_a_context_with_fewer_multiprocessors_gets_a_smaller_grid(run):
+    refusal = "cuLaunchCooperativeKernel:1"
+    assert run("resources", COOPERATIVE, 0, 1000, emulator_fail=refusal).words == ["device"]
+
+
 def test_refused_ptx_gives_its_log_and_is_compiled_once(run, libcuda):
     outcome = run("copy_with_ptx", "not PTX\n", device=libcuda)
     assert outcome.words == ["cpu", "cpu"]

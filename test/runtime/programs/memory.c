@@ -1,6 +1,7 @@
 /* Pools, the managed heap and staged copies. */
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "driver.h"
 #include "harness.h"
@@ -99,6 +100,7 @@ static void *freeIt(void *pointer) {
 /* Another thread frees the memory that a kernel has yet to write. */
 SCENARIO(free_with_work_queued) {
   describe(&program, scale_ptx, NULL, 0, 0);
+  polly_initContext();
   long *old = fill(polly_mallocManaged(800), 100);
   launch(&program, 4, 32, old, old, 100, 1);
   pthread_t thread;
@@ -107,6 +109,48 @@ SCENARIO(free_with_work_queued) {
   long *reused = fill(polly_mallocManaged(800), 100);
   polly_synchronizeDevice();
   CHECK(reused == old && reused[99] == 100);
+}
+
+/* Prints how often the driver had been started after the small requests. */
+SCENARIO(small_before_large) {
+  describe(&program, scale_ptx, scaleTwin, 0, POLLY_REGION_MANAGED);
+  for (int i = 0; i < 100000; i++)
+    polly_freeManaged(polly_reallocManaged(polly_mallocManaged(i % 5000), i % 9000 + 1));
+  long *in = fill(polly_mallocManaged(800), 100);
+  printf("%ld\n", COUNT("cuInit"));
+  long *out = polly_mallocManaged(1 << 20);
+  PollyArray arrays[] = {{in, 800, POLLY_ARRAY_READ}, {out, 800, POLLY_ARRAY_WRITE}};
+  CHECK(polly_beginRegion(&program.region, arrays, 2));
+  launch(&program, 4, 32, in, out, 100, 1);
+  polly_synchronizeDevice();
+  CHECK(polly_endRegion(&program.region) == POLLY_REGION_DONE && isScaled(out, 100));
+  fflush(stdout);
+  pid_t child = fork();
+  if (child == 0)
+    _Exit(in[99]++ != 100);
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && status == 0 && in[99] == 100);
+  polly_freeManaged(in), polly_freeManaged(out);
+}
+
+/* The arrays start in registered memory, and end in it or not, as the arguments say. */
+SCENARIO(partly_registered) {
+  long n = atol(arguments[0]), first = atol(arguments[1]), count = atol(arguments[2]);
+  describe(&program, scale_ptx, scaleTwin, 0, 0);
+  long *arrays[] = {fill(aligned_alloc(4096, 8 * n), n), aligned_alloc(4096, 8 * n)};
+  PollySlice parts[2];
+  for (int i = 0; i < 2; i++)
+    CHECK(polly_registerBuffer(&parts[i], arrays[i] + first, POLLY_ELEMENT('i', 8), count, 0, NULL,
+                               NULL) == POLLY_SUCCESS);
+  CHECK(runCopying(&program, n / 256, 256, arrays[0], arrays[1], n, 1) == POLLY_REGION_DONE);
+  CHECK(isScaled(arrays[1], n));
+  for (int i = 0; i < 2; i++)
+    polly_releaseBuffer(parts[i].buffer), free(arrays[i]);
+}
+
+SCENARIO(backing) {
+  polly_freeManaged(polly_mallocManaged(1 << 20));
+  printf("%ld %ld\n", COUNT("cuMemAllocManaged"), COUNT("cuMemHostAlloc"));
 }
 
 SCENARIO(leak) {
@@ -168,6 +212,7 @@ SCENARIO(moved_variables) {
   static long original[100], *slot;
   char frame;
   fill(original, 100);
+  polly_initContext();
   long *moved = polly_moveGlobal((void **)&slot, original, sizeof original, 512);
   CHECK(moved == slot && (uintptr_t)moved % 512 == 0 && moved[99] == 100);
   void *entry = polly_markStack(&frame);
