@@ -60,6 +60,9 @@ class Options:
     verify: bool = False
     """`-polly-codegen-verify`: run the compiler's checks on its own work."""
 
+    require_same_bits: bool = False
+    """`-polly-acc-require-same-bits`: keep loops on the CPU if their results could differ."""
+
     def __post_init__(self) -> None:
         for each in fields(self):
             value = getattr(self, each.name)

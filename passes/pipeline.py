@@ -19,6 +19,7 @@ from passes.ir.cfg import ControlFlow
 from passes.ir.excerpt import tied_by_labels
 from passes.ir.module import Block, Module
 from passes.ir.normalise import functions_with_loops, normalise
+from passes.ir.tails import mark_tail_calls
 from passes.managed.rewrite import rewrite
 from passes.mapping.cost import reject_tiny_ends
 from passes.mapping.plan import plan
@@ -29,6 +30,7 @@ from passes.schedule.search import schedule
 from passes.schedule.tiling import tile
 from passes.schedule.verify import verify
 from passes.scop.build import build
+from passes.scop.exactness import differences
 from passes.scop.regions import Region, Search
 
 
@@ -42,6 +44,8 @@ def run(
     symbols = functions_with_loops(module)
     originals = _originals(module, symbols)
     normalise(module, symbols)
+    for symbol in symbols:
+        mark_tail_calls(module, module.functions[symbol])
     generator, stages = Generator(module, options), report.Dumps(dumps)
     over_budget: set[Block] = set()
     wasted: dict[Block, float] = defaultdict(float)
@@ -52,6 +56,9 @@ def run(
         scop = build(replace(region, wasted=wasted[header]), options)
         stages.add("scops", f"SCoP in {title}", scop)
         reject_tiny_ends(scop, options)
+        inexact = differences(scop, fastmath=options.fastmath)
+        if inexact and options.require_same_bits:
+            raise Rejection(Reason.BitsMayDiffer, inexact[0].place, inexact[0].cause)
         try:
             scheduled = schedule(scop, is_retry=header in over_budget)
         except Rejection:
@@ -67,7 +74,7 @@ def run(
             from passes.check.compare import check  # NumPy is slow to import
 
             check(scop, scheduled, planned, architecture)
-        generated = generator.generate(planned)
+        generated = generator.generate(planned, inexact)
         stages.add("schedule", f"schedule of {title}", tiled)
         stages.add_generated(title, generated)
         return generated

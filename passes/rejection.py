@@ -44,6 +44,11 @@ class Reason(Enum):
         "it calls {}, which needs NVIDIA's libdevice; install the 'math' extra (the nvidia-nvvm "
         "package) or pass -polly-acc-libdevice=PATH"
     )
+    BitsMayDiffer = "-polly-acc-require-same-bits is given, and {}"
+    SetsErrno = (
+        "it calls {}, and the program then reads errno, which kernels do not set; "
+        "-fno-math-errno says that this does not matter"
+    )
     NoEffect = "it computes nothing that is used afterwards"
     NoParallelism = "its iterations depend on each other{}"
     Unprofitable = (

@@ -35,6 +35,8 @@ def remarks(search: Search[Generated]) -> list[Remark]:
         loops, names = each.plan.scop.region.loops, [kernel.name for kernel, _ in each.kernels]
         company = f", in a region of {len(loops)} loop nests" if len(loops) > 1 else ""
         advice = "".join({f"; {text}": 0 for k, _ in each.kernels if (text := k.launch.advice)})
+        if causes := ", and ".join(difference.cause for difference in each.differences):
+            advice += f"; its last bits may differ from the plain build's, because {causes}"
         for loop in loops:
             found[loop] = Remark(
                 offloaded=True,

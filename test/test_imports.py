@@ -10,10 +10,10 @@ from support import ROOT
 LAYERS = [
     "passes.errors passes.options passes.result passes.algebra",
     "passes.ir",
-    "passes.rejection passes.managed",
+    "passes.rejection",
     "passes.scop",
     "passes.schedule passes.residency",
-    "passes.mapping",
+    "passes.mapping passes.managed",
     "passes.codegen passes.check",
     "passes",
     "gpujit",

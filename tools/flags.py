@@ -113,6 +113,8 @@ COMPILER: Sections = {
              "where NVIDIA's math library is", "PATH", _path),
         Flag("polly-acc-fastmath", "options", "fastmath",
              "let kernels reorder and fuse floating-point operations"),
+        Flag("polly-acc-require-same-bits", "options", "require_same_bits",
+             "keep loops on the CPU if their results could differ"),
         Flag("polly-ignore-aliasing", "options", "ignore_aliasing",
              "assume that different pointers never overlap"),
         Flag("polly-acc-use-shared", "options", "use_shared",

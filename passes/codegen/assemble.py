@@ -18,11 +18,11 @@ from passes.codegen.splice import Offload, splice
 from passes.codegen.versions import Versions, add_copy
 from passes.ir import debug, llvm, normalise
 from passes.ir.module import Function, Module
-from passes.mapping.cost import has_same_bits
 from passes.mapping.plan import Plan
 from passes.options import Options
 from passes.residency.placement import Extent, Placements, place
 from passes.result import Location
+from passes.scop.exactness import Difference
 
 _FEW_BYTES = 512
 
@@ -33,6 +33,7 @@ class Generated:
 
     plan: Plan
     kernels: tuple[tuple[Kernel, tuple[Compiled, ...]], ...]
+    differences: tuple[Difference, ...]
     fallbacks: tuple[Generated, ...] = ()
     """The regions inside it, which get their chance when its guard fails."""
 
@@ -61,16 +62,14 @@ class Generator:
             if name not in self._taken and not self._module.defines(f"@{name}")
         )
 
-    def generate(self, plan: Plan) -> Generated:
+    def generate(self, plan: Plan, differences: Sequence[Difference]) -> Generated:
         kernels = [
             Kernel.of(name, launch, plan)
             for launch, name in zip(plan.launches, self._names(), strict=False)
         ]
-        result = Generated(
-            plan, tuple((k, tuple(nvptx.compile_kernel(k, self._options))) for k in kernels)
-        )
+        compiled = tuple((k, tuple(nvptx.compile_kernel(k, self._options))) for k in kernels)
         self._taken.update(kernel.name for kernel in kernels)
-        return result
+        return Generated(plan, compiled, tuple(differences))
 
 
 def assemble(module: Module, regions: Sequence[Generated], options: Options) -> str:
@@ -97,7 +96,7 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
             function.name,
             each.location,
             len(loaded),
-            same_bits=has_same_bits(each.plan.scop),
+            same_bits=all(found.sides_agree for found in each.differences),
             may_queue=residence is not None,
         )
         given = additions.module, each.plan, descriptor

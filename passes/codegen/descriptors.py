@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from llvmlite import binding, ir
 
-from passes.codegen import types
+from passes.codegen import twin_library, types
 from passes.codegen.kernel import Kernel, shared_layout, stored_type
 from passes.codegen.nvptx import Compiled
 from passes.codegen.twin import twin
@@ -20,7 +20,7 @@ from passes.options import Options
 from passes.result import Location
 
 _VERSION = 1
-_SYNCHRONIZES, _COOPERATIVE = 1, 2
+_SYNCHRONIZES, _COOPERATIVE, _SCRATCH_ONLY = 1, 2, 4
 _MANAGED, _SAME_BITS, _MAY_QUEUE = 1, 4, 8
 _NULL = ir.Constant(PTR, None)
 
@@ -85,7 +85,7 @@ class Additions:
             self._list(f"{kernel.name}_variants", described),
             self._list(f"{kernel.name}_params", sizes),
         ]
-        counts = [I32(len(described)), I32(len(sizes)), I32(_flags(variants))]
+        counts = [I32(len(described)), I32(len(sizes)), I32(_flags(kernel, variants))]
         self._kernels.append(ir.Constant.literal_struct([name, *lists, *counts]))
         return texts[0], name
 
@@ -121,16 +121,16 @@ class Additions:
             if self._host.defines("@__dso_handle")
             else ["@__dso_handle = extern_weak hidden global i8"]
         )
-        lines += [
-            str(each)
-            for name, each in self.module.globals.items()
-            if not self._host.defines(f"@{name}")
-        ]
+        library = twin_library.definitions(self.module, self._options)
+        texts = {f"@{name}": str(each) for name, each in self.module.globals.items()} | library
+        lines += [text for symbol, text in texts.items() if not self._host.defines(symbol)]
         return "\n".join(lines)
 
 
-def _flags(variants: Sequence[Compiled]) -> int:
+def _flags(kernel: Kernel, variants: Sequence[Compiled]) -> int:
     nodes = [node for each in variants for node in looptree.walk(each.variant.body)]
     synchronizes = any(not isinstance(node, Let | For | If | Assign) for node in nodes)
     is_cooperative = any(isinstance(node, GridBarrier) for node in nodes)
-    return _SYNCHRONIZES * synchronizes | _COOPERATIVE * is_cooperative
+    commits = any(each.base for name, each in kernel.arrays.items() if name in kernel.written)
+    flags = _SYNCHRONIZES * synchronizes | _COOPERATIVE * is_cooperative
+    return flags if commits else flags | _SCRATCH_ONLY

@@ -13,20 +13,27 @@ from passes.codegen import types
 from passes.codegen.emitter import Emitter
 from passes.codegen.residence import Residence
 from passes.codegen.rows import are_evenly_spaced
-from passes.codegen.types import I1, I8, I32, I64, PTR, VOID, IrValue
-from passes.ir import debug
+from passes.codegen.types import I1, I8, I32, I64, PTR, VOID, IrValue, ir_type
+from passes.ir import debug, syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.mapping.aliasing import Aliasing, Box
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
 from passes.residency.touches import Use
-from passes.scop.expr import INTEGER_DIVISIONS, Choice, Expr, Op
+from passes.scop import expr
+from passes.scop.arithmetic import MATCHED_FUNCTIONS, libm_name
+from passes.scop.expr import INTEGER_DIVISIONS, Choice, Constant, Expr, Op
 from passes.scop.model import HostLoad, RowCheck
+from passes.scop.operations import is_library_call
 
-_UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS = range(4)
+_UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS, _OTHER_LIBM = range(5)
 _FLAGS_OFFSET, _QUIET = 40, 2
 """In a PollyRegion."""
+_ENVIRONMENT_WORDS = 4
+"""The size of a PollyEnvironment."""
+_ANY_FUNCTION = 255
+"""POLLY_LIBM_OTHER."""
 _HUGE = 1 << 62
 
 
@@ -102,6 +109,33 @@ class GuardEmitter(Emitter):
             self._require(self._exactly(each.condition), _OVERLAP, each.violation, each.place)
         if plan.aliasing.pairs:
             self._overlaps(plan.aliasing)
+        self._libm()
+
+    def _libm(self) -> None:
+        """Checks that the program is linked with the math functions that kernels stand in for."""
+        scop, module = self.plan.scop, self.builder.module
+        calls = {
+            libm_name(node): (node, each)
+            for each in scop.statements
+            for node in expr.walk(each.value, each.guard)
+            if isinstance(node, Op) and is_library_call(node)
+        }
+        for name, (node, each) in calls.items():
+            if scop.arithmetic.matched(node):
+                which = MATCHED_FUNCTIONS.index(name)
+                violation = (
+                    f"the host's '{name}' is not glibc's for processors with FMA, which kernels "
+                    "match; -polly-acc-fastmath does without that"
+                )
+            else:
+                which, violation = _ANY_FUNCTION, f"'{name}' is not the math library's"
+            type_ = ir_type(node.type)
+            signature = ir.FunctionType(type_, [type_] * len(node.operands))
+            function = module.globals.get(name) or ir.Function(module, signature, name)
+            pointer = types.spelled("ptr", function.get_reference())
+            answer = self.runtime("matchesLibm", I32(which), pointer, result=I32)
+            matches = self.builder.icmp_signed("!=", answer, I32(0))
+            self._require(matches, _OTHER_LIBM, violation, each.origin)
 
     def _overlaps(self, aliasing: Aliasing) -> None:
         """Compares the arrays' byte ranges, and looks at their cells only if some ranges meet."""
@@ -230,7 +264,29 @@ class GuardEmitter(Emitter):
                     traps, builder.and_(is_lowest, builder.icmp_signed("==", right, right.type(-1)))
                 )
             operands = [left, builder.select(traps, right.type(1), right)]
-        return super().operation(node, operands)
+        if not _may_raise(node):
+            return super().operation(node, operands)
+        # The volatile accesses keep LLVM from moving the operation out from between the calls.
+        saved = self.table("environment", [I64(0)] * _ENVIRONMENT_WORDS)
+        self.runtime("holdEnvironment", saved)
+        given = zip(node.operands, operands, strict=True)
+        pinned = [v if isinstance(each, Constant) else self._pinned(v) for each, v in given]
+        result = self._pinned(super().operation(node, pinned))
+        self.runtime("restoreEnvironment", saved)
+        return result
+
+    def _pinned(self, value: IrValue) -> IrValue:
+        slot = types.stack_slot(self.builder, value.type, "pinned")
+        return types.through_volatile(self.builder, value, slot)
 
     def choose(self, node: Choice, done: dict[Expr, IrValue]) -> IrValue:
         return self.builder.select(*(self.value(each, done) for each in node.operands))
+
+
+def _may_raise(node: Op) -> bool:
+    """Says whether an operation may set errno, or raise a floating-point exception."""
+    is_floating = any(
+        not syntax.bits(each.type) and each.type != "ptr" for each in (node, *node.operands)
+    )
+    is_quiet = node.opcode in ("select", "bitcast", "fneg") or node.detail in ("fabs", "copysign")
+    return is_floating and not is_quiet

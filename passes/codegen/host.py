@@ -24,7 +24,8 @@ from passes.residency.touches import Use
 from passes.scop.expr import Access
 
 _DONE, _RUN_ORIGINAL = range(2)
-_READ, _WRITE, _UNCERTAIN, _SCRATCH, _RESULT = 1, 2, 4, 8, 16
+_READ, _WRITE, _UNCERTAIN, _SCRATCH, _RESULT, _MAY_BE_MAPPED = 1, 2, 4, 8, 16, 32
+_MAPPERS = ("@mmap", "@mmap64", "@mremap", "@shmat")
 _ARRAY_BYTES = 24
 """The size of a PollyArray."""
 _USE_BYTES, _ON_DEVICE_OFFSET = 64, 56
@@ -237,8 +238,10 @@ class _HostEmitter(GuardEmitter):
 
     def _begin(self, uses: Sequence[IrValue], original: ir.Block) -> None:
         builder, plan = self.builder, self.plan
+        maps = any(each in plan.scop.region.module.declarations for each in _MAPPERS)
         listed = [
-            (self._host_start(each), each.allocated[1], _flags(each)) for each in self._on_host
+            (self._host_start(each), each.allocated[1], _flags(each) + _MAY_BE_MAPPED * maps)
+            for each in self._on_host
         ]
         listed += [
             (ir.Constant(PTR, None), each.size, poly(_RESULT if each.array.is_result else _SCRATCH))

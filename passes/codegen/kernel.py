@@ -10,7 +10,8 @@ from llvmlite import ir
 
 from passes.algebra.magnitudes import UNKNOWN, Magnitudes, magnitude, of_counter
 from passes.algebra.poly import Condition, Poly
-from passes.codegen import types
+from passes.codegen import libm, types
+from passes.codegen.arithmetic import like_host
 from passes.codegen.emitter import Emitter
 from passes.codegen.types import I8, I64, IrValue
 from passes.mapping import looptree
@@ -29,7 +30,8 @@ from passes.mapping.looptree import (
 )
 from passes.mapping.plan import Plan
 from passes.scop import expr
-from passes.scop.expr import Access, Expr
+from passes.scop.arithmetic import Arithmetic
+from passes.scop.expr import Access, Expr, Op
 from passes.scop.model import Array
 
 HARDWARE = (THREAD, BLOCK, BLOCK_SIZE, GRID_SIZE)
@@ -52,6 +54,7 @@ class Kernel:
     written: frozenset[str]
     magnitudes: Magnitudes
     """Of its integer arguments and of the hardware's indices."""
+    arithmetic: Arithmetic
 
     @classmethod
     def of(cls, name: str, launch: Launch, plan: Plan) -> Kernel:
@@ -81,7 +84,10 @@ class Kernel:
         written = frozenset(
             node.target.array for node in nodes if isinstance(node, looptree.Assign)
         )
-        return cls(name, launch, tuple(arguments), arrays, written, _magnitudes(launch, plan))
+        magnitudes = _magnitudes(launch, plan)
+        return cls(
+            name, launch, tuple(arguments), arrays, written, magnitudes, plan.scop.arithmetic
+        )
 
 
 def _magnitudes(launch: Launch, plan: Plan) -> Magnitudes:
@@ -136,6 +142,9 @@ def shared_layout(variant: Variant) -> tuple[dict[str, int], int]:
 
 
 class KernelEmitter(Emitter):
+    table_space = 0
+    """The address space of constant tables."""
+
     def __init__(self, function: ir.Function, kernel: Kernel, variant: Variant) -> None:
         super().__init__(ir.IRBuilder(function.append_basic_block("entry")))
         self.kernel, self.variant = kernel, variant
@@ -170,6 +179,12 @@ class KernelEmitter(Emitter):
                 )
         self.nodes(self.variant.body)
         builder.ret_void()
+
+    def operation(self, node: Op, operands: list[IrValue]) -> IrValue:
+        host = self.kernel.arithmetic
+        if name := host.matched(node):
+            return libm.call(self.builder, name, operands, self.table_space)
+        return like_host(self.builder, host, node, operands) or super().operation(node, operands)
 
     def address(self, access: Access) -> IrValue:
         storage = self._buffers.get(access.array) or self.kernel.arrays[access.array]

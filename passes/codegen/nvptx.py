@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import llvmlite.binding as binding
@@ -15,6 +17,8 @@ from passes.codegen.kernel import Kernel, KernelEmitter, stored_type
 from passes.codegen.types import I32, VOID, IrValue
 from passes.errors import OptionError
 from passes.ir import llvm
+from passes.ir.instruction import Instruction
+from passes.ir.module import Module
 from passes.mapping import looptree
 from passes.mapping.looptree import (
     BLOCK,
@@ -108,15 +112,60 @@ def _target() -> binding.Target:
 def _compile(kernel: Kernel, variant: Variant, architecture: int, options: Options) -> Compiled:
     emitter = _NvptxEmitter(kernel, variant, architecture)
     machine = _target().create_target_machine(cpu=f"sm_{architecture}", opt=3)
-    emitter.module.data_layout = str(machine.target_data)
-    text = str(emitter.module)
-    context = binding.create_context()
+    text, module = _optimised(emitter.module, machine, emitter.library_functions, options)
+    if " fcmp " in text:
+        module = _with_exact_choices(module)
+    return Compiled(variant, architecture, text, _tidy(machine.emit_assembly(module)))
+
+
+def _optimised(
+    source: ir.Module, machine: llvm.TargetMachine, library: Mapping[str, str], options: Options
+) -> tuple[str, llvm.ModuleRef]:
+    """Returns a module's text, and the module linked with libdevice and optimised."""
+    source.triple, source.data_layout = _TRIPLE, str(machine.target_data)
+    text, context = str(source), binding.create_context()
     module = binding.parse_assembly(text, context)
     module.verify()
-    if emitter.library_functions:
-        libdevice.link(module, context, options, emitter.library_functions)
+    if library:
+        libdevice.link(module, context, options, library)
     llvm.optimise(module, machine, 2, vectorise=False)
-    return Compiled(variant, architecture, text, _tidy(machine.emit_assembly(module)))
+    return text, module
+
+
+def _with_exact_choices(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    """Keeps the back end from turning `x < 0 ? x : 0` into `min`, which gives -0.0 for -0.0.
+
+    It does that where it knows one side to be no NaN, but does not look through a `freeze`.
+    """
+    parsed, numbers, is_edited = Module(str(module)), itertools.count(), False
+    for function in parsed.functions.values():
+        tests = {each.name: each for each in function.instructions() if each.opcode == "fcmp"}
+        for block in function.blocks:
+            edited = []
+            for each in block.instructions:
+                test = tests.get(each.operands[0].text) if each.opcode == "select" else None
+                if test and not set(test.operands).isdisjoint(each.operands):
+                    frozen, is_edited = f"%polly.frozen.{next(numbers)}", True
+                    edited.append(Instruction(f"  {frozen} = freeze i1 {test.name}"))
+                    edited.append(
+                        Instruction(each.text.replace(f"i1 {test.name},", f"i1 {frozen},", 1))
+                    )
+                else:
+                    edited.append(each)
+            block.instructions = edited
+    return llvm.reparse(str(parsed)) if is_edited else module
+
+
+def optimised_library(declarations: Iterable[ir.Function], prefix: str, options: Options) -> str:
+    """Defines each function as libdevice's that has the same name without `prefix`."""
+    source, names = ir.Module("library", ir.Context()), {}
+    for each in declarations:
+        function, name = ir.Function(source, each.ftype, each.name), each.name.removeprefix(prefix)
+        builder = ir.IRBuilder(function.append_basic_block())
+        builder.ret(types.call(builder, f"__nv_{name}", each.ftype.return_type, function.args))
+        names[f"__nv_{name}"] = name
+    machine = _target().create_target_machine(cpu=f"sm_{PORTABLE}", opt=3)
+    return str(_optimised(source, machine, names, options)[1])
 
 
 def _tidy(ptx: str) -> str:
@@ -125,10 +174,11 @@ def _tidy(ptx: str) -> str:
 
 
 class _NvptxEmitter(KernelEmitter):
+    table_space = _GLOBAL
+
     def __init__(self, kernel: Kernel, variant: Variant, architecture: int) -> None:
         self._architecture = architecture
         self.module = ir.Module(kernel.name, ir.Context())
-        self.module.triple = _TRIPLE
         self.library_functions: dict[str, str] = {}
         """The name in libm of each function of libdevice that the kernel calls."""
         parameters = [

@@ -14,7 +14,7 @@ from llvmlite import ir
 from passes.codegen import types
 from passes.codegen.announcements import Announcers
 from passes.codegen.types import I32, I64, IrValue
-from passes.ir import syntax
+from passes.ir import linkage, syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
 from passes.mapping.plan import Plan
@@ -197,8 +197,10 @@ class Residences:
                         edited += (Instruction(line + _place_of(each)) for line in lines)
                     if copy := placement.copies.get(each):
                         edited += map(Instruction, self._copy(each, copy, residence, next(names)))
+                    elif each in calls:
+                        edited.append(self._redirected(each, residence, placement.is_helper))
                     else:
-                        edited.append(self._redirected(each, residence) if each in calls else each)
+                        edited.append(each)
                 block.instructions = edited
             if any(each.load for each in placement.copies.values()):
                 unused = Instruction(f"  {self._slot}.unused = alloca double")
@@ -230,20 +232,25 @@ class Residences:
     # Helpers. The code moves to a function that takes the residence, and the name stays with a
     # wrapper that has one of its own, for all other callers.
 
-    def _inner(self, symbol: str) -> str:
+    def _derived(self, symbol: str, role: str = "") -> str:
         is_quoted = symbol.endswith('"')
-        return f'@"{symbol[2:-1] if is_quoted else symbol[1:]}.{self._suffix}"'
+        return f'@"{symbol[2:-1] if is_quoted else symbol[1:]}.{self._suffix}{role}"'
 
-    def _with_slot(self, symbol: str, arguments: str, traced: str) -> str:
+    def _with_slot(self, symbol: str, arguments: str, traced: str, role: str = "") -> str:
         kept = [" ".join(_without(each, _POINTER_PROMISES)) for each in syntax.fields(arguments)]
-        return f"{self._inner(symbol)}({', '.join([*kept, f'ptr {self._slot}', f'i1 {traced}'])})"
+        listed = ", ".join([*kept, f"ptr {self._slot}", f"i1 {traced}"])
+        return f"{self._derived(symbol, role)}({listed})"
 
-    def _redirected(self, call: Instruction, at: Residence) -> Instruction:
+    def _redirected(self, call: Instruction, at: Residence, is_in_helper: bool) -> Instruction:
         before, arguments, after = _around(call.text, call.parts.detail)
-        before = re.sub(r"(?<= )(tail|noalias) ", "", before)
+        before = before.replace(" noalias ", " ")
+        if not is_in_helper:  # whose residence is a variable of its own
+            before = before.replace(" tail ", " ")
         if BROKEN_PROMISES.search(self._module.attributes(after)):
             after = re.sub(r" #\d+", "", after, count=1)
-        callee = self._with_slot(call.parts.detail, arguments, at.traced)
+        header = self._module.functions[call.parts.detail].header
+        role = ".checked" * linkage.is_interposable(self._module, header)
+        callee = self._with_slot(call.parts.detail, arguments, at.traced, role)
         return Instruction(before + callee + after)
 
     def _split(self, function: Function) -> None:
@@ -266,6 +273,33 @@ class Residences:
             f"  ret {result[-1]} {value}",
         ]
         self._module.append("\n".join([header, *body, "}"]))
+        if linkage.is_interposable(self._module, header):
+            self._add_check(function.symbol, result, arguments, residence)
+
+    def _add_check(self, symbol: str, result: list[str], arguments: str, at: Residence) -> None:
+        """Adds the callee for a helper that another library may have replaced."""
+        own, slot, returned = self._derived(symbol, ".own"), self._slot, " ".join(result)
+
+        def finishing(callee: str, name: str) -> list[str]:
+            value = "" if result[-1] == "void" else f"{slot}.{name}"
+            call = f"  {value}{' = ' * bool(value)}tail call {returned} {callee}"
+            return [call, f"  ret {result[-1]} {value}"]
+
+        checked = self._with_slot(symbol, arguments, at.traced, ".checked")
+        lines = [
+            f"{own} = private alias i8, ptr {symbol}",
+            f"define internal {returned} {checked} alwaysinline uwtable {{",
+            f"{slot[1:]}.entry:",
+            f"  {slot}.is_own = icmp eq ptr {symbol}, {own}",
+            f"  br i1 {slot}.is_own, label {slot}.own, label {slot}.other",
+            f"{slot[1:]}.own:",
+            *finishing(self._with_slot(symbol, arguments, at.traced), "ours"),
+            f"{slot[1:]}.other:",
+            *at.lines(ANYTHING, f"{slot}.ended"),
+            *finishing(f"{symbol}({arguments})", "theirs"),
+            "}",
+        ]
+        self._module.append("\n".join(lines))
 
     def _own_debug_information(self, header: str) -> tuple[str, str]:
         """The wrapper's header and its calls' location. Two functions cannot share a subprogram."""

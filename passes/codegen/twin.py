@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from passes.codegen import types
 from passes.codegen.kernel import Kernel, KernelEmitter, stored_type
+from passes.codegen.twin_library import PREFIX
 from passes.codegen.types import I32, PTR, VOID, IrValue
 from passes.mapping.looptree import (
     THREAD,
@@ -56,6 +57,10 @@ class _TwinEmitter(KernelEmitter):
         ]
         hardware = [self._load(self._thread, 4 * number, I32) for number in range(_INDICES)]
         self.emit(arguments, hardware, self._member("shared"))
+
+    def library_call(self, name: str, arguments: list[IrValue]) -> IrValue:
+        name += "f" * isinstance(arguments[0].type, ir.FloatType)
+        return types.call(self.builder, PREFIX + name, arguments[0].type, arguments)
 
     def _load(self, pointer: IrValue, offset: IrValue | int, type_: types.IrType) -> IrValue:
         return self.builder.load(types.offset(self.builder, pointer, offset), typ=type_)

@@ -110,3 +110,18 @@ def frozen(builder: ir.IRBuilder, value: IrValue, name: str = "") -> IrValue:
     instruction = ir.Instruction(builder.block, value.type, "freeze", [value], name)
     builder._insert(instruction)
     return instruction
+
+
+def through_volatile(builder: ir.IRBuilder, value: IrValue, slot: IrValue) -> IrValue:
+    """Stores a value and loads it back, at exactly this point of the program."""
+    builder._insert(_Volatile(builder.block, VOID, "store", [value, slot]))
+    load = _Volatile(builder.block, value.type, "load", [slot])
+    builder._insert(load)
+    return load
+
+
+class _Volatile(ir.Instruction):  # type: ignore[misc]
+    def descr(self, buf: list[str]) -> None:
+        loaded = [str(self.type)] * (self.opname == "load")
+        operands = [f"{each.type} {each.get_reference()}" for each in self.operands]
+        buf.append(f"{self.opname} volatile {', '.join(loaded + operands)}\n")

@@ -183,21 +183,31 @@ def target_attributes(attributes: str) -> str:
 
 def fuses_multiply_add(triple: str, attributes: str) -> bool:
     """Whether a function with these attributes computes `llvm.fmuladd` with a single rounding."""
-    return _fuses(triple, target_attributes(attributes))
+    call = "%r = call double @llvm.{}.f64(double %a, double %b, double %c)"
+    processor = target_attributes(attributes)
+    maybe, surely = (_assembly(triple, processor, call.format(each)) for each in ("fmuladd", "fma"))
+    return maybe == surely
+
+
+def converts_to_unsigned(triple: str, attributes: str) -> bool:
+    """Whether an x86 function with these attributes has an instruction for `fptoui`."""
+    body = "%n = fptoui double %a to i64\n%r = bitcast i64 %n to double"
+    return "cvttsd2usi" in _assembly(triple, target_attributes(attributes), body)
+
+
+def default_triple() -> str:
+    return str(binding.get_default_triple())
 
 
 @functools.cache
-def _fuses(triple: str, attributes: str) -> bool:
-    # Features follow from the processor's name in ways that only LLVM knows, so ask its back end.
-    def assembly(body: str) -> list[str]:
-        module = reparse(
-            f"define double @f(double %a, double %b, double %c) nounwind {attributes} {{\n"
-            f"%r = call double @llvm.{body}.f64(double %a, double %b, double %c)\nret double %r }}"
-        )
-        module.triple = triple or binding.get_default_triple()
-        return str(host_machine(module).emit_assembly(module)).splitlines()
-
-    return assembly("fmuladd") == assembly("fma")
+def _assembly(triple: str, attributes: str, body: str) -> str:
+    """Features follow from a processor's name in ways that only LLVM knows, so ask its back end."""
+    module = reparse(
+        f"define double @f(double %a, double %b, double %c) nounwind {attributes} {{\n"
+        f"{body}\nret double %r }}"
+    )
+    module.triple = triple or default_triple()
+    return str(host_machine(module).emit_assembly(module))
 
 
 def pass_builder(machine: TargetMachine, speed_level: int, *, vectorise: bool = False) -> Any:

@@ -214,6 +214,13 @@ class Module:
         return self._table(r"(![^\d ][^ ]*) = (.*)")
 
     @cached_property
+    def flags(self) -> set[str]:
+        """The names of the module flags that are not zero."""
+        listed = re.findall(r"!\d+", self.named_metadata.get("!llvm.module.flags", ""))
+        found = (re.search(r'!"(.*?)", (?!i32 0)', self.metadata[each]) for each in listed)
+        return {each[1] for each in found if each}
+
+    @cached_property
     def attribute_groups(self) -> dict[str, str]:
         return self._table(r"attributes #(\d+) = \{ (.*) \}")
 

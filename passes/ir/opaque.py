@@ -10,18 +10,19 @@ import re
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from passes.ir import llvm, syntax
+from passes.ir import linkage, llvm, syntax
 from passes.ir.cfg import reverse_postorder
 from passes.ir.module import Function, Module, outline
 
 _DEEPEST = 16
 _LARGEST_HELPER = 400
 """In lines of IR."""
+_LARGEST_INTERPOSABLE = 100
+"""Clang inlines a helper this small itself, although another library could replace it."""
 _CALL = re.compile(rf" (?:call|invoke) ([^@\n]*)(@{syntax.NAME})\((.*)")
 _CONSTANT = re.compile(r" (-?\d[^ ,)]*|true|false|null)[,)]")
 _MAY_VANISH = re.compile(r"@(llvm\.|mem(cpy|move|set)\b|(sincos|frexp|modf)f?\b|NRT_|_Fortran)")
 """Functions that take pointers, and that a clean-up or the analysis may still see through."""
-_REPLACEABLE = re.compile(r"define (weak|linkonce|extern_weak|common) ")
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,15 @@ def _obstacle(module: Module, caller: Function, function: Function, of_call: str
     # Clang marks every function noinline at -O0; only otherwise is it the programmer's word.
     if words & {"naked", "returns_twice"} or ("noinline" in words and "optnone" not in words):
         return "its attributes forbid that"
-    if _REPLACEABLE.match(function.header):
+    if linkage.is_weak(function.header):
         return "it is weak, so the linker may replace it"
+    if linkage.is_interposable(module, function.header) and "alwaysinline" not in words:
+        is_small = function.size <= _LARGEST_INTERPOSABLE and "optnone" not in words
+        if not is_small or "SemanticInterposition" in module.flags:
+            return (
+                "another library may replace it; make it static, or pass "
+                "-fno-semantic-interposition"
+            )
     if "alwaysinline" in of_call.split():
         return "LLVM cannot inline it"
     if llvm.target_attributes(attributes) != llvm.target_attributes(

@@ -15,7 +15,7 @@ from passes.ir.module import Function, Module
 from passes.ir.syntax import NAME
 
 _SYMBOL = re.compile(rf'[%@]{NAME}|"[^"]*"')
-_TWIN = re.compile(r"@kernel_\d+_twin(_sm_\d+)?")
+_TWIN = re.compile(r"@kernel_\d+_twin(_sm_\d+)?|@polly_(device|libm)_.*")
 _FLOATS = ("half", "bfloat", "float", "double")
 
 

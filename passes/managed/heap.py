@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from passes.ir.module import Module
 from passes.managed.edits import Edits
 
 # The C library's name: ours, its result, and its parameters.
@@ -49,10 +50,13 @@ done:
 }}"""
 
 
+def is_allocator(module: Module) -> bool:
+    """Says whether a module defines one of the C library's allocation functions."""
+    return any(symbol in module.functions for symbol in _C_FUNCTIONS)
+
+
 def move_heap(edits: Edits) -> None:
     module = edits.module
-    if any(symbol in module.functions for symbol in _C_FUNCTIONS):
-        return  # the module is an allocator, or has functions of its own under these names
     for original, (ours, result, parameters) in _C_FUNCTIONS.items():
         if original in module.declarations:
             edits.renamed[original] = edits.declare(result, ours, parameters)

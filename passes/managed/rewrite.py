@@ -5,7 +5,7 @@ from __future__ import annotations
 from passes.ir import llvm
 from passes.ir.module import Module
 from passes.managed.edits import Edits
-from passes.managed.heap import move_heap
+from passes.managed.heap import is_allocator, move_heap
 from passes.managed.stack import move_stack_arrays
 from passes.managed.variables import move_globals
 from passes.options import Options
@@ -16,7 +16,8 @@ def rewrite(text: str, options: Options) -> str:
     if not (options.rewrite_managed_memory or options.rewrite_allocas):
         return text
     module = Module(text)
-    if not module.layout.suits_gpu:
+    # Moving a variable calls malloc, so an allocator has to keep its own where they are.
+    if not module.layout.suits_gpu or is_allocator(module):
         return text
     edits = Edits(module)
     if options.rewrite_allocas:

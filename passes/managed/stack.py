@@ -17,6 +17,7 @@ from passes.managed.edits import (
     statements,
     symbols_in,
 )
+from passes.managed.reach import Reach, signal_handlers
 
 # Where a variable's place on the stack matters, or nothing may come before a return.
 _NEEDS_ITS_STACK = re.compile(
@@ -26,31 +27,36 @@ _NEEDS_ITS_STACK = re.compile(
 
 
 def move_stack_arrays(edits: Edits) -> None:
+    reach, handlers = Reach(edits.module), signal_handlers(edits.module)
     for function in edits.functions:
-        if " alloca " in function.body and not _NEEDS_ITS_STACK.search(function.body):
-            _Frame(edits, function).rewrite()
+        may_move = function.symbol not in handlers and not _NEEDS_ITS_STACK.search(function.body)
+        if may_move and " alloca " in function.body:
+            _Frame(edits, function, reach).rewrite()
 
 
 class _Frame:
-    def __init__(self, edits: Edits, function: Function) -> None:
+    def __init__(self, edits: Edits, function: Function, reach: Reach) -> None:
         self._edits, self._function = edits, function
         self._prefix = fresh_prefix(function, "stack")
         self._frame = f"ptr {self._prefix}frame"
         self._numbers = itertools.count()
-        self._moved = self._choose()
+        self._moved = self._choose(reach)
 
-    def _choose(self) -> set[str]:
-        """All of variable size or place are chosen, so the stack pointer need not be restored."""
-        uses, chosen = address_uses([self._function]), set()
+    def _choose(self, reach: Reach) -> set[str]:
+        """All or none of variable size or place are chosen, since they share the stack pointer."""
+        uses, layout = address_uses([self._function]), self._edits.module.layout
+        fixed, dynamic = set(), set()
         for number, block in enumerate(self._function.blocks):
             for each in block.instructions:
                 if each.opcode != "alloca" or each.name.startswith(("%polly.", "%polly_launch_")):
                     continue
-                is_array = any(count.integer != 1 for count in each.operands)
-                layout, type_ = self._edits.module.layout, each.parts.detail
-                if number or is_array or may_reach_kernels(layout, type_, uses[each.name]):
-                    chosen.add(each.name)
-        return chosen
+                if number or any(count.integer != 1 for count in each.operands):
+                    dynamic.add(each.name)
+                elif may_reach_kernels(layout, each.parts.detail, uses[each.name]):
+                    fixed.add(each.name)
+        chosen = {name for name in fixed | dynamic if not reach.stays_on_host(self._function, name)}
+        self._moves_dynamic = not chosen.isdisjoint(dynamic)
+        return chosen | dynamic if self._moves_dynamic else chosen
 
     def rewrite(self) -> None:
         if not self._moved:
@@ -72,6 +78,8 @@ class _Frame:
             return [*self._release(f"{self._prefix}mark"), old]
         if old.is_lifetime_marker and self._moved.intersection(symbols_in(old.text)):
             return []
+        if not self._moves_dynamic:
+            return [old]
         if old.opcode == "call" and " @llvm.stacksave" in old.text:
             return statements(f"{old.name} = call ptr @polly_markStack(ptr null)")
         if old.opcode == "call" and " @llvm.stackrestore" in old.text:

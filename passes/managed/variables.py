@@ -32,6 +32,7 @@ from passes.managed.edits import (
     symbols_in,
     type_position,
 )
+from passes.managed.reach import signal_handlers
 
 _LOCAL_LINKAGES = frozenset({"internal", "private"})
 _EXTERNAL_WORDS = frozenset({"common", "dso_local", "hidden", "protected"})
@@ -83,6 +84,9 @@ def _movable(module: Module, ignore_linkage: bool) -> dict[str, tuple[int, int]]
     for function in module.functions.values():
         for each in function.instructions():
             fixed.update(_needed_as_constants(each))
+    # A handler may be the first to use a variable, and moving that would call malloc.
+    for symbol in signal_handlers(module):
+        fixed.update(n for n in symbols_in(module.functions[symbol].body) if not uses[n].in_region)
 
     allowed = _LOCAL_LINKAGES | _OTHER_WORDS | (_EXTERNAL_WORDS if ignore_linkage else frozenset())
     found = {}

@@ -29,10 +29,8 @@ _LEAST_WEIGHED = 100_000
 """Operations. A CPU does fewer in less time than it takes to launch a kernel and wait for it."""
 _DIVISION, _CALL = 4, 32
 """What each counts as towards that."""
-_DOUBLES_IN_DIVISION, _DOUBLES_IN_CALL = 10, 40
+_DOUBLES_IN_DIVISION, _DOUBLES_IN_CALL, _DOUBLES_IN_FLOAT_CALL = 10, 40, 16
 """Roughly how many double-precision instructions a GPU spends on each."""
-_LOOSE_FLAGS = frozenset(["fast", "reassoc", "arcp", "afn"])
-"""These let the host's back end compute other bits than the kernels do."""
 _CACHE_LINE, _CACHE = 64, 2 << 20
 """In bytes. Within an array that fits a core's own cache, jumping about costs little."""
 _MOST = 1 << 56
@@ -134,19 +132,7 @@ def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
         ),
         algebra.total(_count(part, part.domain, part.hosts) for part in firsts),
         algebra.total(_serial(part) for part in parts if part.loops),
-        total(lambda each: sum(map(_doubles, _steps(each)))),
-    )
-
-
-def has_same_bits(scop: Scop) -> bool:
-    """Whether the kernels are sure to give the bits of the original loops."""
-    instructions = (each for block in scop.region.blocks for each in block.instructions)
-    return not any(
-        each.opcode[0] != "#" and each.parts.flags & _LOOSE_FLAGS for each in instructions
-    ) and not any(
-        is_library_call(node) or (_is_floating(node) and getattr(node, "may_reorder", False))
-        for statement in scop.statements
-        for node in _steps(statement)
+        total(lambda each: sum(_doubles(schedule.scop, step) for step in _steps(each))),
     )
 
 
@@ -173,10 +159,12 @@ def _is_floating(node: Expr) -> bool:
     return isinstance(node, Op) and node.type in ("float", "double")
 
 
-def _doubles(node: Expr) -> int:
+def _doubles(scop: Scop, node: Expr) -> int:
     """How many double-precision instructions a kernel needs for one step."""
     if not isinstance(node, Op) or node.opcode in ("select", "fneg", "bitcast"):
         return 0
+    if node.type == "float" and scop.arithmetic.matched(node):
+        return _DOUBLES_IN_FLOAT_CALL
     if all(each.type != "double" for each in (node, *node.operands)):
         return 0
     if is_library_call(node):

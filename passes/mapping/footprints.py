@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
 import islpy as isl
 
 from passes.algebra import poly as algebra
-from passes.algebra.bounds import bounds
+from passes.algebra.bounds import bounds, coefficients
 from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly
 from passes.algebra.sets import BudgetExceededError
 from passes.ir.layout import scalar_bytes
@@ -18,6 +18,7 @@ from passes.schedule.tree import Schedule
 from passes.scop.model import Array, Scop, Statement, Use
 
 _FAR = 1 << 60
+_PAGE = 4096
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,8 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
     reached = [found.only_if(is_sure) for found, is_sure in measured.values()]
     sure = hull([*(gathered if array.size else []), *reached])
     is_inside = whole_object.covers(touched) if array.size else FALSE
+    ranges = {use: found for use, (found, _) in measured.items()}
+    has_gaps = FALSE if array.size or is_gathered else _has_gaps(array, touched, ranges)
     sizes = {scalar_bytes(use.access.type) for _, use in pairs}
     aligned = [use.access.align for _, use in pairs]
     is_regular = all(stride.content % array.cell == 0 for stride in array.strides)
@@ -167,10 +170,27 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
         written,
         is_gathered or len(writes) < len(pairs),
         is_overwritten,
-        TRUE if array.pitch else ~(sure.covers(touched) | is_inside),
+        TRUE if array.pitch else (~sure.covers(touched) | has_gaps) & ~is_inside,
         array.cell if is_regular else min([array.cell, *aligned]),
         1 if len(sizes) == 1 and len(set(aligned)) == 1 and not is_gathered else 8,
     )
+
+
+def _has_gaps(array: Array, touched: Range, ranges: Mapping[Use, Range]) -> Condition:
+    """Says when a whole page may lie untouched between two rows, or between two accesses."""
+    size, distinct = touched.size, dict.fromkeys(ranges.values())
+    steps = {
+        algebra.maximum(step, -step, _PAGE): 0
+        for use in ranges
+        for step in (coefficients(array.offset(use.access).split()[0]) or {}).values()
+    }
+    # The range ends with its last row, so what that lacks of a whole step is the gap between rows.
+    gaps = [
+        (size > step) & (step - 1 - (size - 1) % step >= _PAGE) for step in steps if step != _PAGE
+    ]
+    if len(distinct) > 1:
+        gaps.append(algebra.total(each.size for each in distinct) + _PAGE <= size)
+    return algebra.any_of(gaps)
 
 
 def _is_overwritten(

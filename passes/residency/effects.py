@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
-from passes.ir import syntax
+from passes.ir import linkage, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.module import Function, Module
@@ -16,7 +16,6 @@ from passes.ir.syntax import Value
 from passes.residency import library
 from passes.residency.labels import Labels
 from passes.residency.library import Library
-from passes.residency.points_to import is_replaceable
 from passes.residency.touches import ANYTHING, CLOCK, Touch, Use, merged
 
 _PURE = frozenset(
@@ -90,7 +89,9 @@ class Program:
         if symbol not in self._summaries:
             self._summaries[symbol] = [ANYTHING]  # also the answer for a recursive call
             header = self.module.functions[symbol].header
-            is_known = not is_replaceable(header) and symbol not in self._offloaded
+            is_known = (
+                not linkage.is_replaceable(self.module, header) and symbol not in self._offloaded
+            )
             if is_known and self._depth < _DEEPEST_CALL:
                 self._depth += 1
                 self._summaries[symbol] = self.effects(symbol).seen_by_callers()
@@ -274,7 +275,7 @@ class Effects:
             factors = [Value("i64", str(layout.size(source.parts.detail))), *source.operands]
         elif source and self._library.is_allocation(source):
             factors = list(source.operands[library.ALLOCATORS[library.name_of(source)]])
-        elif (definition := self._module.globals.get(root)) and not is_replaceable(definition):
+        elif (definition := self._module.globals.get(root)) and linkage.is_sized(definition):
             words = syntax.fields(definition[:2000])[:1]
             if words and "global" in words[0][:-1] and not definition.startswith("appending"):
                 type_ = syntax.leading_type(words[0][words[0].index("global") + 1 :])
@@ -375,8 +376,10 @@ class Effects:
 
     def _is_plain_format(self, pointer: Value) -> bool:
         """Whether it is known to have no `%n`."""
-        text = re.search(r' c("[^"]*")', self._module.globals.get(pointer.text, ""))
-        if not text or not self._is_constant(pointer.text):
+        definition = self._module.globals.get(pointer.text, "")
+        text = re.search(r' c("[^"]*")', definition)
+        is_fixed = not linkage.is_replaceable(self._module, definition)
+        if not (text and is_fixed and self._is_constant(pointer.text)):
             return False
         return not _PERCENT_N.search(syntax.unquote(text[1]))
 

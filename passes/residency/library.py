@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
+from passes.ir import linkage
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Module
-from passes.scop.operations import LIBRARY_FUNCTIONS
+from passes.scop.operations import LIBRARY_FUNCTIONS, UNRESERVED_NAMES
 
 # A signature has a letter for each argument. None of these functions keeps a pointer.
 #   -  a number, or a handle such as a FILE
@@ -25,7 +26,7 @@ from passes.scop.operations import LIBRARY_FUNCTIONS
 #   s  a scanf format; the further arguments are written
 
 _MATH = [
-    *LIBRARY_FUNCTIONS,
+    *(LIBRARY_FUNCTIONS.keys() - UNRESERVED_NAMES),
     *("fabs", "sqrt", "floor", "ceil", "trunc", "rint", "nearbyint", "round", "roundeven"),
     *("copysign", "fma", "fmin", "fmax", "lround", "llround", "lrint", "llrint"),
 ]
@@ -225,7 +226,8 @@ class Library:
         """Returns one only if it fits the call's arguments."""
         name, arguments = name_of(call), call.operands
         is_builtin = self._is_builtin(call)
-        if is_builtin and name in _NUMERIC and all(each.type[:3] != "ptr" for each in arguments):
+        is_numeric = name in _NUMERIC and linkage.calls_libm(self._module, call)
+        if is_numeric and all(each.type[:3] != "ptr" for each in arguments):
             return "-" * len(arguments)
         found = self._signatures.get(name) if is_builtin else None
         if found is None and self.writes_standard_stream(call, flow):

@@ -15,14 +15,15 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from passes.ir import syntax
+from passes.ir import linkage, syntax
 from passes.ir.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
+from passes.ir.tails import tail_calls
 from passes.residency.effects import Copy, Effects, Program
 from passes.residency.labels import IN_MAIN, Labels
 from passes.residency.library import Library
-from passes.residency.points_to import MAINS, PointsTo, is_replaceable
+from passes.residency.points_to import MAINS, PointsTo
 from passes.residency.touches import ANYTHING, Touch, Use
 from passes.scop.expr import Outside
 from passes.scop.model import Scop
@@ -179,7 +180,7 @@ class _Splitter:
         return self.can_edit(function) and not (
             function.symbol in self._jumped_into
             or function.symbol in MAINS
-            or is_replaceable(function.header)
+            or linkage.is_weak(function.header)
             or _UNUSUAL_HEADER.search(function.header)
             or _TIED_TO_ITS_FRAME.search(function.body)
             or {"naked", "returns_twice"} & {*self._module.attributes(function.header).split()}
@@ -206,6 +207,7 @@ class _Placer:
     ) -> None:
         self._module, self._effects, self._flow = module, effects, effects.flow
         self._entries = entries
+        self._tail_calls = set(tail_calls(self._flow.function))
         self._calls = {
             each: block
             for each, block in self._flow.block_of.items()
@@ -280,6 +282,10 @@ class _Placer:
     def _before(self, instruction: Instruction, block: Block, is_helper: bool) -> list[Touch]:
         if instruction.opcode == "ret":
             return self._effects.at_return() if is_helper else [ANYTHING]
+        touches = self._effects.of(instruction) if instruction in self._tail_calls else []
+        # Nothing may be left to do after a call that the optimiser would make a jump.
+        if touches and not is_helper and any(each.is_wide for each in touches):
+            return [ANYTHING]
         if instruction is block.terminator and block in self._hoisted:
             return [touch for loop in self._hoisted[block] for touch in self._over(loop, block)]
         return self._effects.of(instruction)

@@ -15,7 +15,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
-from passes.ir import syntax
+from passes.ir import linkage, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Module
@@ -29,7 +29,6 @@ MAINS = ("@main", "@_QQmain")
 _MENTION = re.compile(rf"[%@]{syntax.NAME}")
 _GLOBAL = re.compile(rf"@{syntax.NAME}")
 _ADDRESS_TAKEN = re.compile(rf"(?>@{syntax.NAME})(?!\()")
-_REPLACEABLE = re.compile(r"(?:define )?(weak|linkonce|extern_weak|common|external) ")
 _INTERNAL = re.compile(r"(?:define )?(internal|private) ")
 _NUMBERS = re.compile(r"(<\d+ x )?(void|i1|i16|i32|b?float|half|double|x86_fp80|fp128)>?")
 """The types that cannot hold an address."""
@@ -52,11 +51,6 @@ _INERT = frozenset(
 _ESCAPED = "escaped"
 _FOREIGN = "foreign"
 """Two variables of the graph: all that has escaped, and a pointer to `UNKNOWN` alone."""
-
-
-def is_replaceable(definition: str) -> bool:
-    """Whether the linker may choose another definition of a function or a variable."""
-    return _REPLACEABLE.match(definition) is not None
 
 
 def members(objects: int) -> Iterator[int]:
@@ -246,12 +240,15 @@ class PointsTo:
             self._new_object(result)
         elif (signature := self._library.signature(call, flow)) is not None:
             self._read_library_call(call, result, signature, arguments)
-        elif callee and not is_replaceable(callee.header):
+        elif callee and not linkage.is_weak(callee.header):
             parameters = [(callee.symbol, name) for name in callee.arguments]
             for number, argument in enumerate(arguments):
                 for each in argument:
                     graph.copy(parameters[number] if number < len(parameters) else _ESCAPED, each)
             graph.copy(result, (callee.symbol, "result"))
+            if linkage.is_interposable(self._module, callee.header):
+                self._escape(_variables(symbol, call.text))
+                graph.add(result, UNKNOWN)
         elif call.parts.detail.startswith("@llvm.") and "memory(none)" in attributes:
             for each in (each for argument in arguments for each in argument):
                 graph.copy(result, each)

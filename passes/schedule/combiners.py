@@ -15,6 +15,8 @@ _INFINITY = float("inf")
 _UNCHANGED = "unchanged"
 _OF_NUMBERS = "numbers by "
 """Starts the kind of a minimum or maximum that is a NaN only if all its values are."""
+_LAST_WINS = " of the last"
+"""Ends the kind of `m = fmax(x, m)`, which keeps the later of two zeros."""
 _IS_NAN, _IS_NUMBER = ("uno", "une"), ("ord", "oeq")
 
 
@@ -100,6 +102,8 @@ class _Matcher:
         name = sums.get((name, carried[0]), name)
         if name not in _IDENTITIES or (name in ("fadd", "fmul") and not node.may_reorder):
             return None
+        if name in ("minnum", "maxnum") and carried == [1]:
+            name += _LAST_WINS
         return _agreed(name, self.kind(node.operands[carried[0]]))
 
     def _extreme(self, chooser: Expr, left: Expr, right: Expr) -> str | None:
@@ -187,6 +191,10 @@ def _combiner_of_numbers(predicate: str, type_: str) -> Combiner:
 def _combiner(kind: str, type_: str, restarts_on: Expr | None) -> Combiner:
     if kind.startswith(_OF_NUMBERS):
         return _combiner_of_numbers(kind.split()[-1], type_)
+
+    if kind.endswith(_LAST_WINS):
+        usual = _combiner(kind.removesuffix(_LAST_WINS), type_, None)
+        return Combiner(usual.identity, lambda old, new: usual.combine(new, old))
 
     def combine(old: Expr, new: Expr) -> Expr:
         if kind.startswith("fcmp"):

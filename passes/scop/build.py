@@ -12,6 +12,7 @@ from passes.scop.arrays import shape_arrays
 from passes.scop.assumptions import Assumptions
 from passes.scop.conditions import Conditions
 from passes.scop.control import Control, UnknownTripCount
+from passes.scop.errno import reject_if_errno_is_read
 from passes.scop.flat import split_flat_loops
 from passes.scop.hoisting import dependencies, with_unchanged_slots
 from passes.scop.induction import Induction
@@ -46,6 +47,7 @@ def build(region: Region, options: Options) -> Scop:
 def _build(region: Region, options: Options) -> Scop:
     analysis = _analysis(region, options)
     screen(analysis)
+    reject_if_errno_is_read(region)
     with analysis.sets.budget(_BUDGET):
         names = {n for b in region.blocks for n in analysis.sets.names(analysis.control.domain(b))}
         if len(region.loops) > 1:
@@ -68,6 +70,7 @@ def _build(region: Region, options: Options) -> Scop:
             statements,
             (),
             lifted.live_outs,
+            analysis.operations.arithmetic,
             analysis.operations.rewrites(),
         )
         scop = split_flat_loops(with_unchanged_slots(analysis, scop))

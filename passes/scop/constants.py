@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly
-from passes.ir import syntax
+from passes.ir import linkage, syntax
 from passes.ir.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.layout import Layout, scalar_bytes
@@ -46,7 +46,8 @@ def entries(analysis: Analysis, load: Instruction) -> Entries | None:
         return None
     module = analysis.region.module
     text = module.globals.get(_copied_from(analysis.flow, module.layout, origin.text), "")
-    defined = _DEFINED.match(text) if len(text) < _LONGEST_TEXT else None
+    is_known = len(text) < _LONGEST_TEXT and not linkage.is_replaceable(module, text)
+    defined = _DEFINED.match(text) if is_known else None
     values = defined and _flattened(module.layout, syntax.fields(defined[1])[0], load.parts.type)
     size, (varying, fixed) = scalar_bytes(load.parts.type), address.poly.split()
     if not values or address.poly.content % size:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import struct
 from functools import reduce
 
 from passes.ir import syntax
@@ -29,6 +31,33 @@ def integer_power(base: Expr, exponent: Constant) -> Expr:
     one = constant(base.type, 1)
     result = reduce(lambda a, b: _op("fmul", a, b), factors or [one])
     return _op("fdiv", one, result) if int(exponent.text) < 0 else result
+
+
+def simplified_power(base: Expr, exponent: Expr, *, sets_errno: bool) -> Expr | None:
+    """Returns what LLVM makes of `pow` with a constant argument, where that may round otherwise."""
+    type_, power, radix = base.type, _number(exponent), _number(base)
+    if power in (2, -1):
+        return integer_power(base, Constant("i32", (), str(int(power))))
+    if power == 0.5 and not sets_errno:
+        root = Op(type_, (Op(type_, (base,), "call", "sqrt"),), "call", "fabs")
+        infinity, negative = (Constant(type_, (), f"0x{each}FF0{'0' * 12}") for each in "7F")
+        return Op(type_, (Op("i1", (base, negative), "fcmp", "oeq"), infinity, root), "select")
+    if radix == 10:
+        return Op(type_, (exponent,), "call", "exp10")
+    if radix is None or radix == 1 or math.frexp(radix)[0] != 0.5:
+        return None
+    if radix == 2 and isinstance(exponent, Op) and exponent.opcode.endswith("itofp"):
+        return None  # The result is exact either way.
+    scaled = _op("fmul", exponent, math.frexp(radix)[1] - 1)
+    return Op(type_, (scaled,), "call", "exp2")
+
+
+def _number(node: Expr) -> float | None:
+    """Returns the value of a `float` or `double` constant."""
+    if not isinstance(node, Constant) or node.type not in _FRACTION_BITS:
+        return None
+    is_bits = node.text.startswith("0x")
+    return struct.unpack(">d", int(node.text, 16).to_bytes(8))[0] if is_bits else float(node.text)
 
 
 def three_way(name: str, type_: str, left: Expr, right: Expr) -> Expr:

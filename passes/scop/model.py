@@ -14,6 +14,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.scop import expr
+from passes.scop.arithmetic import Arithmetic
 from passes.scop.expr import Access, Expr, Placement, Read
 from passes.scop.regions import Region
 
@@ -225,6 +226,7 @@ class Scop:
     """In source order."""
     assumptions: tuple[Assumption, ...]
     live_outs: tuple[LiveOut, ...]
+    arithmetic: Arithmetic
     rewrites: Mapping[str, str] = field(default_factory=dict)
     """New text for instructions of the original loops, so that they round as the model does."""
     row_checks: tuple[RowCheck, ...] = ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from passes.algebra.poly import Poly, poly
-from passes.ir import pointers, syntax
+from passes.ir import linkage, pointers, syntax
 from passes.ir.layout import Layout
 from passes.scop.analysis import Analysis
 from passes.scop.expr import Outside
@@ -31,12 +31,15 @@ def fixed_size(analysis: Analysis, base: str) -> int | None:
         is_fixed = alloca.opcode == "alloca" and count is not None
         return module.layout.size(alloca.parts.detail) * (count or 0) if is_fixed else None
     declared = re.match(r'([^"]*?)\b(?:global|constant) (.*)', module.globals.get(name, ""))
-    if declared is None or "extern_weak" in declared[1]:
+    # The linker takes the largest of several common blocks, and any definition over a weak one.
+    if declared is None or linkage.is_weak(declared[1]):
         return None
     # Only the type is wanted, and an initialiser can be megabytes long.
     words = syntax.fields(declared[2][:4096])
     if not words or _is_open_ended(module.layout, type_ := syntax.leading_type(words[0])):
         return None
+    if declared[1].startswith("external ") and "[1 x " in module.types.get(type_, type_):
+        return None  # This is the old way to declare an array of unknown length.
     return module.layout.size(type_) or None
 
 

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from passes.ir import llvm, opaque, syntax
+from passes.ir import linkage, llvm, opaque, syntax
 from passes.ir.demangle import demangled
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.pairs import PAIR
 from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
 from passes.scop import complexes, expansions
+from passes.scop.arithmetic import Arithmetic
 from passes.scop.expr import Constant, Expr, Op
 from passes.scop.regions import Region
 
@@ -92,6 +93,9 @@ LIBRARY_FUNCTIONS = dict.fromkeys(
 ) | dict.fromkeys(["pow", "atan2", "hypot", "fmod", "remainder", "fdim", "nextafter"], 2)
 """Functions of libm that libdevice has too, with the number of their arguments."""
 
+UNRESERVED_NAMES = frozenset(["j0", "j1", "y0", "y1", "exp10"])
+"""ISO C leaves these to the program, which may define them in another file."""
+
 _EXACT_IN_LIBM = (
     {
         name: (name, 1)
@@ -163,6 +167,10 @@ class Operations:
         triple = self._region.module.target.get("triple", "")
         return llvm.fuses_multiply_add(triple, self._attributes)
 
+    @cached_property
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic.of(self._region, fastmath=self._fastmath)
+
     def check(self, instruction: Instruction) -> None:
         """Rejects an instruction whose effects the model cannot express."""
         opcode = instruction.opcode
@@ -231,7 +239,7 @@ class Operations:
                 return name if is_plain and call.operands[1].integer is not None else None
             is_expanded = name in ("fmuladd", "expect", "scmp", "ucmp") or name in _ROUNDINGS
             return name if known or is_expanded else None
-        if not self._is_from_library(call):
+        if not linkage.calls_libm(self._region.module, call):
             return None
         name, types = callee[1:], [operand.type for operand in call.operands]
         if name.removesuffix("f") in _ROUNDINGS and type_ == "i64":
@@ -248,14 +256,9 @@ class Operations:
         name, count = _EXACT_IN_LIBM.get(name, (name, LIBRARY_FUNCTIONS.get(name, -1)))
         return name if count == len(call.operands) else None
 
-    def _is_from_library(self, call: Instruction) -> bool:
-        module = self._region.module
-        is_declared = call.parts.detail in module.declarations
-        return is_declared and "nobuiltin" not in module.attributes(call.text).split()
-
     def _complex(self, call: Instruction) -> tuple[str, tuple[Value, ...]] | None:
         found = complexes.function(self._region.flow, call)
-        return found if found and self._is_from_library(call) else None
+        return found if found and linkage.calls_libm(self._region.module, call) else None
 
     def _complex_part(self, user: Instruction) -> tuple[str, int, tuple[Value, ...]] | None:
         """For a real number that a complex function gives: its name, which part, its arguments."""
@@ -327,7 +330,12 @@ class Operations:
             return Op(parts.type, operands, "call", "fmod")
         if opcode != "call":
             return Op(parts.type, operands, opcode, parts.detail, reorder)
-        return self._call(self.function(instruction) or "", parts.type, operands, reorder)
+        name = self.function(instruction) or ""
+        if name == "pow" and "optnone" not in self._attributes.split():
+            sets_errno = not parts.detail.startswith("@llvm.")
+            if simpler := expansions.simplified_power(*operands, sets_errno=sets_errno):
+                return simpler
+        return self._call(name, parts.type, operands, reorder)
 
     def _call(self, name: str, type_: str, operands: tuple[Expr, ...], reorder: bool) -> Expr:
         if name == "expect":
@@ -343,8 +351,9 @@ class Operations:
         if name in ("powi", "is.fpclass") and isinstance(exponent, Constant):
             expand = expansions.integer_power if name == "powi" else expansions.is_class
             return expand(operands[0], exponent)
-        if name == "pow" and isinstance(exponent, Constant) and exponent.text == "2.000000e+00":
-            return Op(type_, (operands[0], operands[0]), "fmul")
+        # A kernel gives the first of two zeros. x86 gives the one that is known to be no NaN.
+        if name in ("minnum", "maxnum") and _is_never_nan(operands[1]):
+            operands = operands[::-1]
         if name in ("abs", "ctlz", "cttz"):
             operands = (operands[0], Constant("i1", (), "false"))
         return Op(type_, operands, "call", "fma" if name == "fmuladd" else name, reorder)
@@ -382,6 +391,10 @@ class Operations:
             and instruction.parts.type in ("float", "double")
             and (allowed or self._fastmath)
         )
+
+
+def _is_never_nan(node: Expr) -> bool:
+    return isinstance(node, Constant) or (isinstance(node, Op) and node.opcode.endswith("itofp"))
 
 
 def _fused(addition: Instruction, fusion: Fusion) -> str:

@@ -34,6 +34,8 @@ def _parser() -> argparse.ArgumentParser:
         "gpu", parents=[choice], help="where a GPU is: run the GPU tests and the benchmark"
     )
     run.add_argument("--json", metavar="FILE", help="write the benchmark's figures here too")
+    libm = commands.add_parser("libm", help="compare the kernels' math functions with the host's")
+    libm.add_argument("--samples", type=int, default=10**9, help="for each function; default: 10⁹")
     return parser
 
 
@@ -47,6 +49,10 @@ def main() -> int:
         native.build_if_stale()
     except native.BuildError as error:
         sys.exit(f"error: {error}")
+    if arguments.command == "libm":
+        from . import libm  # The other commands work without NumPy and islpy.
+
+        return libm.run(arguments.samples)
     selection = gpu.Selection(arguments.steps, arguments.tests, arguments.k, arguments.programs)
     if arguments.command == "prepare":
         return gpu.prepare(selection)

@@ -5,11 +5,11 @@
 // RUN: FileCheck %s < %t.txt
 // RUN: grep -q "Name: *NoLibdevice$" %t.yaml
 
-double exp(double), sqrt(double);
+double sin(double), sqrt(double);
 
 void f(int n, double *a) {
-  // CHECK: no-libdevice.c:12:{{.*}} calls 'exp', which needs NVIDIA's libdevice; install the 'math' extra
-  for (int i = 0; i < n; i++) a[i] = exp(a[i]);
+  // CHECK: no-libdevice.c:12:{{.*}} calls 'sin', which needs NVIDIA's libdevice; install the 'math' extra
+  for (int i = 0; i < n; i++) a[i] = sin(a[i]);
   // CHECK-NOT: remark
   for (int i = 0; i < n; i++) a[i] = sqrt(a[i]);
 }
