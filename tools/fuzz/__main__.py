@@ -40,7 +40,7 @@ def _report(name: str, case: Case, verdict: Verdict, folder: Path) -> None:
     (folder / f"{name}.json").write_text(case.to_json())
     notes = [verdict.fault, verdict.detail, case.flags, case.options, verdict.call]
     comment = "".join(f"// {line}\n" for note in notes for line in str(note).splitlines())
-    (folder / f"{name}.c").write_text(comment + case.source())
+    (folder / f"{name}.c").write_text(comment + "\n// The second file:\n".join(case.sources()))
     print(f"{name}: {verdict.fault}; see {folder / name}.c", flush=True)
 
 

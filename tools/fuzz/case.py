@@ -65,6 +65,17 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Linking:
+    """What a program of two files has besides its loops."""
+
+    helpers: str
+    """The C that comes before the loops."""
+    second_file: str
+    is_library: bool
+    """Whether the loops are in a shared library of their own."""
+
+
+@dataclass(frozen=True)
 class Case:
     family: str
     element: str
@@ -76,6 +87,7 @@ class Case:
     options: dict[str, Any]
     """Fields of `passes.Options`."""
     calls: tuple[Call, ...]
+    linking: Linking | None = None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=1) + "\n"
@@ -88,6 +100,7 @@ class Case:
         fields = frozen(json.loads(text))
         fields["arrays"] = tuple(Array(**frozen(each)) for each in fields["arrays"])
         fields["calls"] = tuple(Call(**frozen(each)) for each in fields["calls"])
+        fields["linking"] = fields.get("linking") and Linking(**fields["linking"])
         return Case(**fields)
 
     def parameters(self) -> list[str]:
@@ -100,9 +113,13 @@ class Case:
             depth += line.count("{") - line.count("}")
         return lines
 
+    def sources(self) -> list[str]:
+        second = [f"typedef {self.element} T;\n{self.linking.second_file}"] if self.linking else []
+        return [self.source(), *second]
+
     def source(self) -> str:
         """Defines `run`, which takes the sizes, a number, and the arrays that are not global."""
-        lines = [f"typedef {self.element} T;"]
+        lines = [f"typedef {self.element} T;", *([self.linking.helpers] if self.linking else [])]
         lines += [
             f"{type_} {name}({', '.join([type_] * count)});"
             for stem, count in MATH.items()
@@ -140,4 +157,5 @@ class Case:
 
 
 MATH = {"sqrt": 1, "fabs": 1, "fmin": 2, "fmax": 2, "fma": 3}
-"""Functions that give the same bits on a GPU, with their numbers of arguments."""
+MATH |= {"exp": 1, "log": 1, "sin": 1, "cos": 1, "pow": 2, "hypot": 2}
+"""The functions that sketches call, with their numbers of arguments."""

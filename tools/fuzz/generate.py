@@ -11,6 +11,7 @@ from random import Random
 from typing import Any
 
 from .case import DTYPES, GLOBAL_EXTENTS, Array, Call, Case
+from .linking import random_linking
 from .nests import nests
 from .series import PREFIX, SERIES
 from .sketch import INDEX_TYPES, Lowering, choose, groups, weighted
@@ -24,6 +25,16 @@ _EXACT_SUMS = "sums"
 """The family that may reorder its arithmetic: on small whole numbers, that changes no bit."""
 _ORDERED_SUMS = "series"
 """The family whose data is chosen to make each rounding of a sum matter."""
+
+_LINKING = "linking"
+_OWN_ELEMENTS = {
+    "extremes": ("long", "unsigned long"),
+    **dict.fromkeys(["conversions", "functions", _LINKING], ("double", "float")),
+}
+"""The families that need certain types. Their sketches are not mixed with others."""
+_MIXED = [family for family in _SKETCHES if family not in _OWN_ELEMENTS]
+_AS_THE_PROCESSOR = "-fno-sanitize=float-cast-overflow,shift"
+"""C leaves these undefined, but kernels promise the result of the host's instruction."""
 
 _ELEMENTS = dict.fromkeys(DTYPES, 2) | {"double": 40, "float": 14, "int": 6, "unsigned": 6}
 _LEVELS = {
@@ -53,17 +64,22 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
         element = "double"
     elif family == _ORDERED_SUMS:
         element = random.choice(["double", "float"])
+    elif family in _OWN_ELEMENTS:
+        element = random.choice(_OWN_ELEMENTS[family])
     elif random.random() < 0.12:
-        other = random.choice(_SKETCHES[random.choice(list(_SKETCHES))])
+        other = random.choice(_SKETCHES[random.choice(_MIXED)])
         sketch += "\n" + _renamed_apart(other)
-    if not is_float and re.search(r" /=? [A-Z(a-z]|sqrt", sketch) and family != "nests":
+    if not is_float and re.search(r" /=? [A-Z(a-z]|sqrt", sketch) and family in _MIXED:
         element = "double"
     index_type = weighted(random, INDEX_TYPES)
-    twist = 0 if family == _EXACT_SUMS else random.choice([0, 0.02, 0.04, 0.06, 0.1, 0.18])
+    is_rigid = family in (_EXACT_SUMS, _LINKING)
+    twist = 0 if is_rigid else random.choice([0, 0.02, 0.04, 0.06, 0.1, 0.18])
     lowering = Lowering(random, twist, index_type)
     lowering.lower(sketch)
     body = _with_scalars(random, lowering)
     arrays = _arrays(random, lowering, element, body)
+    if family == "extremes":  # Its operators take only integers.
+        arrays = tuple(replace(each, type=element) for each in arrays)
     options = _options(random)
     targets = _ARCHITECTURES
     if random.random() < 0.8:  # one variant of each kernel compiles much faster than all
@@ -75,7 +91,9 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
         calls = [replace(call, data="ties", overlap=None) for call in calls]
     elif family == _ORDERED_SUMS:
         calls = [replace(call, data=PREFIX + random.choice([*SERIES])) for call in calls]
-    return Case(
+    elif family in _OWN_ELEMENTS:
+        calls = [replace(call, data=random.choice([call.data, "edges"])) for call in calls]
+    case = Case(
         family=family,
         element=element,
         size_type=index_type if random.random() < 0.7 and "char" not in index_type else "int",
@@ -84,6 +102,13 @@ def generate(seed: int, families: Sequence[str] = ()) -> Case:
         flags=_flags(random),
         options=options,
         calls=tuple(calls),
+    )
+    if family == _LINKING:
+        linking, flags = random_linking(random)
+        others = (each for each in case.flags if each != "-ffp-contract=fast")
+        return replace(case, linking=linking, flags=(*others, *flags))
+    return (
+        replace(case, flags=(*case.flags, _AS_THE_PROCESSOR)) if family == "conversions" else case
     )
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 import gpujit
 
-from ..dev.data import random_array
+from ..dev.data import edge_array, random_array
 from .case import DTYPES, Array, Call, Case
 from .series import PREFIX, series
 
@@ -97,6 +97,8 @@ def _contents(array: Array, call: Call, first: int, end: int) -> NDArray[Any]:
 def _period(dtype: np.dtype[Any], data: str, seed: int) -> NDArray[Any]:
     if dtype.kind == "f" and data.startswith(PREFIX):
         return series(data.removeprefix(PREFIX), np.random.default_rng(seed), _PERIOD, dtype.str)
+    if data == "edges":
+        return edge_array(_PERIOD, dtype, seed=seed)
     values = random_array(_PERIOD, dtype, seed=seed)
     if dtype.kind == "f" and data in ("specials", "sparse specials"):
         draw = random_array(_PERIOD, seed=seed + 64) / 2 + 0.5

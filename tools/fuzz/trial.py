@@ -20,6 +20,7 @@ from passes.ir.llvm import FromCompiler
 
 from ..dev import cache, frontend
 from .case import DTYPES, SIZES, Call, Case
+from .linking import Linked
 from .memory import Memory, Spans
 from .vetting import Vetter
 
@@ -72,15 +73,17 @@ def compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], N
     calls = [vetted for call in case.calls if (vetted := vetter.vet(call))]
     if not calls:
         return
-    ir = FromCompiler(bench.compile_c(case.source(), *case.flags).encode())
+    modules = [bench.compile_c(each, *case.flags) for each in case.sources()]
     enter("compile")
     options = passes.Options(**case.options, emulate=bench.device == "emulator")
-    result = bench.offload(ir, options)
-    verdict.reasons = {remark.name for remark in result.remarks if not remark.offloaded}
+    results = [bench.offload(FromCompiler(each.encode()), options) for each in modules]
+    verdict.reasons = {remark.name for remark in results[0].remarks if not remark.offloaded}
     enter("load")
-    offloaded = Image(FromCompiler(result.ir.encode()), speed_level=2 if options.verify else 0)
+    # An optimiser may itself exploit undefined conversions, and the defaults of replaced functions.
+    is_optimised = options.verify and case.family not in ("conversions", "linking")
+    offloaded = _load(case, [each.ir for each in results], 2 if is_optimised else 0)
     # Where the back end may choose what to fuse, only the two sides of a region must agree.
-    plain = offloaded if "-ffp-contract=fast" in case.flags else Image(ir, speed_level=0)
+    plain = offloaded if "-ffp-contract=fast" in case.flags else _load(case, modules, 0)
     for verdict.call, spans in calls:
         enter("prepare")
         _runtime.select_device("cpu")
@@ -100,7 +103,13 @@ def compare(case: Case, bench: Bench, verdict: Verdict, enter: Callable[[str], N
             return
 
 
-def _call(image: Image, case: Case, call: Call, spans: Spans, *, managed: bool) -> Memory:
+def _load(case: Case, modules: list[str], speed_level: int) -> Image | Linked:
+    if case.linking:
+        return Linked(case, modules, speed_level)
+    return Image(FromCompiler(modules[0].encode()), speed_level=speed_level)
+
+
+def _call(image: Image | Linked, case: Case, call: Call, spans: Spans, *, managed: bool) -> Memory:
     memory = Memory(case, call, spans, managed=managed)
     variables = [each.name for each in case.arrays if each.layout == "global"]
     pointers = [memory.addresses[each.name] for each in case.arrays if each.name not in variables]

@@ -15,6 +15,7 @@ import numpy as np
 from gpujit._jit import Image
 
 from .case import GLOBAL_EXTENTS, MATH, SIZES, Array, Call, Case
+from .linking import STAND_INS
 from .memory import Memory, Spans
 
 _FLAGS = (
@@ -60,7 +61,7 @@ static void *probe(int number, double place, long size) {{
 class Vetter:
     def __init__(self, case: Case, compile_c: Callable[..., str]) -> None:
         self._case = case
-        target = [flag for flag in case.flags if flag.startswith("-march")]
+        target = [flag for flag in case.flags if flag.startswith(("-march", "-fno-sanitize"))]
         self._image = Image(compile_c(_source(case), *_FLAGS, *target), speed_level=0)
         self._run = self._image.function("vet", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -99,7 +100,7 @@ def _smaller(call: Call) -> Call:
 
 
 def _source(case: Case) -> str:
-    lines = [f"typedef {case.element} T;", _PROBES]
+    lines = [f"typedef {case.element} T;", _PROBES, STAND_INS if case.linking else ""]
     lines += [f"#define {name}{f} __builtin_{name}{f}" for name in MATH for f in ("", "f")]
     shapes = []
     for number, array in enumerate(case.arrays):
