@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import signal
+import sys
 from collections.abc import Iterator
 
 from . import _machine, _runtime
@@ -42,6 +43,7 @@ def _survey() -> Iterator[tuple[str, str]]:
 
 def _main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     parser = argparse.ArgumentParser(
         prog="python -m gpujit",
         description="Print the driver, devices, libdevice and compilers that opt-py finds.",
@@ -61,4 +63,9 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    _main()
+    try:
+        _main()
+        sys.stdout.flush()
+    except OSError as failure:
+        sys.stdout = sys.stderr  # or Python would try again on its way out
+        sys.exit(f"python -m gpujit: error: {failure.strerror}")

@@ -94,19 +94,23 @@ def imported(value: Any) -> Any:
         return value if interface is None else _from_interface(interface, value)
     if isinstance(value, np.ndarray):
         return value
+    # PyTorch would export the memory as it is, without the pending change.
+    if hasattr(value, "is_neg") and (value.is_neg() or value.is_conj()):
+        raise TypeError(
+            "the tensor's negative or conjugate bit is set; pass .resolve_neg().resolve_conj()"
+        )
     if found := _by_exchange(value):
         return found
     kind, _ = value.__dlpack_device__()
-    if kind == _CPU:
+    if kind in (_CPU, _CUDA_HOST):
         return np.from_dlpack(value)
-    if kind not in (_CUDA, _CUDA_HOST, _CUDA_MANAGED):
+    if kind not in (_CUDA, _CUDA_MANAGED):
         raise TypeError(f"the array is on a device of DLPack's type {int(kind)}, which is not CUDA")
     # The producer makes this stream wait for its own.
-    stream = None if kind == _CUDA_HOST else _LEGACY_STREAM
     try:
-        return _from_capsule(value.__dlpack__(stream=stream, max_version=(1, 0)), value)
+        return _from_capsule(value.__dlpack__(stream=_LEGACY_STREAM, max_version=(1, 0)), value)
     except TypeError:
-        return _from_capsule(value.__dlpack__(stream=stream), value)
+        return _from_capsule(value.__dlpack__(stream=_LEGACY_STREAM), value)
 
 
 def _from_interface(interface: dict[str, Any], owner: object) -> DeviceArray:
@@ -159,7 +163,7 @@ def _exchange(type_: type) -> tuple[Any, Any] | None:
 def _by_exchange(value: Any) -> DeviceArray | None:
     """For PyTorch, whose `__dlpack__` takes longer than a launch.
 
-    The table cannot say that a tensor is read-only, or has a sign or conjugation pending.
+    The table cannot say that a tensor is read-only.
     """
     functions = _exchange(type(value))  # type: ignore[arg-type]
     if functions is None or not hasattr(value, "is_neg") or value.requires_grad:
@@ -168,7 +172,7 @@ def _by_exchange(value: Any) -> DeviceArray | None:
     functions[0](value, tensor)
     fields = _TENSOR.unpack(tensor)
     _, kind, device, _, code, *_ = fields
-    if kind != _CUDA or code == _COMPLEX or value.is_neg():
+    if kind != _CUDA or code == _COMPLEX:
         return None
     functions[1](kind, device, stream)
     return _from_tensor(fields, True, stream.value or 0, value)

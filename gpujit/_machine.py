@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import shutil
@@ -27,7 +28,13 @@ class Device:
 
 def driver_version() -> str:
     """The CUDA version that the driver supports. Raises `DeviceError` without a driver."""
-    version = _ask("cuDriverGetVersion")
+    # cuda-python loads only drivers of its own age, and an older one is worth naming.
+    number = ctypes.c_int()
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(number))
+    except OSError as error:
+        raise DeviceError("libcuda.so.1 cannot be loaded") from error
+    version = number.value
     return f"{version // 1000}.{version % 1000 // 10}"
 
 
@@ -100,7 +107,10 @@ def _ask(function: str, *arguments: object) -> Any:
     try:
         status, *answers = getattr(_driver(), function)(*arguments)
     except (RuntimeError, OSError) as error:
-        raise DeviceError("libcuda.so.1 cannot be loaded") from error
+        raise DeviceError(
+            f"the driver is for CUDA {driver_version()}, and this cuda-python cannot load it to "
+            "list devices; offloaded programs do not need cuda-python, and may still run"
+        ) from error
     if int(status) != 0:
         raise DeviceError(f"{function} gives {status.name}")
     return answers[0] if answers else None

@@ -49,14 +49,21 @@ def guarded(name: str, action: Callable[[], int], failure: int = 1) -> int:
     gc.set_threshold(100_000)  # a compilation makes many objects, and few of them in cycles
     atexit.register(gc.freeze)  # collecting them on the way out would only take time
     try:
-        return action()
+        status = action()
+        if sys.stdout:
+            sys.stdout.flush()
     except CommandError as error:
         report(error.place or name, "error", str(error))
+    except OSError as error:
+        sys.stdout = sys.stderr  # or Python would try to flush it again on its way out
+        report(os.fsdecode(error.filename or name), "error", error.strerror or str(error))
     except Exception as error:
         if os.environ.get("POLLY_DEBUG"):
             raise
         report(name, "error", f"internal error: {type(error).__name__}: {error}")
         report(name, "note", "set POLLY_DEBUG=1 for the traceback")
+    else:
+        return status
     return failure
 
 

@@ -254,3 +254,46 @@ def test_unoptimised_code_does_not_load_a_vector_for_a_chosen_float(project, com
     project.ours("-O0 -march=x86-64-v3 -S most.c")
     assert b"kernel_0" in (assembly := project.read("most.s"))
     assert not re.search(rb"vblendvps.*\(", assembly)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_response_files_are_split_as_clang_splits_them(project, encoding):
+    project.write("say.c", "#include <stdio.h>\nint main(void) { puts(A B C); }")
+    words = r"""-DA='"it\'s"' "-DB=\" \\\\n\"" say.c
+-DC=\"a\ #'b\""""
+    (project.folder / "plain.rsp").write_text(words, encoding)
+    (project.folder / "ours.rsp").write_text(f"-polly-acc-fastmath {words}", encoding)
+    project.plain("@plain.rsp -o plain")
+    project.ours("@ours.rsp")
+    assert project.tool("./a.out") == project.tool("./plain") == "it's \\na #b\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["-Wl,-L,lib -Wl,-l,scale", "-Wl,--library-path=lib,--library=scale", "-Wl,-Llib -Wl,-lscale"],
+)
+def test_an_archive_is_found_however_the_linker_is_told(project, words):
+    project.ours("-c scale.c")
+    (project.folder / "lib").mkdir()
+    project.tool("ar", "rcs", "lib/libscale.a", "scale.o")
+    project.ours(f"main.c {words}")
+    project.assert_offloaded()
+
+
+def test_our_flags_may_come_through_xclang(project):
+    passed_on = "-Xclang -mllvm -Xclang"
+    project.ours(
+        f"{passed_on} -polly-target {passed_on} cpu {passed_on} -inline-threshold=9 -c scale.c"
+    )
+    assert b"polly_" not in project.read("scale.o")
+
+
+@pytest.mark.skipif(not shutil.which("llvm-profdata-22"), reason="needs llvm-profdata")
+def test_a_function_with_a_region_keeps_its_profile(project):
+    project.plain("-fprofile-generate main.c scale.c -o counting")
+    project.tool("./counting", LLVM_PROFILE_FILE="raw")
+    project.tool("llvm-profdata-22", "merge", "raw", "-o", "counts")
+    project.ours("-Werror -fprofile-use=counts main.c scale.c")
+    project.assert_offloaded()
+    project.ours("-fprofile-use=counts -S -emit-llvm scale.c")
+    assert re.search(rb"define .*@scale\(.* !prof ", project.read("scale.ll"))

@@ -184,3 +184,27 @@ def test_jax_arrays_can_be_read_but_not_written(monkeypatch):
     np.testing.assert_equal(out[1:-1], blurred(signal))
     with pytest.raises(ValueError, match="read-only"):
         blur(1000, x, signal)
+
+
+def test_a_pinned_tensor_is_a_host_array(device, library):
+    class Pinned:
+        def __init__(self, array):
+            self.array = array
+
+        def __dlpack_device__(self):
+            return 3, 0
+
+        def __dlpack__(self, **how):
+            return self.array.__dlpack__(**how)
+
+    x = np.ones(5)
+    library.prefix(5, Pinned(x))
+    assert list(x) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("bit", ["is_neg", "is_conj"])
+def test_a_tensor_with_a_pending_change_of_sign_is_refused(device, library, bit):
+    tensor = ByExchange(np.ones(5))
+    setattr(tensor, bit, lambda: True)
+    with pytest.raises(TypeError, match="resolve_neg"):
+        library.first(tensor, 1)

@@ -1,5 +1,6 @@
 """`python -m gpujit`."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -37,3 +38,10 @@ def test_the_newest_readable_compiler_is_chosen(tmp_path, monkeypatch):
     assert _machine.find_compiler("clang") == str(tmp_path / "clang")
     monkeypatch.setenv("POLLY_CLANG", "clang-15")
     assert _machine.find_compiler("clang") == str(tmp_path / "clang-15")
+
+
+def test_it_names_a_driver_that_is_too_old_for_cuda_python(tmp_path):
+    source = "int cuDriverGetVersion(int *version) { *version = 11080; return 0; }"
+    build = ["cc", "-shared", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(build, input=source, text=True, check=True)
+    assert "for CUDA 11.8" in command("python", "-m", "gpujit", LD_LIBRARY_PATH=tmp_path).stdout

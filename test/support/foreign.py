@@ -85,3 +85,5 @@ class ByExchange(ByDLPack):
 
     def is_neg(self):
         return False
+
+    is_conj = is_neg

@@ -9,6 +9,7 @@ from pathlib import Path
 from .jobs import Job, Plan
 
 _RUNTIME = "-lGPURuntime"
+_SHORT_FLAGS = {"-L": "-L", "--library-path": "-L", "-l": "-l", "--library": "-l"}
 
 
 def is_static(arguments: list[str]) -> bool:
@@ -21,7 +22,7 @@ def needs_runtime(plan: Plan) -> bool:
         return False
     sources = [Path(job.source) for job in plan.jobs if not job.links]
     return "-r" not in link.words and (
-        _RUNTIME in link.words
+        _RUNTIME in _joined(link)
         or any(word.startswith("@") for word in link.words)
         or any(map(_may_call_runtime, [*sources, *_inputs(link)]))
     )
@@ -32,7 +33,7 @@ def with_runtime(arguments: list[str], *, static: bool) -> list[str]:
     from gpujit._runtime import LIBRARY_DIR
 
     if static or is_static(arguments):
-        arguments = [word for word in arguments if word != _RUNTIME]
+        arguments = [word for word in arguments if word not in (_RUNTIME, f"-Wl,{_RUNTIME}")]
         words = [str(LIBRARY_DIR / "libGPURuntime.a"), "-ldl", "-lpthread"]
     else:
         words = [f"-L{LIBRARY_DIR}", "-rpath", str(LIBRARY_DIR), _RUNTIME]
@@ -40,10 +41,18 @@ def with_runtime(arguments: list[str], *, static: bool) -> list[str]:
     return [*arguments, *(each for word in words for each in ("-Xlinker", word))]
 
 
+def _joined(link: Job) -> Iterator[str]:
+    """Yields the linker's arguments, with folders as `-Lfolder` and libraries as `-lname`."""
+    words = iter(link.words[1:])
+    for word in words:
+        flag, has_value, value = word.partition("=")
+        short = _SHORT_FLAGS.get(flag)
+        yield word if short is None else short + (value if has_value else next(words, ""))
+
+
 def _inputs(link: Job) -> Iterator[Path]:
-    folders = [Path(word[2:]) for word in link.words if word.startswith("-L")]
-    folders += (Path(b) for a, b in zip(link.words, link.words[1:], strict=False) if a == "-L")
-    for word in dict.fromkeys(link.words[1:]):
+    folders = [Path(word[2:]) for word in _joined(link) if word.startswith("-L")]
+    for word in dict.fromkeys(_joined(link)):
         if word.startswith("-l") and word not in ("-lc", "-lgcc"):
             name = word[3:] if word.startswith("-l:") else f"lib{word[2:]}.a"
             yield from (folder / name for folder in folders)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from .. import flags, remarks
 from ..arguments import Parser
+from .responses import expanded
 
 PARSER = Parser(flags.COMPILER | flags.LINKING)
 
 _OURS = re.compile(r"--?(polly|pass-remarks(-missed|-output)?(=|$)|static-gpuruntime)|-analyze$")
+_PASS_ON = ("-Xclang", "-Xflang")
+_JOINED = re.compile(r"-Xclang=(-mllvm$|--?polly)")
 _BEFORE_A_VALUE = re.compile(r"-(o|D|I|L|l|MF|MT|MQ|X[a-z]+)")
-_MENTIONS_OURS = re.compile(rb"-polly|-pass-remarks|-static-gpuruntime|-analyze|(^|\s)@")
-_DEEPEST_RESPONSE_FILE = 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Request:
 
 def read(words: Iterable[str]) -> Request:
     settings, arguments = flags.Settings(), list[str]()
-    rest = _expanded(words)
+    rest = _without_xclang([*expanded(words)])
     for word in rest:
         if word == "-mllvm" or word.startswith("-mllvm="):
             given = [word] if "=" in word else [word, *_one(rest)]
@@ -61,22 +59,15 @@ def _asks_for_other_remarks(flag: str) -> bool:
     return asked is not None and not remarks.selected(re.compile(asked[1]))
 
 
-def _expanded(words: Iterable[str], depth: int = 0) -> Iterator[str]:
-    """Opens the response files that may hold flags of ours. The compiler reads the others."""
-    for word in words:
-        inside = _response(word) if depth < _DEEPEST_RESPONSE_FILE else None
-        yield from [word] if inside is None else _expanded(inside, depth + 1)
-
-
-def _response(word: str) -> list[str] | None:
-    if not word.startswith("@"):
-        return None
-    path = Path(word[1:])
-    try:
-        data = path.read_bytes()
-        # A pipe can be read only once.
-        if _MENTIONS_OURS.search(data) or not path.is_file():
-            return shlex.split(os.fsdecode(data))
-    except (OSError, ValueError):
-        pass
-    return None
+def _without_xclang(words: list[str]) -> Iterator[str]:
+    """Turns `-Xclang -mllvm -Xclang FLAG` into `-mllvm FLAG`, where the flag is ours."""
+    words = [
+        part for each in words for part in (each.split("=", 1) if _JOINED.match(each) else [each])
+    ]
+    at, is_after_ours = 0, False
+    while at < len(words):
+        first, marker, second, flag = [*words[at : at + 4], "", "", ""][:4]
+        is_passed_on = first == second in _PASS_ON and marker == "-mllvm"
+        is_after_ours = is_passed_on and bool(_OURS.match(flag) or is_after_ours)
+        yield from ["-mllvm", flag] if is_after_ours else [first]
+        at += 4 if is_after_ours else 1

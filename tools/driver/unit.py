@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +28,8 @@ _LABEL_OR_TARGET = re.compile(
 )
 _NO_FLANG_PASSES = ("-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false")
 """flang has no flag that leaves out LLVM's passes but keeps its own."""
+_UP_TO_THE_PROFILE = ("-mllvm", "-print-after=pgo-instr-use")
+"""Once the counts are in the IR as branch weights, they survive our edits."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,22 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     path = scratch / "front-end.ll"
     # Asking for remarks makes the front end track locations, without emitting debug information.
     wanted = ["-emit-llvm", "-Rpass=^$", "-o", str(path)]
-    wanted += _NO_FLANG_PASSES if job.is_flang else ["-disable-llvm-passes"]
+    dumps = Path(tempfile.mkdtemp(dir=scratch)) if _profile_flags(job) else None
+    if dumps:
+        wanted += [*_UP_TO_THE_PROFILE, "-mllvm", f"-ir-dump-directory={dumps}"]
+    else:
+        wanted += _NO_FLANG_PASSES if job.is_flang else ["-disable-llvm-passes"]
     if not job.is_flang and not job.last("-debug-info-kind=.*"):
         wanted.append("-fdebug-compilation-dir=.")
     # A second copy of each loop, for unit strides, would hide that the two use the same array.
     unwanted = [job.action or "", "-discard-value-names", "-fversion-loops-for-stride"]
     words = job.edited(add=wanted, drop=unwanted).words
     front_end = run_quietly(words)
+    if os.strerror(errno.ENOSPC).encode() in front_end.stderr and front_end.returncode:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch.parent))
     if front_end.returncode != 0:
         return Unit(job)
-    source = path.read_bytes()
+    source = (min(dumps.iterdir(), default=path) if dumps else path).read_bytes()
     rewrites = any(map(settings.options.get, ("rewrite_managed_memory", "rewrite_allocas")))
     if not rewrites and not may_loop(source):
         return Unit(job)
@@ -69,6 +79,13 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
         return Unit(job)
     changed = result.kernels or (rewrites and "@polly_" in result.ir)
     return Unit(job, result.remarks, result.ir if changed else None, front_end)
+
+
+def _profile_flags(job: Job) -> list[str]:
+    """Returns those of a profile that LLVM applies, which fits only the unedited program."""
+    if not job.last("-fprofile-instrument-use=(cs)?llvm") or "-disable-llvm-passes" in job.words:
+        return []
+    return [word for word in job.words if word.startswith("-fprofile-instrument-use")]
 
 
 def may_loop(ir: bytes) -> bool:
@@ -125,7 +142,8 @@ def finish(unit: Unit, version: int, scratch: Path) -> int:
         for word in (flag, str(scratch / "unused"))
     ]
     added = [*elsewhere, "-mllvm", SAFE_SELECTION]
-    return run(job.edited(add=added, drop=["-discard-value-names"]).reading("ir", str(path)))
+    dropped = ["-discard-value-names", *_profile_flags(job)]
+    return run(job.edited(add=added, drop=dropped).reading("ir", str(path)))
 
 
 def _our_back_end(job: Job, ir: str) -> str | bytes:
