@@ -8,7 +8,7 @@ dimensions where isl needs them: for dependences, scheduling and loop generation
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any, TypeVar
@@ -51,6 +51,10 @@ class Sets:
         self._meanings: dict[str, Poly] = {}
         self._functions: dict[Poly | Atom, isl.PwAff] = {}
         self._sets: dict[Condition, isl.Set] = {}
+        self._equalities: dict[tuple[str, Poly], isl.Set] = {}
+        self._tuples: dict[str, isl.MultiId] = {}
+        self._relations: dict[Hashable, tuple[isl.Map, isl.Set]] = {}
+        """Each keeps its flat set alive, since that set's identity is part of the key."""
         self._one = isl.PwAff.val_on_domain(self.universe, self._number(1))
 
     @contextmanager
@@ -150,15 +154,21 @@ class Sets:
 
     def bind(self, flat: isl.Set, names: Sequence[str], values: Sequence[Poly]) -> isl.Set:
         """Adds the constraints `name == value`."""
-        equalities = (algebra.var(n).equals(v) for n, v in zip(names, values, strict=True))
-        return reduce(lambda result, each: result.intersect(self.where(each)), equalities, flat)
+        for pair in zip(names, values, strict=True):
+            if pair not in self._equalities:
+                self._equalities[pair] = self.where(algebra.var(pair[0]).equals(pair[1]))
+            flat = flat.intersect(self._equalities[pair])
+        return flat
 
     # Between flat sets and sets with dimensions.
 
     def _tuple(self, name: str, variables: Sequence[str]) -> isl.MultiId:
-        for each in variables:
-            self._meanings.setdefault(each, algebra.var(each))
-        return isl.MultiId.read_from_str(self.context, f"{{ {name}[{', '.join(variables)}] }}")
+        text = f"{{ {name}[{', '.join(variables)}] }}"
+        if text not in self._tuples:
+            for each in variables:
+                self._meanings.setdefault(each, algebra.var(each))
+            self._tuples[text] = isl.MultiId.read_from_str(self.context, text)
+        return self._tuples[text]
 
     def lift(self, flat: isl.Set, name: str, variables: Sequence[str]) -> isl.Set:
         """{ name[variables] : flat }."""
@@ -172,9 +182,14 @@ class Sets:
         self, flat: isl.Set, name: str, variables: Sequence[str], to: str, values: Sequence[Poly]
     ) -> isl.Map:
         """{ name[variables] -> to[values] : flat }."""
-        outputs = [f"_{number}" for number in range(len(values))]
-        points = self.lift(self.bind(flat, outputs, values), to, outputs)
-        return points.unbind_params_insert_domain(self._tuple(name, variables))
+        key = id(flat), name, tuple(variables), to, tuple(values)
+        if key not in self._relations:
+            outputs = [f"_{number}" for number in range(len(values))]
+            points = self.lift(self.bind(flat, outputs, values), to, outputs)
+            relation = points.unbind_params_insert_domain(self._tuple(name, variables))
+            self._require_budget()
+            self._relations[key] = relation, flat
+        return self._relations[key][0]
 
     # Questions about flat sets.
 

@@ -101,7 +101,7 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
         )
         given = additions.module, each.plan, descriptor
         code = host_code(*given, loaded, options, residence, has_fallbacks=bool(each.fallbacks))
-        if each.plan.is_profitable != TRUE:
+        if each.plan.is_profitable != TRUE or each.plan.work:
             code, outlined = gated(*given, residence, code, processor)
             module.append(outlined)
         return Offload(each.plan.scop, code, extents[each].entry, versions.get(each))

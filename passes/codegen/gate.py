@@ -26,6 +26,8 @@ from passes.scop.hoisting import dependencies
 from passes.scop.model import HostLoad, Scop
 
 _LARGEST_SMALL = 1 << 20
+_LONGEST_OPTIMISED = 600
+"""In lines of IR. Optimising a longer guard triples its compile time, and gains little."""
 _ORIGINAL, _DONE, _ILLEGAL = range(3)
 """What the outlined function returns."""
 
@@ -71,7 +73,8 @@ def gated(
     }
     gate.continue_in(original)
     header = f'define internal {convention} i8 @"{name}"'
-    outlined = _function(header, inputs, outputs, f"noinline nounwind {attributes}", code)
+    attributes += " noinline nounwind" + " optnone" * (code.blocks.count("\n") > _LONGEST_OPTIMISED)
+    outlined = _function(header, inputs, outputs, attributes, code)
     return HostCode.of(builder.function, original, done, live_outs, illegal), outlined
 
 

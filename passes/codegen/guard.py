@@ -105,6 +105,8 @@ class GuardEmitter(Emitter):
             label = plan.scop.parameters[check.table].label
             violation = f"the rows of '{label}' are not evenly spaced"
             self._require(self._are_evenly_spaced(check), _UNEVEN_ROWS, violation, None)
+        for name, value in plan.aliasing.addresses.items():
+            indices.define(name, indices.poly(value))
         for each in plan.aliasing.unchanged:
             self._require(self._exactly(each.condition), _OVERLAP, each.violation, each.place)
         if plan.aliasing.pairs:

@@ -10,7 +10,17 @@ from functools import reduce
 from llvmlite import ir
 
 from passes.algebra.magnitudes import UNKNOWN, magnitude, of_counter
-from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Poly, Select, var
+from passes.algebra.poly import (
+    Atom,
+    Binary,
+    Compare,
+    Condition,
+    Junction,
+    Monomial,
+    Poly,
+    Select,
+    var,
+)
 from passes.codegen.types import I1, I32, I64, IrType, IrValue, call
 
 
@@ -109,13 +119,23 @@ class Indices:
             value.terms.items(), key=lambda term: (not term[0], term[1] < 0)
         ):
             subtracts = total is not None and factor < 0
-            parts = [self._cast(self._atom(each), type_) for each in monomial]
-            if (abs(factor) if subtracts else factor) != 1 or not parts:
-                parts.append(self._number(-factor if subtracts else factor, type_))
-            term = reduce(lambda a, b: self._arithmetic("mul", a, b), parts)
+            term = self._term(monomial, -factor if subtracts else factor, type_)
             operation = "sub" if subtracts else "add"
             total = term if total is None else self._arithmetic(operation, total, term)
         return total
+
+    def _term(self, monomial: Monomial, factor: int, type_: IrType) -> IrValue:
+        """A guard's checked products are costly to compile, so its sums share them."""
+        key = Poly({monomial: factor}), -type_.width
+        if self.overflow is None or key not in self._emitted:
+            parts = [self._cast(self._atom(each), type_) for each in monomial]
+            if factor != 1 or not parts:
+                parts.append(self._number(factor, type_))
+            term = reduce(lambda a, b: self._arithmetic("mul", a, b), parts)
+            if self.overflow is None:
+                return term
+            self._emitted[key] = term
+        return self._emitted[key]
 
     def _number(self, value: int, type_: IrType) -> IrValue:
         wrapped = (value + (1 << 63)) % (1 << 64) - (1 << 63)

@@ -28,6 +28,7 @@ from passes.scop.delinearise import distinct_cells
 from passes.scop.model import Array, Assumption, HostLoad, Scop, Statement, Use
 
 _BUDGET = 200_000
+_BEYOND = 1 << 61
 _SHIFT = "alias_shift"
 """The isl parameter for the distance between two arrays, in cells."""
 
@@ -68,18 +69,20 @@ class Aliasing:
     """For each array of a pair."""
     unchanged: tuple[Assumption, ...] = ()
     """That the region writes none of the values which the host reads beforehand."""
+    addresses: Mapping[str, Poly] = field(default_factory=dict)
+    """The variables that these conditions compare: where each range starts and ends."""
 
 
 def aliasing(source: Scop, scop: Scop, touched: Sequence[Footprint], runs: isl.Set) -> Aliasing:
     """Takes the model as it was built, and as it was scheduled, with the footprints of that."""
-    pairs = []
+    pairs, ranges = [], _Ranges()
     for one, other in itertools.combinations(touched, 2):
         if one.array.name not in scop.written:
             one, other = other, one
         are_variables = one.array.size and other.array.size and one.array.base != other.array.base
         if one.array.name not in scop.written or are_variables:
             continue
-        is_apart = _are_apart(one.array, one.touched, other.array.base or "", other.touched)
+        is_apart = ranges.are_apart(one.array, one.touched, other.array.base or "", other.touched)
         if one.array.pitch and other.array.pitch:
             is_apart |= _alternate(one, other)
         if is_apart != TRUE:
@@ -91,7 +94,8 @@ def aliasing(source: Scop, scop: Scop, touched: Sequence[Footprint], runs: isl.S
     return Aliasing(
         tuple(pairs),
         {each.array.name: boxes.of(each) for each in touched if each.array.name in paired},
-        tuple(_unchanged(scop, touched)),
+        tuple(_unchanged(scop, touched, ranges)),
+        {name: value for value, name in ranges.names.items()},
     )
 
 
@@ -99,24 +103,57 @@ def _first_write(scop: Scop, array: Array) -> Instruction:
     return next(each.origin for each in scop.statements if each.target.array == array.name)
 
 
-def _are_apart(array: Array, own: Range, other_base: str, theirs: Range) -> Condition:
-    gap = address(other_base) - address(array.base or "")
-    apart = (own.end <= gap + theirs.start) | (gap + theirs.end <= own.start)
-    return ~own.exists | ~theirs.exists | apart
+class _Ranges:
+    """Names the ends of each range once, since the number of comparisons is quadratic."""
+
+    def __init__(self) -> None:
+        self.names: dict[Poly, str] = {}
+        self._ends: dict[tuple[str, Range], tuple[Poly, Poly]] = {}
+
+    def are_apart(self, array: Array, own: Range, other_base: str, theirs: Range) -> Condition:
+        if FALSE in (own.exists, theirs.exists):
+            return TRUE
+        if array.base == other_base:
+            apart = (own.end <= theirs.start) | (theirs.end <= own.start)
+            return ~own.exists | ~theirs.exists | apart
+        start, end = self._named(array.base or "", own)
+        their_start, their_end = self._named(other_base, theirs)
+        return (end <= their_start) | (their_end <= start)
+
+    def _named(self, base: str, bytes_: Range) -> tuple[Poly, Poly]:
+        """A range that does not exist starts after, and ends before, all others."""
+        if (base, bytes_) not in self._ends:
+            start = algebra.select(bytes_.exists, address(base) + bytes_.start, _BEYOND)
+            end = algebra.select(bytes_.exists, address(base) + bytes_.end, -_BEYOND)
+            first, last = (self.names.setdefault(e, f"edge{len(self.names)}") for e in (start, end))
+            self._ends[base, bytes_] = var(first), var(last)
+        return self._ends[base, bytes_]
 
 
-def _unchanged(scop: Scop, touched: Sequence[Footprint]) -> Iterator[Assumption]:
-    fixed = [
+def _joined(slots: Sequence[tuple[str, Range]]) -> list[tuple[str, Range]]:
+    """Makes one range of neighbours, such as the fields of a Fortran descriptor."""
+    joined: list[tuple[str, Range]] = []
+    for base, each in sorted(slots, key=lambda s: (s[0], str(s[1].exists), s[1].start.offset)):
+        last = joined[-1][1] if joined and joined[-1][0] == base else None
+        if last and last.exists == each.exists and last.end == each.start:
+            joined[-1] = base, Range(last.start, each.end, each.exists)
+        else:
+            joined.append((base, each))
+    return joined
+
+
+def _unchanged(scop: Scop, touched: Sequence[Footprint], ranges: _Ranges) -> Iterator[Assumption]:
+    fixed = _joined([
         (load.base, Range(load.offset, load.offset + scalar_bytes(each.type), load.when))
         for each in scop.parameters.values()
         if isinstance(load := each.definition, HostLoad)
-    ]
+    ])  # fmt: skip
     fixed += [
         (each.table, Range(each.start, each.start + each.count * each.step, each.count > 0))
         for each in scop.row_checks
     ]
     for each in touched:
-        holds = algebra.all_of(_are_apart(each.array, each.written, *slot) for slot in fixed)
+        holds = algebra.all_of(ranges.are_apart(each.array, each.written, *slot) for slot in fixed)
         if holds != TRUE:
             violation = f"'{each.array.label}' overlaps a value that the loops take to be fixed"
             yield Assumption(violation, holds, _first_write(scop, each.array))
@@ -240,6 +277,6 @@ def _flow(scop: Scop, write: _Made, read: _Made, shift: Poly) -> isl.Set:
     depth = max(writer.depth, reader.depth)
     written, (domain, cells) = scop.touched(*write), scop.cells(read[1])
     seen = reader.relation(domain, write[1].access.array, [each + shift for each in cells])
-    times = [each.relation(sets.universe, "", each.time(depth)) for each in (writer, reader)]
+    times = [each.schedule(depth) for each in (writer, reader)]
     pairs = written.apply_range(seen.reverse()).intersect(times[0].lex_lt_map(times[1]))
     return sets.keep(pairs.params(), [_SHIFT])

@@ -57,9 +57,7 @@ def maps(relation: isl.UnionMap) -> list[isl.Map]:
 def source_order(scop: Scop, statements: Iterable[Statement]) -> isl.UnionMap:
     """{ instance -> when it runs in the source program }."""
     depth = max(each.depth for each in scop.statements)
-    return union(
-        scop, (each.relation(scop.sets.universe, "", each.time(depth)) for each in statements)
-    )
+    return union(scop, (each.schedule(depth) for each in statements))
 
 
 def analyse(scop: Scop) -> Dependences:

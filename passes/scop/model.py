@@ -164,6 +164,10 @@ class Statement:
             result += [var(name), poly(place)]
         return result + [poly(0)] * 2 * (depth - self.depth)
 
+    def schedule(self, depth: int) -> isl.Map:
+        """Returns { instance -> `time` }, for any values of the iterators."""
+        return self.relation(self.sets.universe, "", self.time(depth))
+
     def relation(self, flat: isl.Set, to: str, values: list[Poly] | tuple[Poly, ...]) -> isl.Map:
         """{ name[iterators] -> to[values] : flat }."""
         return self.sets.relation(flat, self.name, self.iterators, to, values)
