@@ -4,7 +4,7 @@ import runpy
 from pathlib import Path
 from typing import ClassVar
 
-from setuptools import Command, Distribution, find_namespace_packages, setup
+from setuptools import Command, Distribution, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build import build
 
@@ -49,8 +49,7 @@ class AnyPythonWheel(bdist_wheel):
 setup(
     # tools/ is installed as opt_py. Its other subpackages are for work in a checkout.
     packages=[
-        *find_namespace_packages(include=["passes", "passes.*"], exclude=["*.__pycache__"]),
-        "gpujit",
+        *find_packages(include=["passes", "passes.*", "gpujit", "gpujit.*"]),
         "opt_py",
         "opt_py.driver",
         "opt_py.reporting",

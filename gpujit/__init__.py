@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from ._errors import DeviceError, Error, LoadError
 
 if TYPE_CHECKING:
-    from ._arrays import managed_copy, managed_empty, managed_zeros
-    from ._library import Library, load
-    from ._memory import (
+    from ._jit.library import Library, load
+    from ._memory.managed import managed_copy, managed_empty, managed_zeros
+    from ._memory.slices import (
         Slice,
         configure_pools,
         device_empty,
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
         register,
         trim_pools,
     )
+    from ._memory.streams import Event, Gate, Stream
     from ._offload import offload
     from ._runtime import stats
-    from ._streams import Event, Gate, Stream
 
 __all__ = [
     "DeviceError",
@@ -46,7 +46,14 @@ __all__ = [
     "trim_pools",
 ]
 
-_MODULES = ("_runtime", "_arrays", "_library", "_offload", "_memory", "_streams")
+_MODULES = (
+    "_runtime",
+    "_memory.managed",
+    "_jit.library",
+    "_offload",
+    "_memory.slices",
+    "_memory.streams",
+)
 
 if not TYPE_CHECKING:
 

@@ -12,7 +12,7 @@ from ._errors import DeviceError, LoadError
 
 
 def _survey() -> Iterator[tuple[str, str]]:
-    from passes.codegen import libdevice
+    from passes.codegen.targets import libdevice
 
     try:
         yield "runtime", _runtime.library()._name

@@ -25,7 +25,7 @@ def version() -> str:
 
 
 def _compiler_files() -> Iterator[Path]:
-    patterns = {"passes": "**/*.py", "gpujit": "*.py", "llvmlite": "*.py", "islpy": "*.py"}
+    patterns = {"passes": "**/*.py", "gpujit": "**/*.py", "llvmlite": "*.py", "islpy": "*.py"}
     for package, pattern in patterns.items():
         if (spec := find_spec(package)) and spec.origin:
             yield from Path(spec.origin).parent.glob(pattern)

@@ -23,7 +23,7 @@ if not f"{numba.__version__}.".startswith(f"{_SUPPORTED}."):
         "pip install 'opt-py[numba]'"
     )
 
-from ._numba_dispatcher import decorated  # noqa: E402
+from ._numba.dispatcher import decorated  # noqa: E402
 
 
 def njit(

@@ -12,11 +12,14 @@ from dataclasses import replace
 
 from passes import pipeline
 from passes.errors import InputError
-from passes.ir import debug, llvm, normalise, pointers, syntax
-from passes.ir.cfg import ControlFlow
-from passes.ir.inlining import with_always_inline
+from passes.ir import llvm, syntax
+from passes.ir.analysis import pointers
+from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.canonicalise import normalise
+from passes.ir.canonicalise.inlining import with_always_inline
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
+from passes.ir.read import debug
 from passes.options import Options
 from passes.result import Result
 

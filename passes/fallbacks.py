@@ -13,16 +13,16 @@ from dataclasses import replace
 
 from passes.algebra.poly import Select, atoms
 from passes.codegen.assemble import Generated
-from passes.codegen.versions import can_copy
-from passes.ir.cfg import Loop
+from passes.codegen.host.versions import can_copy
+from passes.ir.analysis.cfg import Loop
 from passes.mapping.plan import Plan
+from passes.model.levels import Level
+from passes.model.region import Region, steps_from
+from passes.model.scop import Scop
 from passes.rejection import Rejection
+from passes.scop.affine.control import ENDLESS, TRAPS
 from passes.scop.assumptions import HUGE
-from passes.scop.control import ENDLESS, TRAPS
-from passes.scop.levels import Level
-from passes.scop.model import Scop
-from passes.scop.regions import Region, steps_from
-from passes.scop.sections import has_sections
+from passes.scop.memory.sections import has_sections
 
 _HOPELESS = frozenset([HUGE, ENDLESS, TRAPS])
 """A program that fails one of these conditions has no speed to gain."""

@@ -10,28 +10,29 @@ from dataclasses import replace
 
 from passes import report
 from passes.algebra.sets import BudgetExceededError
-from passes.codegen import nvptx
 from passes.codegen.assemble import Generated, Generator, assemble
+from passes.codegen.targets import nvptx
 from passes.errors import Error
 from passes.fallbacks import narrower_regions, with_fallbacks
 from passes.ir import llvm
-from passes.ir.cfg import ControlFlow
-from passes.ir.excerpt import tied_by_labels
+from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.canonicalise.excerpt import tied_by_labels
+from passes.ir.canonicalise.normalise import functions_with_loops, normalise
+from passes.ir.canonicalise.tail_calls import mark_tail_calls
 from passes.ir.module import Block, Module
-from passes.ir.normalise import functions_with_loops, normalise
-from passes.ir.tails import mark_tail_calls
 from passes.managed.rewrite import rewrite
-from passes.mapping.cost import reject_tiny_ends
+from passes.mapping.host.cost import reject_tiny_ends
 from passes.mapping.plan import plan
+from passes.model.exactness import differences
+from passes.model.region import Region
 from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.result import Remark, Result
 from passes.schedule.search import schedule
-from passes.schedule.tiling import tile
+from passes.schedule.transforms.tiling import tile
 from passes.schedule.verify import verify
 from passes.scop.build import build
-from passes.scop.exactness import differences
-from passes.scop.regions import Region, Search
+from passes.scop.detect.search import Search
 
 
 def run(

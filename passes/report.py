@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from passes.codegen.assemble import Generated
-from passes.ir import debug
-from passes.ir.cfg import Loop
+from passes.ir.analysis.cfg import Loop
 from passes.ir.module import Module
+from passes.ir.read import debug
 from passes.result import Kernel, Location, Remark
-from passes.scop.regions import Search
+from passes.scop.detect.search import Search
 
 
 def _start(module: Module, loop: Loop) -> Location | None:

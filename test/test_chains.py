@@ -4,7 +4,7 @@ import pytest
 
 import passes
 from passes import pipeline
-from passes.scop import screen
+from passes.scop.detect import screen
 from support import compile_c
 
 CHAINS = [

@@ -11,6 +11,7 @@ LAYERS = [
     "passes.errors passes.options passes.result passes.algebra",
     "passes.ir",
     "passes.rejection",
+    "passes.model",
     "passes.scop",
     "passes.schedule passes.residency",
     "passes.mapping passes.managed",

@@ -8,7 +8,8 @@ import os
 import signal
 from collections.abc import Sequence
 
-from gpujit import LoadError, _jit, _runtime
+from gpujit import LoadError, _runtime
+from gpujit._jit.image import Image
 
 from .diagnostics import report
 
@@ -22,7 +23,7 @@ def choose_device() -> str:
 
 def run_main(ir: str, argv: Sequence[str], speed_level: int, *, emulated: bool) -> None:
     """Runs constructors and `main`, then leaves through C's `exit`, as a native program does."""
-    image = _jit.Image(ir, speed_level=speed_level, is_cached=True)
+    image = Image(ir, speed_level=speed_level, is_cached=True)
     try:
         result = image.module.get_function("main").global_value_type.get_function_return()
         main = image.function("main", ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)

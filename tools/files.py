@@ -7,7 +7,7 @@ import signal
 import stat
 from pathlib import Path
 
-from passes.ir.text import LARGEST_INPUT
+from passes.ir.read.input_text import LARGEST_INPUT
 
 from .diagnostics import CommandError
 

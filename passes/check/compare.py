@@ -18,12 +18,12 @@ from passes.check.machine import Machine, TooLongError
 from passes.check.memory import Storage
 from passes.check.samples import Samples, eager, paths
 from passes.check.source import Source
-from passes.mapping.footprints import Range
+from passes.mapping.host.footprints import Range
 from passes.mapping.looptree import Launch
 from passes.mapping.plan import Plan
-from passes.schedule.combiners import combiner
+from passes.model.scop import Array, Scop
+from passes.schedule.transforms.combiners import combiner
 from passes.schedule.tree import Schedule
-from passes.scop.model import Array, Scop
 
 _BUDGET = 10_000_000
 _LAST_RESORT = 120_000

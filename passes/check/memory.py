@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from passes.algebra.poly import Poly
 from passes.check.lanes import LANE, Numbers, Scope
-from passes.scop.expr import Access
+from passes.model.expr import Access
 
 UNDEFINED = 0xA5
 """Each byte that nothing has written."""

@@ -15,7 +15,7 @@ from passes.check.machine import TooLongError
 from passes.check.memory import Storage
 from passes.check.values import Evaluator
 from passes.ir.layout import scalar_bytes
-from passes.scop.model import Array, Scop, Statement
+from passes.model.scop import Array, Scop, Statement
 
 _MOST_WAVES = 2500
 _MOST_BYTES = 1 << 25

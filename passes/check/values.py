@@ -16,8 +16,8 @@ import numpy as np
 from passes.check.lanes import LANE, Numbers, Scope
 from passes.check.memory import Storage, width
 from passes.ir.layout import scalar_bytes
-from passes.scop import expr
-from passes.scop.expr import Access, Choice, Expr, Gather, Index, Op, Read, Test, Uniform
+from passes.model import expr
+from passes.model.expr import Access, Choice, Expr, Gather, Index, Op, Read, Test, Uniform
 
 _ODD, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
 _size = functools.cache(scalar_bytes)

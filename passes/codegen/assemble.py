@@ -7,22 +7,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from passes.algebra.poly import TRUE, total
-from passes.codegen import nvptx
-from passes.codegen.descriptors import Additions
-from passes.codegen.gate import gated
-from passes.codegen.host import Loaded, host_code
-from passes.codegen.kernel import Kernel
-from passes.codegen.nvptx import Compiled
-from passes.codegen.residence import Residences, bases_on_host
-from passes.codegen.splice import Offload, splice
-from passes.codegen.versions import Versions, add_copy
-from passes.ir import debug, llvm, normalise
+from passes.codegen.device.kernel import Kernel
+from passes.codegen.host.descriptors import Additions
+from passes.codegen.host.gate import gated
+from passes.codegen.host.region import Loaded, host_code
+from passes.codegen.host.residence import Residences, bases_on_host
+from passes.codegen.host.splice import Offload, splice
+from passes.codegen.host.versions import Versions, add_copy
+from passes.codegen.targets import nvptx
+from passes.codegen.targets.nvptx import Compiled
+from passes.ir import llvm
+from passes.ir.canonicalise import normalise
 from passes.ir.module import Function, Module
+from passes.ir.read import debug
 from passes.mapping.plan import Plan
+from passes.model.exactness import Difference
 from passes.options import Options
 from passes.residency.placement import Extent, Placements, place
 from passes.result import Location
-from passes.scop.exactness import Difference
 
 _FEW_BYTES = 512
 

@@ -13,10 +13,11 @@ from passes.codegen.indices import Indices
 from passes.codegen.repeats import repeat
 from passes.codegen.types import I64, IrValue, ir_type
 from passes.ir import syntax
+from passes.ir.analysis.math_functions import EXACT_FUNCTIONS
 from passes.ir.instruction import CASTS
 from passes.mapping.looptree import Assign, Fetch, For, If, Let, Node, While
-from passes.scop import complexes
-from passes.scop.expr import (
+from passes.model import complexes
+from passes.model.expr import (
     Access,
     Choice,
     Constant,
@@ -31,7 +32,6 @@ from passes.scop.expr import (
     Test,
     Uniform,
 )
-from passes.scop.operations import EXACT_FUNCTIONS
 
 _FLOAT_SUFFIX = {
     "float": "f32",

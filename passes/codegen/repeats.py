@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from passes.codegen.types import IrValue
-from passes.scop import expr
-from passes.scop.expr import Carried, Expr, Repeat
+from passes.model import expr
+from passes.model.expr import Carried, Expr, Repeat
 
 if TYPE_CHECKING:
     from passes.codegen.emitter import Emitter

@@ -6,8 +6,10 @@ import functools
 import re
 from dataclasses import dataclass
 
-from passes.ir import llvm, normalise, pointers, syntax
-from passes.ir.cfg import ControlFlow
+from passes.ir import llvm, syntax
+from passes.ir.analysis import pointers
+from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.canonicalise import normalise
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
 

@@ -11,8 +11,7 @@ import llvmlite.binding as binding
 import llvmlite.ir
 
 from passes.errors import InputError
-from passes.ir import rehearsal
-from passes.ir import text as input_text
+from passes.ir.read import input_text, subprocess_check
 from passes.ir.syntax import NAME
 
 ModuleRef = Any
@@ -78,7 +77,7 @@ def parse(source: object) -> ModuleRef:
 
 
 def _parse_bitcode(data: bytes) -> ModuleRef:
-    if failure := rehearsal.read(data, is_bitcode=True):
+    if failure := subprocess_check.read(data, is_bitcode=True):
         problem = failure.removeprefix("LLVM bitcode parsing error\n")
         producer = re.search(r"Producer: 'LLVM(\d+)", problem)
         is_newer = producer and int(producer[1]) > binding.llvm_version_info[0]
@@ -99,7 +98,7 @@ def _parse_text(text: str, *, is_valid: bool) -> ModuleRef:
     if not is_valid and (
         "Debug Info Version" in text or input_text.longest_chain(text) > _LONGEST_CHAIN
     ):
-        failure = rehearsal.read((preface + text).encode(), is_bitcode=False)
+        failure = subprocess_check.read((preface + text).encode(), is_bitcode=False)
     if not failure:
         try:
             return reparse(preface + text)
@@ -165,7 +164,7 @@ def _rehearse_if_unusual(triple: str, text: str, speed_level: int) -> None:
     new = set(_PROCESSOR.findall(text)) - _KNOWN_PROCESSORS - {binding.get_host_cpu_name()}
     if is_native and not new and not _UNUSUAL_CODE.search(text):
         return
-    if failure := rehearsal.generate(text, speed_level):
+    if failure := subprocess_check.generate(text, speed_level):
         raise InputError(f"cannot generate code for {triple}: {failure}")
     _KNOWN_PROCESSORS.update(new if is_native else ())
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from passes.ir import linkage, syntax
-from passes.ir.cfg import ControlFlow
+from passes.ir import syntax
+from passes.ir.analysis import linkage
+from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.analysis.library import Library
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
-from passes.residency.library import Library
 
 _HANDLER_TYPES = (["i32"], ["i32", "ptr", "ptr"])
 _INSTALLERS = ("@signal", "@sigaction", "@__sysv_signal", "@sigset")

@@ -18,8 +18,8 @@ from dataclasses import dataclass, field, fields
 
 from passes.algebra.magnitudes import Magnitudes
 from passes.algebra.poly import FALSE, TRUE, Condition, Operand, Poly, poly, total, var
-from passes.scop import expr
-from passes.scop.expr import Access, Expr
+from passes.model import expr
+from passes.model.expr import Access, Expr
 
 THREAD = tuple(var(f"thread_{axis}") for axis in "xyz")
 BLOCK = tuple(var(f"block_{axis}") for axis in "xyz")

@@ -9,17 +9,18 @@ from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import Condition, Poly
 from passes.algebra.sets import BudgetExceededError
 from passes.ir.instruction import Instruction
-from passes.mapping import cost, looptree
-from passes.mapping.aliasing import Aliasing, aliasing
-from passes.mapping.footprints import Footprint, footprints
-from passes.mapping.host import host_program
+from passes.mapping import looptree
+from passes.mapping.host import cost
+from passes.mapping.host.aliasing import Aliasing, aliasing
+from passes.mapping.host.footprints import Footprint, footprints
+from passes.mapping.host.launches import host_program
+from passes.mapping.kernel.storage import Scratch
 from passes.mapping.looptree import Body, Launch
-from passes.mapping.storage import Scratch
+from passes.model.scop import Array, Scop
 from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.schedule import tree
 from passes.schedule.tree import Schedule
-from passes.scop.model import Array, Scop
 
 _BUDGET = 10_000_000
 _LARGEST_NUMBER = 1 << 61

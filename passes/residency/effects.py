@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
-from passes.ir import linkage, syntax
-from passes.ir.cfg import ControlFlow
+from passes.ir import syntax
+from passes.ir.analysis import library, linkage
+from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.analysis.library import Library
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.module import Function, Module
 from passes.ir.syntax import Value
-from passes.residency import library
 from passes.residency.labels import Labels
-from passes.residency.library import Library
 from passes.residency.touches import ANYTHING, CLOCK, Touch, Use, merged
 
 _PURE = frozenset(

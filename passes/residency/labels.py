@@ -10,11 +10,11 @@ from collections.abc import Collection, Mapping
 from functools import reduce
 from operator import or_
 
+from passes.ir.analysis.points_to import MAINS, UNKNOWN, PointsTo, members
 from passes.ir.module import Module
-from passes.residency.points_to import MAINS, UNKNOWN, PointsTo, members
-from passes.scop import expr
-from passes.scop.expr import Outside, Uniform
-from passes.scop.model import HostLoad, Scop
+from passes.model import expr
+from passes.model.expr import Outside, Uniform
+from passes.model.scop import HostLoad, Scop
 
 EVERY = -1
 """For an access that may touch any array."""

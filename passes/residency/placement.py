@@ -15,18 +15,19 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from passes.ir import linkage, syntax
-from passes.ir.cfg import Loop
+from passes.ir import syntax
+from passes.ir.analysis import linkage
+from passes.ir.analysis.cfg import Loop
+from passes.ir.analysis.library import Library
+from passes.ir.analysis.points_to import MAINS, PointsTo
+from passes.ir.canonicalise.tail_calls import tail_calls
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
-from passes.ir.tails import tail_calls
+from passes.model.expr import Outside
+from passes.model.scop import Scop
 from passes.residency.effects import Copy, Effects, Program
 from passes.residency.labels import IN_MAIN, Labels
-from passes.residency.library import Library
-from passes.residency.points_to import MAINS, PointsTo
 from passes.residency.touches import ANYTHING, Touch, Use
-from passes.scop.expr import Outside
-from passes.scop.model import Scop
 
 _CALLEE = re.compile(rf"@{syntax.NAME}(?=\()")
 _TIED_TO_ITS_FRAME = re.compile(

@@ -12,12 +12,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from passes.algebra.poly import total, var
-from passes.schedule import graph, sums, tree
+from passes.model.scop import Scop, iterator
+from passes.schedule import graph, tree
 from passes.schedule.bands import Band, Row, is_one_loop, isl_rows, outer_band
 from passes.schedule.dependences import Dependences, Edges
 from passes.schedule.fuse import fuse
+from passes.schedule.transforms import sums
 from passes.schedule.tree import HostLoop, Node, Parallel, Part, Schedule
-from passes.scop.model import Scop, iterator
 
 _NO_SOURCE_LOOP = 1 << 10
 """The level under a loop that isl chose."""

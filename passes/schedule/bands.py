@@ -11,12 +11,12 @@ import islpy as isl
 
 from passes.algebra.poly import Poly, var
 from passes.algebra.sets import BudgetExceededError
+from passes.model.scop import Scop
 from passes.schedule import dependences
 from passes.schedule.dependences import Edges
 from passes.schedule.graph import is_parallel
 from passes.schedule.solver import solve
 from passes.schedule.tree import Part
-from passes.scop.model import Scop
 
 _BUDGET = 1_500_000
 _STEEPEST = 64

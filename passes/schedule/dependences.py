@@ -8,7 +8,7 @@ from functools import reduce
 
 import islpy as isl
 
-from passes.scop.model import Scop, Statement, Use
+from passes.model.scop import Scop, Statement, Use
 
 Edges = Mapping[tuple[str, str], isl.Map]
 """For a pair of statement names, { earlier instance -> later instance }."""

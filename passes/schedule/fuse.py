@@ -6,11 +6,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from passes.schedule import sums, tree
+from passes.model.scop import Scop
+from passes.schedule import tree
 from passes.schedule.dependences import Edges
 from passes.schedule.graph import stays_at_one_point
+from passes.schedule.transforms import sums
 from passes.schedule.tree import Node, Parallel, Part
-from passes.scop.model import Scop
 
 _MOST_AXES = 4
 """Beyond this, only the order in which the axes already stand is tried."""

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 from passes.algebra.poly import Poly, var
 from passes.algebra.sets import BudgetExceededError
+from passes.model.scop import Scop, Statement
 from passes.rejection import Reason, Rejection, no_parallelism
 from passes.schedule import dependences, tree
 from passes.schedule.arrange import arrange, sums_in_turn
 from passes.schedule.dependences import Dependences, carried_at
-from passes.schedule.privatise import privatise
-from passes.schedule.reductions import parallelise
-from passes.schedule.snapshots import snapshot
-from passes.schedule.splitting import split
+from passes.schedule.transforms.privatise import privatise
+from passes.schedule.transforms.reductions import parallelise
+from passes.schedule.transforms.snapshots import snapshot
+from passes.schedule.transforms.splitting import split
 from passes.schedule.tree import Node, Part, Schedule
-from passes.scop.model import Scop, Statement
 
 _BUDGET = 6_000_000
 _RETRY_BUDGET = 2_000_000

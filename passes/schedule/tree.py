@@ -13,8 +13,8 @@ from functools import cached_property
 import islpy as isl
 
 from passes.algebra.poly import Poly, var
+from passes.model.scop import Scop, Statement
 from passes.schedule.dependences import Dependences
-from passes.scop.model import Scop, Statement
 
 
 def host_iterator(depth: int) -> str:

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import islpy as isl
 
 from passes.algebra.poly import Poly, poly, var
+from passes.model.scop import Scop
 from passes.schedule.tree import Node, Parallel, Part, Schedule
-from passes.scop.model import Scop
 
 _BUDGET = 100_000_000
 _SECONDS = 15

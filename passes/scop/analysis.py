@@ -16,17 +16,17 @@ from passes.algebra.sets import Sets
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
+from passes.model.region import Region
 from passes.options import Options
-from passes.scop.operations import Operations
-from passes.scop.regions import Region
+from passes.scop.lift.operations import Operations
 
 if TYPE_CHECKING:
-    from passes.scop.conditions import Conditions
-    from passes.scop.control import Control
-    from passes.scop.induction import Induction
-    from passes.scop.integers import Integers
-    from passes.scop.rows import Rows
-    from passes.scop.uniforms import Uniforms
+    from passes.scop.affine.conditions import Conditions
+    from passes.scop.affine.control import Control
+    from passes.scop.affine.induction import Induction
+    from passes.scop.affine.integers import Integers
+    from passes.scop.affine.rows import Rows
+    from passes.scop.affine.uniforms import Uniforms
 
 WRAPS = "an integer in a bound or subscript wraps around"
 

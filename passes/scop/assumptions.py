@@ -13,13 +13,13 @@ from passes.algebra.poly import TRUE, Compare, Condition, var
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
+from passes.model import expr
+from passes.model.expr import Index, Test
+from passes.model.scop import Assumption, Scop
 from passes.rejection import Reason, Rejection
-from passes.scop import expr
+from passes.scop.affine.control import ENDLESS, TRAPS
 from passes.scop.analysis import Analysis, Part
-from passes.scop.control import ENDLESS, TRAPS
-from passes.scop.expr import Index, Test
-from passes.scop.hoisting import Hoisting
-from passes.scop.model import Assumption, Scop
+from passes.scop.memory.hoisting import Hoisting
 
 _LARGEST_PARAMETER = 1 << 44
 _LARGEST_COUNTER = 1 << 50

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from passes.model import expr
+from passes.model.region import Region
+from passes.model.scop import Scop, dependencies
 from passes.options import Options
 from passes.rejection import Reason, Rejection, limit
-from passes.scop import expr
+from passes.scop.affine.conditions import Conditions
+from passes.scop.affine.control import Control, UnknownTripCount
+from passes.scop.affine.induction import Induction
+from passes.scop.affine.integers import Integers
+from passes.scop.affine.rows import Rows, find_tables
+from passes.scop.affine.uniforms import Uniforms
 from passes.scop.analysis import Analysis
-from passes.scop.arrays import shape_arrays
 from passes.scop.assumptions import Assumptions
-from passes.scop.conditions import Conditions
-from passes.scop.control import Control, UnknownTripCount
-from passes.scop.errno import reject_if_errno_is_read
-from passes.scop.flat import split_flat_loops
-from passes.scop.hoisting import dependencies, with_unchanged_slots
-from passes.scop.induction import Induction
-from passes.scop.integers import Integers
-from passes.scop.model import Scop
-from passes.scop.regions import Region
-from passes.scop.repeats import folded
-from passes.scop.rows import Rows, find_tables
-from passes.scop.screen import screen
-from passes.scop.simplify import simplified
-from passes.scop.statements import Statements
-from passes.scop.uniforms import Uniforms
+from passes.scop.detect.errno import reject_if_errno_is_read
+from passes.scop.detect.screen import screen
+from passes.scop.lift.repeats import folded
+from passes.scop.lift.simplify import simplified
+from passes.scop.lift.statements import Statements
+from passes.scop.memory.arrays import shape_arrays
+from passes.scop.memory.flat import split_flat_loops
+from passes.scop.memory.hoisting import with_unchanged_slots
 
 _BUDGET = 3_000_000
 _MOST_STATEMENTS = 128

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from passes.codegen import libdevice
+from passes.codegen.targets import libdevice
 from support import check, compile_c, offload, run
 
 KINDS = [("double", "c16", ""), ("float", "c8", "f")]

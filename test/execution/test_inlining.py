@@ -2,7 +2,8 @@
 
 import pytest
 
-from passes.ir import llvm, normalise
+from passes.ir import llvm
+from passes.ir.canonicalise import normalise
 from passes.ir.module import Module
 from support import check, compile_c, offload, random_array
 

@@ -6,9 +6,9 @@ import pytest
 from llvmlite import ir
 
 from gpujit import _runtime
-from gpujit._jit import Image
-from passes.codegen import libm
-from passes.scop.arithmetic import MATCHED_FUNCTIONS
+from gpujit._jit.image import Image
+from passes.codegen.device import libm
+from passes.model.arithmetic import MATCHED_FUNCTIONS
 
 
 def matches(name, address):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from gpujit import _runtime
-from gpujit._jit import Image
+from gpujit._jit.image import Image
+from passes.ir.analysis.math_functions import EXACT_FUNCTIONS, LIBRARY_FUNCTIONS
 from passes.ir.instruction import BINARY, CASTS
-from passes.scop.arithmetic import MATCHED_FUNCTIONS
-from passes.scop.operations import EXACT_FUNCTIONS, LIBRARY_FUNCTIONS
+from passes.model.arithmetic import MATCHED_FUNCTIONS
 from support import offload, run
 from tools.dev.data import edge_array, edge_values
 

@@ -6,9 +6,9 @@ import re
 import pytest
 
 import passes
-from passes.ir.demangle import demangled
+from passes.ir.canonicalise.normalise import SKIP
 from passes.ir.module import Module
-from passes.ir.normalise import SKIP
+from passes.ir.read.demangle import demangled
 from tools.benchmark.frontends import languages
 
 

@@ -206,13 +206,17 @@ def test_a_failure_after_the_first_write_is_an_exception():
         _runtime.library().polly_privateEmulatorFail(None)
 
 
-def test_a_pickled_function_keeps_its_options(device):
+@pytest.mark.parametrize("module", [b"gpujit._numba.dispatcher", b"gpujit._numba_dispatcher"])
+def test_a_pickled_function_keeps_its_options(device, module):
+    """The second name is the one that the first release wrote."""
+
     @njit(options=OPTIONS)
     def double(x):
         for i in range(len(x)):
             x[i] *= 2
 
-    data = pickle.dumps(double)
+    data = pickle.dumps(double).replace(b"gpujit._numba.dispatcher", module)
+    assert module in data
     del type(double)._memo[str(double._uuid)]
     assert assert_as_in_python(pickle.loads(data), lambda: (random_array(100),)) == 1
 

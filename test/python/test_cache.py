@@ -7,7 +7,8 @@ import pytest
 
 import gpujit
 import passes
-from gpujit import _cache, _jit
+from gpujit import _cache
+from gpujit._jit import image
 from support import ROOT, command
 
 BLUR = (ROOT / "examples/blur.ll").read_text()
@@ -24,7 +25,7 @@ def folder(tmp_path, monkeypatch):
 def compilations(monkeypatch):
     """The stages that had to run."""
     done = []
-    for module, name in ((passes, "offload"), (_jit, "_compile")):
+    for module, name in ((passes, "offload"), (image, "_compile")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, f=real, n=name: done.append(n) or f(*a))
     return done

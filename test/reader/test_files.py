@@ -7,7 +7,8 @@ from llvmlite import binding
 
 import gpujit
 import passes
-from passes.ir import llvm, text
+from passes.ir import llvm
+from passes.ir.read import input_text
 from support import ROOT, check, command, random_array
 from support.commands import command_line, environment
 
@@ -104,7 +105,7 @@ def test_a_refusal_names_its_cause(cause):
 def test_an_endless_input_is_refused(monkeypatch):
     from tools import files
 
-    monkeypatch.setattr(text, "LARGEST_INPUT", 1 << 20)
+    monkeypatch.setattr(input_text, "LARGEST_INPUT", 1 << 20)
     monkeypatch.setattr(files, "LARGEST_INPUT", 1 << 20)
     with pytest.raises(passes.InputError, match="larger than the limit of 1 MiB"):
         passes.offload(files.read("/dev/zero"))

@@ -11,8 +11,9 @@ from random import Random
 import pytest
 
 import passes
-from passes.ir import llvm, normalise, syntax
-from passes.ir.cfg import ControlFlow
+from passes.ir import llvm, syntax
+from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.canonicalise import normalise
 from passes.ir.instruction import BINARY, CASTS
 from passes.ir.module import Module
 from tools.dev import frontend

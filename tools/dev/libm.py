@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 import gpujit
 import passes
 from gpujit import _runtime
-from passes.scop.arithmetic import MATCHED_FUNCTIONS
+from passes.model.arithmetic import MATCHED_FUNCTIONS
 
 from .data import edge_array
 

@@ -14,7 +14,7 @@ import numpy as np
 import gpujit
 import passes
 from gpujit import _runtime
-from gpujit._jit import Image
+from gpujit._jit.image import Image
 from passes import pipeline
 from passes.ir.llvm import FromCompiler
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpujit._jit import Image
+from gpujit._jit.image import Image
 
 from .case import GLOBAL_EXTENTS, MATH, SIZES, Array, Call, Case
 from .linking import STAND_INS

@@ -14,7 +14,10 @@ import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, poly, var
-from passes.mapping.grid import Grid
+from passes.mapping.kernel.grid import Grid
+from passes.mapping.kernel.program import program
+from passes.mapping.kernel.shared_promotion import Ranges, Window, windows
+from passes.mapping.kernel.task import Task, Work
 from passes.mapping.looptree import (
     THREAD,
     Barrier,
@@ -27,10 +30,7 @@ from passes.mapping.looptree import (
     WaitCopies,
     when,
 )
-from passes.mapping.program import program
-from passes.mapping.windows import Ranges, Window, windows
-from passes.mapping.work import Task, Work
-from passes.scop.expr import moving
+from passes.model.expr import moving
 
 _FEWEST_THREADS = 256
 """Those without a point still help to load and store."""

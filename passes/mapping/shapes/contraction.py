@@ -16,7 +16,11 @@ import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
-from passes.mapping.grid import Grid, corner
+from passes.mapping.kernel.grid import Grid, corner
+from passes.mapping.kernel.program import program
+from passes.mapping.kernel.stages import CHUNK_START, Stages
+from passes.mapping.kernel.task import Task, Work, may_trap
+from passes.mapping.kernel.tiles import Span, Tile, none_in
 from passes.mapping.looptree import (
     THREAD,
     WARP,
@@ -33,13 +37,9 @@ from passes.mapping.looptree import (
     unrolled,
     when,
 )
-from passes.mapping.program import program
 from passes.mapping.shapes.general import general
-from passes.mapping.stages import CHUNK_START, Stages
-from passes.mapping.tiles import Span, Tile, none_in
-from passes.mapping.work import Task, Work, may_trap
-from passes.scop import expr
-from passes.scop.expr import Access, Expr, Gather, Op, Placement, Read
+from passes.model import expr
+from passes.model.expr import Access, Expr, Gather, Op, Placement, Read
 
 _CHUNK = 16
 _GROUP = 4

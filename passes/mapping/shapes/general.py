@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
-from passes.mapping.grid import Grid, corner
+from passes.mapping.kernel.grid import Grid, corner
+from passes.mapping.kernel.program import program
+from passes.mapping.kernel.task import Task
+from passes.mapping.kernel.unrolling import unroll_over
 from passes.mapping.looptree import THREAD, WARP, Launch, Let, Node, Variant, repeat, unrolled, when
-from passes.mapping.program import program
-from passes.mapping.unrolling import unroll_over
-from passes.mapping.work import Task
 
 _THREADS = 256
 _ROWS = 4

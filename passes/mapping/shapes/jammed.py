@@ -12,7 +12,10 @@ from functools import partial
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import poly, var
-from passes.mapping.grid import Grid, corner
+from passes.mapping.kernel.grid import Grid, corner
+from passes.mapping.kernel.program import program
+from passes.mapping.kernel.task import Task
+from passes.mapping.kernel.tiles import Span, none_in
 from passes.mapping.looptree import (
     THREAD,
     WARP,
@@ -26,10 +29,7 @@ from passes.mapping.looptree import (
     walk,
     when,
 )
-from passes.mapping.program import program
 from passes.mapping.shapes.general import general
-from passes.mapping.tiles import Span, none_in
-from passes.mapping.work import Task
 
 _ROWS = 4
 """Of threads in a block."""

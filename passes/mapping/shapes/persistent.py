@@ -12,6 +12,9 @@ import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
+from passes.mapping.kernel.program import program
+from passes.mapping.kernel.storage import Scratch
+from passes.mapping.kernel.task import Task
 from passes.mapping.looptree import (
     BLOCK,
     GRID_SIZE,
@@ -26,14 +29,11 @@ from passes.mapping.looptree import (
     Variant,
     when,
 )
-from passes.mapping.program import program
 from passes.mapping.shapes.general import unrolling
 from passes.mapping.shapes.staged import Staged
-from passes.mapping.storage import Scratch
-from passes.mapping.work import Task
-from passes.scop import expr
-from passes.scop.expr import Access
-from passes.scop.model import Array
+from passes.model import expr
+from passes.model.expr import Access
+from passes.model.scop import Array
 
 _THREADS = 256
 _MOST_BLOCKS = 1 << 12

@@ -12,16 +12,16 @@ from functools import cached_property
 
 from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
-from passes.mapping.grid import Grid, corner
+from passes.mapping.kernel.grid import Grid, corner
+from passes.mapping.kernel.program import program
+from passes.mapping.kernel.stages import CHUNK_START, Stages
+from passes.mapping.kernel.task import Task
+from passes.mapping.kernel.tiles import Span, Tile
 from passes.mapping.looptree import THREAD, Barrier, Buffer, Launch, Let, Node, Variant, when
-from passes.mapping.program import program
 from passes.mapping.shapes.general import general
-from passes.mapping.stages import CHUNK_START, Stages
-from passes.mapping.tiles import Span, Tile
-from passes.mapping.work import Task
-from passes.scop import expr
-from passes.scop.expr import Access
-from passes.scop.operations import is_library_call
+from passes.model import expr
+from passes.model.arithmetic import is_library_call
+from passes.model.expr import Access
 
 _THREADS = 128
 _POINTS = 16

@@ -17,7 +17,10 @@ import islpy as isl
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly, var
 from passes.ir.layout import scalar_bytes
-from passes.mapping.grid import Grid, corner
+from passes.mapping.kernel.grid import Grid, corner
+from passes.mapping.kernel.storage import Scratch, box
+from passes.mapping.kernel.task import Task, Work
+from passes.mapping.kernel.tiles import Span, none_in
 from passes.mapping.looptree import (
     THREAD,
     Assign,
@@ -31,12 +34,9 @@ from passes.mapping.looptree import (
     repeat,
     when,
 )
-from passes.mapping.storage import Scratch, box
-from passes.mapping.sweeps import Margins, Sweeps
-from passes.mapping.tiles import Span, none_in
-from passes.mapping.work import Task, Work
-from passes.scop import expr
-from passes.scop.expr import Access, Placement
+from passes.mapping.shapes.sweeps import Margins, Sweeps
+from passes.model import expr
+from passes.model.expr import Access, Placement
 
 _THREADS = 256
 _WIDTH = 64

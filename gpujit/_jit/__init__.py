@@ -1,0 +1,1 @@
+"""These modules compile a module into this process, and call its functions."""

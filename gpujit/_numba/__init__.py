@@ -1,0 +1,1 @@
+"""These modules put the compiler into Numba's pipeline."""

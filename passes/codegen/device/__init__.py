@@ -1,0 +1,1 @@
+"""These modules emit what a kernel's code has in common on every target."""

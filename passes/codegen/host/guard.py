@@ -1,0 +1,294 @@
+"""The test that chooses between a region's kernels and its original loops."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Container, Sequence
+
+from llvmlite import ir
+
+from passes.algebra import poly as algebra
+from passes.algebra.poly import Condition, Poly, poly
+from passes.codegen import types
+from passes.codegen.emitter import Emitter
+from passes.codegen.host.residence import Residence
+from passes.codegen.host.rows import are_evenly_spaced
+from passes.codegen.types import I1, I8, I32, I64, PTR, VOID, IrValue, ir_type
+from passes.ir import syntax
+from passes.ir.instruction import Instruction
+from passes.ir.layout import scalar_bytes
+from passes.ir.read import debug
+from passes.mapping.host.aliasing import Aliasing, Box
+from passes.mapping.looptree import address
+from passes.mapping.plan import Plan
+from passes.model import expr
+from passes.model.arithmetic import MATCHED_FUNCTIONS, is_library_call, libm_name
+from passes.model.expr import INTEGER_DIVISIONS, Choice, Constant, Expr, Op
+from passes.model.scop import HostLoad, RowCheck
+from passes.residency.touches import Use
+
+_UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS, _OTHER_LIBM = range(5)
+_FLAGS_OFFSET, _QUIET = 40, 2
+"""In a PollyRegion."""
+_ENVIRONMENT_WORDS = 4
+"""The size of a PollyEnvironment."""
+_ANY_FUNCTION = 255
+"""POLLY_LIBM_OTHER."""
+_HUGE = 1 << 62
+
+
+class GuardEmitter(Emitter):
+    def __init__(
+        self, builder: ir.IRBuilder, plan: Plan, descriptor: IrValue, residence: Residence | None
+    ) -> None:
+        super().__init__(builder)
+        self.plan, self.descriptor, self.residence = plan, descriptor, residence
+        self.overwritten: dict[str, IrValue] = {}
+        """For arrays that the region only reads, whether it writes their memory by another name."""
+
+    def runtime(
+        self, name: str, *arguments: IrValue | Poly, result: types.IrType = VOID
+    ) -> IrValue:
+        values = [self.indices.poly(each) if isinstance(each, Poly) else each for each in arguments]
+        return types.call(self.builder, f"polly_{name}", result, values)
+
+    def guard(self, unprofitable: ir.Block, illegal: ir.Block) -> None:
+        """Goes on in a block that is reached only if offloading is legal, and may pay."""
+        builder, plan, indices = self.builder, self.plan, self.indices
+        small, failed = builder.append_basic_block("skip"), builder.append_basic_block("unmet")
+        self._failure = ir.IRBuilder(failed).phi(PTR)
+        indices.overflow = I1(0)
+        self.parameters(plan.scop.parameters)
+        overflow = indices.overflow
+        with indices.scope():
+            is_large = indices.condition(plan.is_profitable)
+            is_large = builder.or_(is_large, indices.overflow)
+            self.leave_unless(builder.or_(is_large, self._may_follow_data()), small)
+        indices.overflow = overflow
+        self.leave_unless(self._exactly(plan.has_work), small)
+        self._legality()
+        indices.overflow = None
+        passed = builder.block
+        self.continue_in(small)
+        self._report("skipRegion", I32(_UNPROFITABLE), unprofitable)
+        self.continue_in(failed)
+        self._report("failGuard", self._failure, illegal)
+        self.continue_in(passed)
+
+    def _exactly(self, condition: Condition) -> IrValue:
+        holds = self.indices.condition(condition)
+        return self.builder.and_(holds, self.builder.not_(self.indices.overflow))
+
+    def _require(self, holds: IrValue, why: int, violation: str, place: Instruction | None) -> None:
+        """Leaves the guard unless something holds, with a PollyCondition that says what."""
+        module = self.builder.module
+        location = debug.location(self.plan.scop.region.module, place) if place else None
+        text = bytearray(violation.encode() + b"\0")
+        fields = [I32(why), I32(location.line if location else 0)]
+        value = ir.Constant.literal_struct([*fields, ir.ArrayType(I8, len(text))(text)])
+        name = module.get_unique_name(f"{self.descriptor.name}.condition")
+        condition = ir.GlobalVariable(module, value.type, name)
+        condition.linkage, condition.initializer, condition.global_constant = "private", value, True
+        self._failure.add_incoming(types.opaque(condition), self.builder.block)
+        self.leave_unless(holds, self._failure.parent)
+
+    def _legality(self) -> None:
+        plan, indices = self.plan, self.indices
+        for each in plan.scop.assumptions:
+            self._require(self._exactly(each.condition), _ASSUMPTION, each.violation, each.place)
+        for footprint in plan.footprints:
+            indices.poly(footprint.allocated[1])
+        for scratch in plan.scratch:
+            indices.poly(scratch.size)
+        self._require(self._exactly(algebra.TRUE), _ASSUMPTION, "an array is too large", None)
+        for check in plan.scop.row_checks:
+            label = plan.scop.parameters[check.table].label
+            violation = f"the rows of '{label}' are not evenly spaced"
+            self._require(self._are_evenly_spaced(check), _UNEVEN_ROWS, violation, None)
+        for name, value in plan.aliasing.addresses.items():
+            indices.define(name, indices.poly(value))
+        for each in plan.aliasing.unchanged:
+            self._require(self._exactly(each.condition), _OVERLAP, each.violation, each.place)
+        if plan.aliasing.pairs:
+            self._overlaps(plan.aliasing)
+        self._libm()
+
+    def _libm(self) -> None:
+        """Checks that the program is linked with the math functions that kernels stand in for."""
+        scop, module = self.plan.scop, self.builder.module
+        calls = {
+            libm_name(node): (node, each)
+            for each in scop.statements
+            for node in expr.walk(each.value, each.guard)
+            if isinstance(node, Op) and is_library_call(node)
+        }
+        for name, (node, each) in calls.items():
+            if scop.arithmetic.matched(node):
+                which = MATCHED_FUNCTIONS.index(name)
+                violation = (
+                    f"the host's '{name}' is not glibc's for processors with FMA, which kernels "
+                    "match; -polly-acc-fastmath does without that"
+                )
+            else:
+                which, violation = _ANY_FUNCTION, f"'{name}' is not the math library's"
+            type_ = ir_type(node.type)
+            signature = ir.FunctionType(type_, [type_] * len(node.operands))
+            function = module.globals.get(name) or ir.Function(module, signature, name)
+            pointer = types.spelled("ptr", function.get_reference())
+            answer = self.runtime("matchesLibm", I32(which), pointer, result=I32)
+            matches = self.builder.icmp_signed("!=", answer, I32(0))
+            self._require(matches, _OTHER_LIBM, violation, each.origin)
+
+    def _overlaps(self, aliasing: Aliasing) -> None:
+        """Compares the arrays' byte ranges, and looks at their cells only if some ranges meet."""
+        builder, indices = self.builder, self.indices
+        closer, passed = builder.append_basic_block("meet"), builder.append_basic_block("apart")
+        are_apart = self._exactly(algebra.all_of(each.is_apart for each in aliasing.pairs))
+        builder.cbranch(are_apart, passed, closer)
+        quick, overflow = builder.block, indices.overflow
+        self.continue_in(closer)
+        shared: dict[str, IrValue] = {}
+        with indices.scope():
+            boxes = {name: self._box(name, box) for name, box in aliasing.boxes.items()}
+            for pair in aliasing.pairs:
+                given = boxes[pair.written.name], boxes[pair.other.name]
+                answer = self.runtime("mayOverlap", *given, result=I32)
+                meet = builder.icmp_signed("!=", answer, I32(0))
+                meet = builder.and_(meet, builder.not_(indices.condition(pair.is_apart)))
+                is_safe = builder.or_(builder.not_(meet), indices.condition(pair.reads_first))
+                is_safe = builder.and_(is_safe, builder.not_(indices.overflow))
+                self._require(is_safe, _OVERLAP, pair.violation, pair.place)
+                if pair.reads_first != algebra.FALSE:
+                    shared[pair.other.name] = builder.or_(shared.get(pair.other.name, I1(0)), meet)
+        careful, indices.overflow = builder.block, overflow
+        builder.branch(passed)
+        self.continue_in(passed)
+        for name, meet in shared.items():
+            self.overwritten[name] = builder.phi(I1)
+            self.overwritten[name].add_incoming(I1(0), quick)
+            self.overwritten[name].add_incoming(meet, careful)
+
+    def _box(self, name: str, box: Box) -> IrValue:
+        """Returns a PollyBox."""
+        start = address(self.plan.arrays[name].base or "") + box.start
+        words = [start, box.width, poly(len(box.axes)), *itertools.chain(*box.axes)]
+        return self.table("box", [self.indices.poly(each) for each in words])
+
+    def table(self, name: str, words: Sequence[IrValue]) -> IrValue:
+        """Returns a stack slot with each value in eight bytes of its own."""
+        table = types.stack_slot(self.builder, ir.ArrayType(I8, 8 * len(words)), name, 8)
+        for number, word in enumerate(words):
+            self.builder.store(word, types.offset(self.builder, table, 8 * number))
+        return table
+
+    def _are_evenly_spaced(self, check: RowCheck) -> IrValue:
+        builder, indices = self.builder, self.indices
+        start = types.offset(builder, self.uniforms[check.table], indices.poly(check.start))
+        if self.residence:
+            size = indices.poly(check.count * check.step)
+            self.residence.announce(builder, start, size, Use.READS)
+        return are_evenly_spaced(self, check, start, indices.poly(check.count))
+
+    def _may_follow_data(self) -> IrValue:
+        """Even a small call is weighed while there is data on the device."""
+        if self.residence is None or self.plan.work is None:
+            return I1(0)
+        held = self.builder.load(types.spelled("ptr", self.residence.slot), typ=PTR)
+        return self.builder.icmp_unsigned("!=", held, PTR(None))
+
+    def counts(self, work: Sequence[Poly]) -> list[IrValue]:
+        """If any count overflows, the first is huge and the others are zero."""
+        indices = self.indices
+        with indices.scope():
+            indices.overflow = I1(0)
+            values = [indices.poly(each) for each in work]
+            overflow, indices.overflow = indices.overflow, None
+        return [
+            self.builder.select(overflow, I64(0 if number else _HUGE), value)
+            for number, value in enumerate(values)
+        ]
+
+    def leave_unless(self, condition: IrValue, otherwise: ir.Block) -> None:
+        passed = self.builder.append_basic_block("passed")
+        self.builder.cbranch(condition, passed, otherwise)
+        self.continue_in(passed)
+
+    def is_quiet(self) -> IrValue:
+        """The runtime marks a region so once it knows that nobody is counting its skips."""
+        builder = self.builder
+        slot = types.offset(builder, self.descriptor, _FLAGS_OFFSET)
+        flags = builder.load_atomic(slot, "monotonic", 4, typ=I32)
+        return builder.icmp_signed("!=", builder.and_(flags, I32(_QUIET)), I32(0))
+
+    def _report(self, call: str, reason: IrValue, onward: ir.Block) -> None:
+        builder = self.builder
+        self.leave_unless(builder.not_(self.is_quiet()), onward)
+        types.add_attribute(self.runtime(call, self.descriptor, reason), "cold")
+        builder.branch(onward)
+
+    def parameters(self, names: Container[str]) -> None:
+        """Nothing here may trap, and undefined values must not reach a branch."""
+        builder = self.builder
+        for name, parameter in self.plan.scop.parameters.items():
+            if name not in names:
+                continue
+            definition, type_ = parameter.definition, types.ir_type(parameter.type)
+            if isinstance(definition, HostLoad):
+                slot = types.offset(
+                    builder, self.uniforms[definition.base], self.indices.poly(definition.offset)
+                )
+                if definition.when != algebra.TRUE:
+                    zero = types.stack_slot(builder, type_, "unread")
+                    builder.store(types.spelled(parameter.type, "zeroinitializer"), zero)
+                    is_read = builder.and_(
+                        self.indices.condition(definition.when), builder.not_(self.indices.overflow)
+                    )
+                    slot = builder.select(is_read, slot, zero)
+                if self.residence:
+                    size = scalar_bytes(parameter.type)
+                    self.residence.announce_load(builder, definition.base, slot, size)
+                value = builder.load(slot, typ=type_, align=definition.align)
+            else:
+                value = self.value(definition)
+            frozen = types.frozen(builder, value, name)
+            self.define_parameter(name, frozen)
+            if parameter.type == "ptr":
+                self.indices.define(str(address(name)), builder.ptrtoint(frozen, I64))
+
+    def operation(self, node: Op, operands: list[IrValue]) -> IrValue:
+        """The program may divide only under a condition, or in a loop that does not run."""
+        if node.opcode in INTEGER_DIVISIONS:
+            builder, (left, right) = self.builder, operands
+            traps = builder.icmp_signed("==", right, right.type(0))
+            if node.opcode[0] == "s":
+                is_lowest = builder.icmp_signed("==", left, left.type(-(1 << left.type.width - 1)))
+                traps = builder.or_(
+                    traps, builder.and_(is_lowest, builder.icmp_signed("==", right, right.type(-1)))
+                )
+            operands = [left, builder.select(traps, right.type(1), right)]
+        if not _may_raise(node):
+            return super().operation(node, operands)
+        # The volatile accesses keep LLVM from moving the operation out from between the calls.
+        saved = self.table("environment", [I64(0)] * _ENVIRONMENT_WORDS)
+        self.runtime("holdEnvironment", saved)
+        given = zip(node.operands, operands, strict=True)
+        pinned = [v if isinstance(each, Constant) else self._pinned(v) for each, v in given]
+        result = self._pinned(super().operation(node, pinned))
+        self.runtime("restoreEnvironment", saved)
+        return result
+
+    def _pinned(self, value: IrValue) -> IrValue:
+        slot = types.stack_slot(self.builder, value.type, "pinned")
+        return types.through_volatile(self.builder, value, slot)
+
+    def choose(self, node: Choice, done: dict[Expr, IrValue]) -> IrValue:
+        return self.builder.select(*(self.value(each, done) for each in node.operands))
+
+
+def _may_raise(node: Op) -> bool:
+    """Says whether an operation may set errno, or raise a floating-point exception."""
+    is_floating = any(
+        not syntax.bits(each.type) and each.type != "ptr" for each in (node, *node.operands)
+    )
+    is_quiet = node.opcode in ("select", "bitcast", "fneg") or node.detail in ("fabs", "copysign")
+    return is_floating and not is_quiet

@@ -1,0 +1,339 @@
+"""Edits the functions that keep data on the device, as `passes.residency.placement` has decided."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
+
+from llvmlite import ir
+
+from passes.codegen import types
+from passes.codegen.host.announcements import Announcers
+from passes.codegen.types import I32, I64, IrValue
+from passes.ir import syntax
+from passes.ir.analysis import linkage
+from passes.ir.instruction import Instruction
+from passes.ir.module import Function, Module
+from passes.mapping.plan import Plan
+from passes.model.scop import HostLoad
+from passes.residency.effects import Copy
+from passes.residency.labels import EVERY
+from passes.residency.placement import Placements
+from passes.residency.touches import ANYTHING, Touch, Use
+
+_Announcer = Callable[[int], IrValue]
+_NOTHING = Touch(Use.READS, "null", ("0",))
+
+BROKEN_PROMISES = re.compile(r"\b(memory\([^)]*\)|nofree|nosync|speculatable)")
+"""Attributes of a function that calls to the runtime make untrue."""
+
+_POINTER_PROMISES = frozenset(
+    ["captures", "readonly", "readnone", "writeonly", "nofree", "initializes", "dead_on_return"]
+)
+"""The runtime keeps a helper's pointers, and may write through any of them later."""
+
+_LONGEST_INLINED = 500
+"""In instructions. A short helper's wrapper gets a copy of it, since a second call would show."""
+
+_LINKAGE = frozenset(
+    [
+        *("private", "internal", "linkonce_odr", "weak_odr", "dso_local", "dso_preemptable"),
+        *("hidden", "protected", "dllexport"),
+    ]
+)
+
+
+def bases_on_host(plan: Plan) -> list[str]:
+    """The parameters that point to the arrays which a region copies."""
+    return [each.array.base or "" for each in plan.footprints if not each.array.is_on_device]
+
+
+@dataclass(frozen=True)
+class Residence:
+    """How one function's code reaches its residence."""
+
+    slot: str
+    """Points to the PollyResidence pointer."""
+    traced: str
+    """An `i1` operand: whether the labels of the function's accesses hold."""
+    exclusive: tuple[str, ...]
+    """Its `noalias` arguments. LLVM lets a call change their memory only if they escape."""
+    announcers: Announcers
+    labels: Mapping[str, int] = field(default_factory=dict)
+    """In a region: those of the array behind each parameter, as far as any access names them."""
+    loaded: Mapping[str, Touch | None] = field(default_factory=dict)
+    """In a region: what its guard touches by a load through each parameter."""
+
+    def announce(self, builder: ir.IRBuilder, start: IrValue, size: IrValue, use: Use) -> None:
+        self._emit(builder, self.announcers.share, start, size, I32(int(use)))
+
+    def announce_load(self, builder: ir.IRBuilder, base: str, start: IrValue, size: int) -> None:
+        """A variable whose address went to the runtime could no longer live in a register."""
+        touch = self.loaded[base]
+        if touch and (touch.labels or self.traced != "true"):
+            skip = "false" if touch.labels else self.traced
+            arguments = start, I64(size), I32(int(Use.READS))
+            self._emit(builder, self.announcers.share, *arguments, skip=skip)
+
+    def label(self, builder: ir.IRBuilder, start: IrValue, size: IrValue, labels: int) -> None:
+        self._emit(builder, self.announcers.label, start, size, I64(labels))
+
+    def _emit(
+        self, builder: ir.IRBuilder, announcer: _Announcer, *arguments: IrValue, skip: str = "false"
+    ) -> None:
+        slot, *exclusive = (types.spelled("ptr", each) for each in (self.slot, *self.exclusive))
+        builder.call(
+            announcer(len(exclusive)), [slot, types.spelled("i1", skip), *arguments, *exclusive]
+        )
+
+    def line(self, name: str, announcer: _Announcer, *arguments: str, skip: str = "false") -> str:
+        """A call as text."""
+        listed = [f"ptr {self.slot}", f"i1 {skip}", *arguments]
+        listed += (f"ptr {each}" for each in self.exclusive)
+        callee = announcer(len(self.exclusive)).get_reference()
+        return f"  {name} = call i1 {callee}({', '.join(listed)})"
+
+    def lines(self, touch: Touch, name: str) -> list[str]:
+        """An announcement as text. `name` is free for values."""
+        announcers, use, lines = self.announcers, f"i32 {int(touch.use)}", []
+        is_labelled = touch.is_wide and touch.labels != EVERY
+        # With its labels, such an access needs no announcement, or only a narrower one.
+        skip = self.traced if is_labelled or not touch.labels else "false"
+        if skip != "true":
+            size, *others = touch.factors or ["-1"]
+            for number, factor in enumerate(others):
+                lines.append(f"  {name}.{number} = mul i64 {size}, {factor}")
+                size = f"{name}.{number}"
+            start = f"ptr {touch.start or 'null'}"
+            if touch.is_descriptor:
+                lines.append(self.line(name, announcers.share_described, start, use, skip=skip))
+            else:
+                lines.append(
+                    self.line(name, announcers.share, start, f"i64 {size}", use, skip=skip)
+                )
+        if is_labelled and touch.labels and skip != "false":
+            labels = f"i64 {touch.labels}"
+            lines.append(self.line(f"{name}.labelled", announcers.share_labelled, labels, use))
+        return lines
+
+
+class Residences:
+    def __init__(self, module: Module, additions: ir.Module, placements: Placements | None) -> None:
+        self._module, self._found = module, placements
+        self._placements = placements.functions if placements else {}
+        text = str(module) if placements else ""
+        suffixes = (f"resident{number or ''}" for number in itertools.count())
+        self._suffix = next(each for each in suffixes if f".{each}" not in text)
+        self._slot = f"%polly.{self._suffix}"
+        self._announcers = Announcers(additions, self._slot[1:])
+        self._next_node = max((int(each[1:]) for each in module.metadata), default=-1) + 1
+        touches = (t for p in self._placements.values() for ts in p.touches.values() for t in ts)
+        self._named = reduce(or_, (t.labels for t in touches if t.is_wide and t.labels != EVERY), 0)
+        """The labels that any announcement names."""
+
+    def _traces(self, symbol: str) -> str:
+        """Whether the function's own residence is traced, as an operand."""
+        return "true" if self._found and symbol in self._found.traced else "false"
+
+    def of(self, function: Function) -> Residence:
+        exclusive = tuple(
+            name
+            for name, words in function.arguments.items()
+            if "noalias" in words and syntax.leading_type(words) == "ptr"
+        )
+        is_helper = self._placements[function.symbol].is_helper
+        traced = f"{self._slot}.traced" if is_helper else self._traces(function.symbol)
+        return Residence(self._slot, traced, exclusive, self._announcers)
+
+    def of_region(self, function: Function, plan: Plan) -> Residence | None:
+        if self._found is None or function.symbol not in self._placements:
+            return None
+        labels = {
+            base: self._found.program.labels.of_array(plan.scop, base) & self._named
+            for base in bases_on_host(plan)
+        }
+        loads = (each.definition for each in plan.scop.parameters.values())
+        bases = (each.base for each in loads if isinstance(each, HostLoad))
+        loaded = {base: self._found.of_load(plan.scop, base) for base in bases}
+        return replace(self.of(function), labels=labels, loaded=loaded)
+
+    def _copy(self, instruction: Instruction, copy: Copy, at: Residence, name: str) -> list[str]:
+        """Once the runtime has made a copy, the program's own has no effect."""
+        target, size = f"ptr {copy.target}", f"i64 {copy.size}"
+        lines = [at.line(name, at.announcers.copy, target, f"ptr {copy.source}", size)]
+        if labels := copy.labels & self._named:
+            lines.append(
+                at.line(f"{name}.label", at.announcers.label, target, size, f"i64 {labels}")
+            )
+        lines = [line + _place_of(instruction) for line in lines]
+        if copy.load:
+            before, _, after = instruction.text.rpartition(f", {target}")
+            choice = f"  {name}.target = select i1 {name}, ptr {self._slot}.unused, {target}"
+            after = re.sub(r", align \d+", ", align 1", after)
+            return [*lines, choice, f"{before}, ptr {name}.target{after}"]
+        before, arguments, after = _around(instruction.text, instruction.parts.detail)
+        listed = [" ".join(each) for each in syntax.fields(arguments)]
+        listed[2] = f"i64 {name}.left"
+        return [
+            *lines,
+            f"  {name}.left = select i1 {name}, i64 0, {size}",
+            f"{before}{instruction.parts.detail}({', '.join(listed)}){after}",
+        ]
+
+    def announce(self) -> None:
+        """Comes before the splice, which renames the values that regions leave."""
+        for symbol, placement in self._placements.items():
+            function = self._module.functions[symbol]
+            residence, calls = self.of(function), set(placement.calls)
+            names = (f"{self._slot}.at{number}" for number in itertools.count())
+            for block in function.blocks:
+                edited: list[Instruction] = []
+                for each in block.instructions:
+                    for touch in placement.touches.get(each, ()):
+                        lines = residence.lines(touch, next(names))
+                        edited += (Instruction(line + _place_of(each)) for line in lines)
+                    if copy := placement.copies.get(each):
+                        edited += map(Instruction, self._copy(each, copy, residence, next(names)))
+                    elif each in calls:
+                        edited.append(self._redirected(each, residence, placement.is_helper))
+                    else:
+                        edited.append(each)
+                block.instructions = edited
+            if any(each.load for each in placement.copies.values()):
+                unused = Instruction(f"  {self._slot}.unused = alloca double")
+                function.blocks[0].instructions.insert(0, unused)
+
+    def mark_ends(self, plans: Iterable[Plan]) -> None:
+        """An empty access after each region tells the cost model when its original loops end."""
+        for number, region in enumerate(each.scop.region for each in plans if each.work):
+            function = self._module.functions[region.flow.function.symbol]
+            if function.symbol in self._placements:
+                block = next(each for each in function.blocks if each.label == region.exit.label)
+                at = next(n for n, each in enumerate(block.instructions) if each.opcode != "phi")
+                (line,) = self.of(function).lines(_NOTHING, f"{self._slot}.end{number}")
+                block.instructions.insert(at, Instruction(line + _place_of(block.terminator)))
+
+    def finish(self) -> None:
+        for symbol, placement in self._placements.items():
+            function = self._module.functions[symbol]
+            attributes = self._module.attributes(function.header)
+            self._module.set_attributes(function, BROKEN_PROMISES.sub("", attributes))
+            if placement.is_helper:
+                self._split(function)
+            else:
+                function.blocks[0].instructions[:0] = map(Instruction, self._opening())
+
+    def _opening(self) -> list[str]:
+        return [f"  {self._slot} = alloca ptr", f"  store ptr null, ptr {self._slot}"]
+
+    # Helpers. The code moves to a function that takes the residence, and the name stays with a
+    # wrapper that has one of its own, for all other callers.
+
+    def _derived(self, symbol: str, role: str = "") -> str:
+        is_quoted = symbol.endswith('"')
+        return f'@"{symbol[2:-1] if is_quoted else symbol[1:]}.{self._suffix}{role}"'
+
+    def _with_slot(self, symbol: str, arguments: str, traced: str, role: str = "") -> str:
+        kept = [" ".join(_without(each, _POINTER_PROMISES)) for each in syntax.fields(arguments)]
+        listed = ", ".join([*kept, f"ptr {self._slot}", f"i1 {traced}"])
+        return f"{self._derived(symbol, role)}({listed})"
+
+    def _redirected(self, call: Instruction, at: Residence, is_in_helper: bool) -> Instruction:
+        before, arguments, after = _around(call.text, call.parts.detail)
+        before = before.replace(" noalias ", " ")
+        if not is_in_helper:  # whose residence is a variable of its own
+            before = before.replace(" tail ", " ")
+        if BROKEN_PROMISES.search(self._module.attributes(after)):
+            after = re.sub(r" #\d+", "", after, count=1)
+        header = self._module.functions[call.parts.detail].header
+        role = ".checked" * linkage.is_interposable(self._module, header)
+        callee = self._with_slot(call.parts.detail, arguments, at.traced, role)
+        return Instruction(before + callee + after)
+
+    def _split(self, function: Function) -> None:
+        header, residence = function.header, self.of(function)
+        before, arguments, after = _around(header, function.symbol)
+        result = _without(syntax.fields(before)[0][1:], _LINKAGE | {"noalias"})
+        inner, callee = (
+            " ".join([*result, self._with_slot(function.symbol, arguments, traced)])
+            for traced in (residence.traced, "false")
+        )
+        rest = re.sub(rf" comdat(\(\${syntax.NAME}\))?", "", after)
+        function.header = f"define internal {inner}{rest}"
+        header, place = self._own_debug_information(header)
+        value = "" if result[-1] == "void" else f"{self._slot}.result"
+        is_short = sum(1 for _ in function.instructions()) <= _LONGEST_INLINED
+        body = [
+            *self._opening(),
+            f"  {value}{' = ' * bool(value)}call {callee}{' alwaysinline' * is_short}{place}",
+            *(line + place for line in residence.lines(ANYTHING, f"{self._slot}.ended")),
+            f"  ret {result[-1]} {value}",
+        ]
+        self._module.append("\n".join([header, *body, "}"]))
+        if linkage.is_interposable(self._module, header):
+            self._add_check(function.symbol, result, arguments, residence)
+
+    def _add_check(self, symbol: str, result: list[str], arguments: str, at: Residence) -> None:
+        """Adds the callee for a helper that another library may have replaced."""
+        own, slot, returned = self._derived(symbol, ".own"), self._slot, " ".join(result)
+
+        def finishing(callee: str, name: str) -> list[str]:
+            value = "" if result[-1] == "void" else f"{slot}.{name}"
+            call = f"  {value}{' = ' * bool(value)}tail call {returned} {callee}"
+            return [call, f"  ret {result[-1]} {value}"]
+
+        checked = self._with_slot(symbol, arguments, at.traced, ".checked")
+        lines = [
+            f"{own} = private alias i8, ptr {symbol}",
+            f"define internal {returned} {checked} alwaysinline uwtable {{",
+            f"{slot[1:]}.entry:",
+            f"  {slot}.is_own = icmp eq ptr {symbol}, {own}",
+            f"  br i1 {slot}.is_own, label {slot}.own, label {slot}.other",
+            f"{slot[1:]}.own:",
+            *finishing(self._with_slot(symbol, arguments, at.traced), "ours"),
+            f"{slot[1:]}.other:",
+            *at.lines(ANYTHING, f"{slot}.ended"),
+            *finishing(f"{symbol}({arguments})", "theirs"),
+            "}",
+        ]
+        self._module.append("\n".join(lines))
+
+    def _own_debug_information(self, header: str) -> tuple[str, str]:
+        """The wrapper's header and its calls' location. Two functions cannot share a subprogram."""
+        attached = re.search(r" !dbg (!\d+)", header)
+        if not attached:
+            return header, ""
+        subprogram, location = f"!{self._next_node}", f"!{self._next_node + 1}"
+        self._next_node += 2
+        text = re.sub(r", retainedNodes: !\d+", "", self._module.metadata[attached[1]])
+        line = re.search(r", line: (\d+)", text)
+        self._module.append(f"{subprogram} = {text}")
+        self._module.append(
+            f"{location} = !DILocation(line: {line[1] if line else 0}, scope: {subprogram})"
+        )
+        return header.replace(attached[0], f" !dbg {subprogram}"), f", !dbg {location}"
+
+
+def _around(text: str, symbol: str) -> tuple[str, str, str]:
+    """Splits `before @symbol(arguments) after`."""
+    start = text.index(symbol + "(")
+    listed = syntax.fields(text[start + len(symbol) :])[0][0]
+    return text[:start], listed[1:-1], text[start + len(symbol) + len(listed) :]
+
+
+def _without(words: Sequence[str], attributes: frozenset[str]) -> list[str]:
+    """Drops some attributes, with their bracketed values."""
+    return [
+        word
+        for previous, word in zip(["", *words], words, strict=False)
+        if word not in attributes and not (previous in attributes and word[0] == "(")
+    ]
+
+
+def _place_of(instruction: Instruction) -> str:
+    found = re.search(r", !dbg !\d+", instruction.text)
+    return found[0] if found else ""

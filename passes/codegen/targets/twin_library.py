@@ -1,0 +1,83 @@
+"""libdevice's functions compiled for the CPU, so that the emulator rounds them as a GPU does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from llvmlite import ir
+
+from passes.codegen import types
+from passes.codegen.targets import nvptx, twin_instructions
+from passes.codegen.targets.twin_instructions import UnknownInstructionError
+from passes.errors import OptionError
+from passes.ir import syntax
+from passes.ir.module import Module
+from passes.options import Options
+
+PREFIX = "polly_device_"
+"""Starts the name of everything here. A twin calls `sin` as `polly_device_sin`."""
+_FOR_THE_GPU = re.compile(r" #\d+|, ![\w.]+ !\d+| addrspace\(1\)")
+_ASSEMBLY = re.compile(r'call (\{.*?\}|\w+) asm "([^"]*)", "[^"]*"(\(.*\))')
+_OPCODE = re.compile(r"(?<![.\w])(?!mov)[a-z]+(\.\w+)+")
+
+
+def definitions(additions: ir.Module, options: Options) -> dict[str, str]:
+    """Returns the text of each symbol that the functions which twins have declared need."""
+    wanted = [each for name, each in additions.globals.items() if name.startswith(PREFIX)]
+    if not wanted:
+        return {}
+    module = Module(nvptx.optimised_library(wanted, PREFIX, options))
+    own = module.functions.keys() | module.globals.keys()
+    parts = [
+        *(f"{symbol} = {text}" for symbol, text in module.globals.items()),
+        *map(str, module.functions.values()),
+    ]
+    text = _FOR_THE_GPU.sub("", "\n".join(parts))
+    try:
+        text = _with_cpu_instructions(additions, module, text, own)
+    except UnknownInstructionError as error:
+        raise OptionError(
+            f"the emulator does not know the instruction '{error}' of this libdevice; "
+            "the one in the 'math' extra works"
+        ) from None
+    text = re.sub(r"(?m)^define (?!internal )", "define internal ", text)
+    result = Module(text + "\n")
+    return {
+        **{s: _FOR_THE_GPU.sub("", line) for s, line in module.declarations.items() if s in text},
+        **{symbol: f"{symbol} = {text}" for symbol, text in result.globals.items()},
+        **{symbol: str(function) for symbol, function in result.functions.items()},
+    }
+
+
+def _with_cpu_instructions(
+    additions: ir.Module, module: Module, text: str, own: Collection[str]
+) -> str:
+    def stand_in(instruction: str, result: str, arguments: str) -> str:
+        name = f"{PREFIX}ptx.{instruction}.{len(syntax.fields(arguments[1:-1]))}"
+        name += f".{syntax.fields(arguments[1:-1])[0][0]}"
+        if name not in additions.globals:
+            listed = [types.ir_type(each[0]) for each in syntax.fields(arguments[1:-1])]
+            is_pair = result[0] == "{"
+            returned = ir.LiteralStructType(listed[:1] * 2) if is_pair else types.ir_type(result)
+            function = ir.Function(additions, ir.FunctionType(returned, listed), name)
+            function.linkage = "internal"
+            twin_instructions.define(function, instruction)
+        return f"@{name}"
+
+    def for_assembly(call: re.Match[str]) -> str:
+        result, code, arguments = call.groups()
+        opcode = _OPCODE.search(re.sub(r"\\\w\w", " ", code))
+        callee = stand_in(opcode[0] if opcode else code, result, arguments)
+        return f"call {result} {callee}{arguments}"
+
+    def renamed(match: re.Match[str]) -> str:
+        symbol = match[0]
+        if symbol.startswith("@llvm.nvvm."):
+            head, _, arguments = module.declarations[symbol].partition(symbol)
+            instruction = symbol.removeprefix("@llvm.nvvm.")
+            return stand_in(instruction, head.split()[-1], arguments[: arguments.index(")") + 1])
+        is_private = symbol in own and not symbol.startswith(f"@{PREFIX}")
+        return f"@{PREFIX}{symbol[1:]}" if is_private else symbol
+
+    return re.sub(r"@[\w.]+", renamed, _ASSEMBLY.sub(for_assembly, text))

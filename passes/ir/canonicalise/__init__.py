@@ -1,0 +1,1 @@
+"""These passes bring functions into the form that the loop analysis reads."""

@@ -1,0 +1,1 @@
+"""These modules read input files, and what debug information says about the source."""

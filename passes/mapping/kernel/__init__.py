@@ -1,0 +1,1 @@
+"""These are the parts from which the shapes build their kernels."""

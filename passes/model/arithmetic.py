@@ -1,0 +1,58 @@
+"""How the host computes what the IR leaves open, so that kernels can do the same."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from passes.ir import llvm
+from passes.ir.analysis.math_functions import LIBRARY_FUNCTIONS
+from passes.model.expr import Expr, Op
+from passes.model.region import Region
+
+MATCHED_FUNCTIONS = ("exp", "log", "pow", "expf", "logf", "powf", "sinf", "cosf", "hypotf")
+"""Kernels have versions of these with glibc's bits. The order is that of POLLY_LIBM_*."""
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The properties of the processor and the C library that one function is compiled for."""
+
+    is_x86: bool
+    """Otherwise conversions saturate and -0.0 is less than 0.0, as on Arm."""
+    converts_unsigned: bool
+    """Whether x86 has AVX-512's instructions for converting to unsigned integers."""
+    has_glibc: bool
+    """Whether libm is expected to be the one that `passes.codegen.device.libm` matches."""
+
+    @classmethod
+    def of(cls, region: Region, *, fastmath: bool) -> Arithmetic:
+        module = region.module
+        triple = module.target.get("triple") or llvm.default_triple()
+        is_x86 = triple.startswith("x86_64")
+        attributes = module.attributes(region.flow.function.header)
+        return cls(
+            is_x86,
+            is_x86 and llvm.converts_to_unsigned(triple, attributes),
+            is_x86 and not fastmath and bool(re.search(r"-linux(-gnu)?$", triple)),
+        )
+
+    def matched(self, node: Expr) -> str | None:
+        """Returns the name in libm of the function that a node calls, if kernels match its bits."""
+        if not (self.has_glibc and isinstance(node, Op) and node.opcode == "call"):
+            return None
+        name = libm_name(node)
+        return name if name in MATCHED_FUNCTIONS and not node.may_reorder else None
+
+
+def libm_name(call: Op) -> str:
+    return call.detail + "f" * (call.type == "float")
+
+
+def is_division(node: Expr) -> bool:
+    """A floating-point division, or a square root, which costs as much."""
+    return isinstance(node, Op) and (node.opcode == "fdiv" or node.detail == "sqrt")
+
+
+def is_library_call(node: Expr) -> bool:
+    return isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS

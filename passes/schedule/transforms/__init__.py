@@ -1,0 +1,1 @@
+"""These transformations change a model or a schedule to free more parallelism."""

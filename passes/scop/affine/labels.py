@@ -1,0 +1,51 @@
+"""What a remark calls a value: the programmer's name for it, or else the IR's."""
+
+from __future__ import annotations
+
+import re
+
+from passes.ir import syntax
+from passes.ir.instruction import Instruction
+from passes.ir.read import debug
+from passes.ir.read.demangle import demangled_variable
+from passes.ir.syntax import Value
+from passes.scop.affine.invariant_loads import Slots
+from passes.scop.analysis import Analysis, Part
+
+
+class Labels(Part):
+    def __init__(self, analysis: Analysis, slots: Slots) -> None:
+        super().__init__(analysis)
+        self._slots = slots
+        self._source_names = debug.variable_names(self.region.module, self.flow.function)
+
+    def of(self, value: Value) -> str:
+        if name := self._source_names.get(value.text):
+            return name
+        source = self.flow.definitions.get(value.text)
+        if source and source.opcode == "load":
+            return self._loaded(source.operands[0])
+        symbol = re.search(rf"[%@]{syntax.NAME}", value.text)
+        # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
+        words = syntax.unquote(symbol[0] if symbol else "").split(".")
+        parts = [each for each in words if each and not each.isdigit()] or ["value"]
+        if value.text[0] == "@":
+            return demangled_variable(parts[-1])
+        return parts[-1 if parts[0] == "arg" else 0]
+
+    def _loaded(self, address: Value) -> str:
+        step, origin = self.flow.definitions.get(address.text), self._slots.origin(address)
+        source = self.flow.definitions.get(origin.text)
+        owner = self.of(origin)
+        if step and step.opcode == "getelementptr" and step.parts.detail.startswith("%"):
+            # clang names the address after the field, and LLVM numbers the names that repeat.
+            field = self._field(step, origin) or self.of(address).rstrip("0123456789")
+            return f"{owner}->{'...' if field in ('i', 'arrayidx', '') else field}"
+        if address != origin:
+            return f"{owner}[...]"
+        is_variable = origin.text[0] == "@" or (source and source.opcode == "alloca")
+        return owner if is_variable else f"*{owner}"
+
+    def _field(self, gep: Instruction, owner: Value) -> str | None:
+        offset = sum(step[1] for step in self.analysis.integers.steps(gep) if step)
+        return debug.field_name(self.region.module, self.flow.function, owner.text, offset)

@@ -1,0 +1,1 @@
+"""These modules find candidate regions, and turn down the hopeless ones without isl."""

@@ -1,0 +1,84 @@
+"""Finds the largest single-entry, single-exit runs of loops that can be offloaded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from passes.ir.analysis.cfg import ControlFlow, Loop
+from passes.ir.module import Block, Module
+from passes.model.levels import Level
+from passes.model.region import Region, steps_from
+from passes.rejection import Reason, Rejection
+
+_T = TypeVar("_T")
+_MOST_NESTS = 24
+"""Loop nests side by side in one region."""
+
+
+def _irregular(loop: Loop) -> Rejection:
+    """For a loop that is in no region."""
+    if len({target for _, target in loop.exits}) > 1:
+        problem = "a break, return or goto leaves it for a different place than its own test does"
+        return Rejection(Reason.IrregularControlFlow, loop.exits[-1][0].terminator, problem)
+    problem = "the code after it is also entered from elsewhere" if loop.exits else "it never ends"
+    return Rejection(Reason.IrregularControlFlow, None, problem)
+
+
+@dataclass
+class Search(Generic[_T]):
+    """Offers regions to `attempt`, from the outside in. A rejected one is split, or entered."""
+
+    module: Module
+    flow: ControlFlow
+    attempt: Callable[[Region], _T]
+    accepted: list[_T] = field(default_factory=list)
+    rejected: dict[Loop, Rejection] = field(default_factory=dict)
+    _covered: set[Block] = field(default_factory=set)
+
+    def run(self, loop: Loop | None = None) -> None:
+        level = Level(self.flow, loop)
+        offered: set[Block] = set()
+        for block in level.order:
+            if block not in offered and block not in self._covered and block not in level.inner:
+                steps = steps_from(self.module, level, block)
+                offered.update(step.entry for step in steps)
+                self._offer(steps)
+        for inner in level.inner.values():
+            if inner.header not in self._covered:
+                self.rejected.setdefault(inner, _irregular(inner))
+                if inner.children:
+                    self.run(inner)
+
+    def _offer(self, steps: list[Region]) -> None:
+        pending = [steps]
+        while pending:
+            steps = pending.pop()
+            with_loops = [number for number, step in enumerate(steps) if step.loops]
+            if len(with_loops) > _MOST_NESTS:
+                pending += [steps[with_loops[_MOST_NESTS] :], steps[: with_loops[_MOST_NESTS]]]
+            elif with_loops:
+                pending += reversed(self._try(steps[with_loops[0] : with_loops[-1] + 1]))
+
+    def _try(self, steps: list[Region]) -> list[list[Region]]:
+        """Attempts the steps as one region, and returns the parts to offer if that fails."""
+        region = Region(self.module, steps[0].level, steps[0].entry, steps[-1].exit)
+        try:
+            self.accepted.append(self.attempt(region))
+        except Rejection as rejection:
+            if len(steps) > 1:
+                cut = self._cut(steps, rejection)
+                return [steps[:cut], steps[cut:]]
+            if self.flow.preheader(region.loops[0]) is region.entry:
+                self.rejected[region.loops[0]] = rejection
+        else:
+            self._covered.update(region.blocks)
+        return []
+
+    def _cut(self, steps: list[Region], rejection: Rejection) -> int:
+        block = self.flow.block_of.get(rejection.place) if rejection.place else None
+        for number, step in enumerate(steps):
+            if block is step.entry or block in step.blocks:
+                return max(number, 1)
+        return len(steps) // 2

@@ -1,0 +1,1 @@
+"""These modules turn a region's instructions into statements and expressions."""

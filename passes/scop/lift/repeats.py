@@ -1,0 +1,77 @@
+"""Inner loops that store nothing, and whose trip count depends on data, as expressions.
+
+    while (k < most && x * x < 4) { x = x * x + c; k++; }
+
+Such a loop gets no counter. Its blocks stand for its last iteration, in which each phi of the
+header is a `Final` of one `Repeat`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from passes.ir.analysis.cfg import Loop
+from passes.model import expr
+from passes.model.expr import Carried, Expr, Final, Repeat
+from passes.model.region import Region
+from passes.scop.analysis import Analysis, Part
+from passes.scop.lift.operations import memory_intrinsic
+from passes.scop.memory.accesses import Memory
+
+if TYPE_CHECKING:
+    from passes.scop.lift.values import Values
+
+
+def folded(region: Region, loop: Loop) -> Region | None:
+    """The region with one loop, and those in it, as expressions. None if that cannot be."""
+    flow = region.flow
+    instructions = (each for block in loop.blocks for each in block.instructions)
+    stores = any(each.opcode == "store" or memory_intrinsic(each) for each in instructions)
+    is_regular = all(
+        [flow.loop_of[latch] for latch in each.latches] == [each]
+        and flow.preheader(each)
+        and each.exits
+        for each in loop.nest()
+    )
+    if stores or not is_regular or loop in region.loops:
+        return None
+    return replace(region, folded=region.folded.union(loop.nest()))
+
+
+class Repeats(Part):
+    def __init__(self, analysis: Analysis, memory: Memory, values: Values) -> None:
+        super().__init__(analysis)
+        self._memory = memory
+        self._values = values
+
+    def define(self, loop: Loop) -> None:
+        """Gives the phis of a folded loop their expressions."""
+        values, induction, phis = self._values, self.analysis.induction, loop.header.phis
+        outer = loop.parent
+        while outer in self.region.folded:
+            # An outer loop evaluates this one twice: in terms of its variables, and of its results.
+            for phi in outer.header.phis[:1]:
+                values.defined_by(phi)
+            outer = outer.parent
+        start, end = map(self._memory.end, (induction.preheader(loop), loop.latches[0]))
+        firsts = [values.at(induction.initial(phi, loop), start) for phi in phis]
+        self._stand_for(loop, [Carried(phi.parts.type, (), phi.name) for phi in phis])
+        again = values.passes(*self.analysis.control.repeats(loop), end)
+        nexts = [values.at(induction.following(phi, loop), end) for phi in phis]
+        before = {
+            node
+            for each, node in values.expressions.items()
+            if self.flow.dominates(self.analysis.block(each), start.block)
+        }
+        inputs = [node for node in expr.walk(again, *nexts) if node in before]
+        names = tuple(phi.name for phi in phis)
+        whole = Repeat("i1", (again, *nexts, *firsts, *inputs), names)
+        self._stand_for(loop, [Final(each.type, (whole,), n) for n, each in enumerate(firsts)])
+
+    def _stand_for(self, loop: Loop, variables: list[Expr]) -> None:
+        known = self._values.expressions
+        for block in loop.blocks:
+            for each in block.instructions:
+                known.pop(each, None)
+        known.update(zip(loop.header.phis, variables, strict=True))
