@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import time
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
 from passes import report
-from passes.algebra.sets import BudgetExceededError
+from passes.attempts import Attempts
 from passes.codegen.assemble import Generated, Generator, assemble
 from passes.codegen.targets import nvptx
-from passes.errors import Error
 from passes.fallbacks import narrower_regions, with_fallbacks
 from passes.ir import llvm
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.canonicalise.excerpt import tied_by_labels
 from passes.ir.canonicalise.normalise import functions_with_loops, normalise
 from passes.ir.canonicalise.tail_calls import mark_tail_calls
-from passes.ir.module import Block, Module
+from passes.ir.module import Module
 from passes.managed.rewrite import rewrite
 from passes.mapping.host.cost import reject_tiny_ends
 from passes.mapping.plan import plan
@@ -48,20 +45,17 @@ def run(
     for symbol in symbols:
         mark_tail_calls(module, module.functions[symbol])
     generator, stages = Generator(module, options), report.Dumps(dumps)
-    over_budget: set[Block] = set()
-    wasted: dict[Block, float] = defaultdict(float)
 
     def offload(region: Region) -> Generated:
         title = f"{region.flow.function.name}: {region.entry.label} => {region.exit.label}"
-        header = region.loops[0].header
-        scop = build(replace(region, wasted=wasted[header]), options)
+        scop = build(region, options)
         stages.add("scops", f"SCoP in {title}", scop)
         reject_tiny_ends(scop, options)
         inexact = differences(scop, fastmath=options.fastmath)
         if inexact and options.require_same_bits:
             raise Rejection(Reason.BitsMayDiffer, inexact[0].place, inexact[0].cause)
         try:
-            scheduled = schedule(scop, is_retry=header in over_budget)
+            scheduled = schedule(scop)
         except Rejection:
             for narrower in narrower_regions(scop):
                 with suppress(Rejection):
@@ -80,28 +74,13 @@ def run(
         stages.add_generated(title, generated)
         return generated
 
-    def attempt(region: Region) -> Generated:
-        start = time.thread_time()
-        try:
-            return offload(region)
-        except Exception as error:
-            spent = time.thread_time() - start
-            for block in region.blocks:
-                wasted[block] += spent
-            if isinstance(error, BudgetExceededError | RecursionError):
-                over_budget.update(region.blocks)
-                why = "the analysis ran out of its budget"
-                raise Rejection(Reason.TooComplex, None, why) from None
-            if not tolerant or isinstance(error, Rejection | Error):
-                raise
-            raise Rejection(Reason.InternalError, None, repr(error)) from error
-
+    attempt = Attempts(offload, tolerant=tolerant)
     searches = [_search(module, ControlFlow(module.functions[each]), attempt) for each in symbols]
     regions: list[Generated] = []
     remarks: list[Remark] = []
     for search in searches:
         regions += with_fallbacks(search.accepted, attempt)
-        remarks += report.remarks(search)
+        remarks += report.remarks(search, attempt.timed_out)
     if regions:
         for symbol in originals.keys() - {each.function.symbol for each in regions}:
             module.functions[symbol].replace(*originals[symbol])

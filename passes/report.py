@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from passes.codegen.assemble import Generated
 from passes.ir.analysis.cfg import Loop
-from passes.ir.module import Module
+from passes.ir.module import Block, Module
 from passes.ir.read import debug
 from passes.result import Kernel, Location, Remark
 from passes.scop.detect.search import Search
+
+_TIMED_OUT = "; its analysis reached a limit of CPU time, so a faster machine may decide otherwise"
 
 
 def _start(module: Module, loop: Loop) -> Location | None:
     return debug.loop_location(module, loop)
 
 
-def remarks(search: Search[Generated]) -> list[Remark]:
+def remarks(search: Search[Generated], timed_out: Collection[Block]) -> list[Remark]:
     """One for each outermost loop of a region, and one for each loop that was turned down."""
     module, function = search.module, search.flow.function.name
     found: dict[Loop, Remark] = {}
@@ -45,6 +48,9 @@ def remarks(search: Search[Generated]) -> list[Remark]:
                 function=function,
                 location=_start(module, loop),
             )
+    for loop, remark in found.items():
+        if loop.header in timed_out:
+            found[loop] = replace(remark, message=remark.message + _TIMED_OUT)
     listed = [loop for loop in search.flow.all_loops() if loop in found]
     return [found[loop] for loop in listed if not _repeats(found[loop], loop.parent, found)]
 

@@ -8,7 +8,8 @@ import islpy as isl
 import pytest
 
 from passes.algebra import alarm
-from passes.algebra.sets import BudgetExceededError, Sets
+from passes.algebra.budget import BudgetExceededError, Limit
+from passes.algebra.sets import Sets
 
 UNLIMITED = 0
 
@@ -20,7 +21,7 @@ def count(sets, side):
 
 def stopped(seconds=0.02):
     sets = Sets()
-    with pytest.raises(BudgetExceededError), sets.budget(UNLIMITED, seconds):
+    with pytest.raises(BudgetExceededError), sets.within(Limit(UNLIMITED, seconds)):
         count(sets, 10**6)
     return sets
 
@@ -40,11 +41,11 @@ def test_an_enclosing_limit_outlasts_the_inner_ones():
 
     def inside():
         for seconds in (0.01, 1000):
-            with suppress(BudgetExceededError), sets.budget(UNLIMITED, seconds):
+            with suppress(BudgetExceededError), sets.within(Limit(UNLIMITED, seconds)):
                 count(sets, 10**6)
             counts.append(count(sets, 2))
 
-    with pytest.raises(BudgetExceededError), sets.budget(UNLIMITED, 0.3):
+    with pytest.raises(BudgetExceededError), sets.within(Limit(UNLIMITED, 0.3)):
         inside()
     assert counts == [7]
     assert count(sets, 2) == 7
@@ -53,13 +54,13 @@ def test_an_enclosing_limit_outlasts_the_inner_ones():
 def test_half_a_result_is_not_taken_for_a_whole_one():
     sets = Sets()
     points = isl.Set.read_from_str(sets.context, "{ [i, j] : 0 <= i, j < 100000 and i < 3j }")
-    with pytest.raises(BudgetExceededError), sets.budget(5000):
+    with pytest.raises(BudgetExceededError), sets.within(Limit(5000)):
         points.count_val()
 
 
 def test_waiting_and_other_threads_use_up_no_time():
     sets = Sets()
-    with sets.budget(UNLIMITED, 0.1):
+    with sets.within(Limit(UNLIMITED, 0.1)):
         with ThreadPoolExecutor(4) as pool:
             assert len(list(pool.map(stopped, [0.05] * 8))) == 8
         time.sleep(0.2)
@@ -70,5 +71,5 @@ def test_a_wrong_address_turns_the_alarm_off_and_harms_nothing(monkeypatch):
     monkeypatch.setattr(alarm, "_address", lambda _: 8)
     monkeypatch.setattr(alarm, "_libraries", alarm._libraries.__wrapped__)
     sets = Sets()
-    with sets.budget(UNLIMITED, 0):
+    with sets.within(Limit(UNLIMITED, 0)):
         assert count(sets, 2) == 7

@@ -38,11 +38,11 @@ def layer(module):
     return max(owners)[1]
 
 
-def imports(module, *, only_at_start=False):
-    """The project's modules that one imports: anywhere, or as soon as it is itself imported."""
+def imports(module):
+    """The project's modules that one imports, also late or only under `TYPE_CHECKING`."""
     tree = ast.parse(MODULES[module].read_text())
     package = module.split(".")[: None if MODULES[module].stem == "__init__" else -1]
-    for node in tree.body if only_at_start else ast.walk(tree):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (each.name for each in node.names if each.name in MODULES)
         elif isinstance(node, ast.ImportFrom):
@@ -57,14 +57,25 @@ def test_no_module_imports_from_a_later_layer():
     assert upwards == []
 
 
-def test_imports_have_no_cycles():
-    graph = {module: set(imports(module, only_at_start=True)) for module in MODULES}
+def test_the_later_stages_read_only_the_model():
+    later = ("passes.schedule", "passes.mapping", "passes.codegen", "passes.residency")
+    seen = {each for m in MODULES if m.startswith(later) for each in imports(m)}
+    assert "passes.model.scop" in seen
+    assert [each for each in seen if each.startswith("passes.scop")] == []
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    graph = {module: set(imports(module)) for module in MODULES}
     graphlib.TopologicalSorter(graph).prepare()
 
 
 @pytest.mark.parametrize(
     ("module", "imported"),
-    [("passes.pipeline", "passes.scop.build"), ("tools.opt", "tools.compilation")],
+    [
+        ("passes.pipeline", "passes.scop.build"),
+        ("tools.opt", "tools.compilation"),
+        ("tools.remarks", "passes"),
+    ],
 )
-def test_absolute_relative_and_late_imports_are_all_seen(module, imported):
+def test_absolute_relative_late_and_typing_imports_are_all_seen(module, imported):
     assert imported in imports(module)

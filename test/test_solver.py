@@ -5,10 +5,10 @@ import time
 import pytest
 
 import passes
-from passes.algebra import sets
-from passes.algebra.sets import BudgetExceededError
+from passes.algebra import budget
+from passes.algebra.budget import BudgetExceededError
 from passes.mapping import plan
-from passes.schedule import arrange, bands, search, solver
+from passes.schedule import arrange, bands, search
 from passes.scop import build
 from support import check, compile_c, random_array
 from tools.fuzz.trial import Bench
@@ -36,17 +36,24 @@ def code(source=WAVEFRONT):
     return passes.offload(compile_c(source), passes.Options(process_unprofitable=True))
 
 
-def test_a_small_problem_that_takes_minutes_is_cut_off_silently(monkeypatch, capfd):
-    monkeypatch.setattr(solver, "_SECONDS_FOR_A_REGION", 0.3)
+def test_a_small_problem_that_takes_minutes_is_cut_off_with_only_a_remark(monkeypatch, capfd):
+    monkeypatch.setattr(budget, "_SCHEDULER_SECONDS", 0.3)
     ir = Bench().compile_c(RUNNING_MINIMUM, "-O2", "-fno-vectorize", "-fno-unroll-loops")
-    assert passes.offload(ir, passes.Options(process_unprofitable=True)).kernels
+    result = passes.offload(ir, passes.Options(process_unprofitable=True))
+    assert result.kernels
+    assert any("a limit of CPU time" in each.message for each in result.remarks)
     assert capfd.readouterr() == ("", "")
 
 
 def test_a_loop_stays_on_the_cpu_if_the_scheduler_has_no_time(monkeypatch):
-    monkeypatch.setattr(solver, "_SECONDS_FOR_A_REGION", 0)
-    monkeypatch.setattr(solver, "_SECONDS_AFTERWARDS", 0)
+    monkeypatch.setattr(budget, "_SCHEDULER_SECONDS", 0)
+    monkeypatch.setattr(budget, "_SCHEDULER_SECONDS_AFTERWARDS", 0)
     check("emulator", compile_c(WAVEFRONT), "f", 9, random_array((9, 9)), on_cpu="NoParallelism")
+    assert all("a limit of CPU time" in each.message for each in code().remarks)
+
+
+def test_no_remark_speaks_of_time_unless_a_limit_of_it_was_reached():
+    assert ["CPU time" in each.message for each in code().remarks] == [False]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +90,7 @@ def test_the_parts_of_a_region_that_ran_out_of_budget_get_a_smaller_one(monkeypa
     monkeypatch.setattr(search, "privatise", endless)
     result = code(WAVEFRONT + WAVEFRONT.replace("void f", "void g"))
     assert {remark.name for remark in result.remarks} == {"TooComplex"}
-    assert budgets == [search._BUDGET, search._RETRY_BUDGET] * 2
+    assert budgets == [budget.SCHEDULE.operations, budget.SCHEDULE_AGAIN.operations] * 2
 
 
 @pytest.mark.parametrize(
@@ -102,8 +109,8 @@ def test_the_time_that_a_rejected_region_took_is_lost_to_its_parts(stage, step, 
             spent.append(time.thread_time() - start)
 
     monkeypatch.setattr(stage, step, endless)
-    monkeypatch.setattr(sets, "_MOST_SECONDS", 1.5)
-    monkeypatch.setattr(sets, "_LEAST_SECONDS", 0.3)
+    monkeypatch.setattr(budget, "_MOST_SECONDS", 1.5)
+    monkeypatch.setattr(budget, "_LEAST_SECONDS", 0.3)
     result = code("""void f(int n, double A[n][n]) {
         for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) A[i][j] = 1; }""")
     assert {remark.name for remark in result.remarks} == {"TooComplex"}

@@ -17,11 +17,9 @@ import islpy as isl
 
 from passes.algebra import poly as algebra
 from passes.algebra.alarm import Alarm
+from passes.algebra.budget import EXTREMUM, Budget, BudgetExceededError, Limit
 from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Monomial, Poly, Select
 
-_MOST_SECONDS = 20
-_LEAST_SECONDS = 3
-_SOLVER_BUDGETS = ((50_000, 0.5), (500_000, 3))
 _Points = TypeVar("_Points", isl.Set, isl.Map)
 _Found = TypeVar("_Found")
 _PARAM = isl.dim_type.param
@@ -30,16 +28,11 @@ _Op: Any = isl.ast_expr_op_type
 _Kind: Any = isl.ast_expr_type
 
 
-class BudgetExceededError(Exception):
-    """An isl computation needed more operations or time than it was given."""
-
-
 class Sets:
     """One isl context, with the meaning of each parameter name in it."""
 
-    def __init__(self, wasted: float = 0) -> None:
-        """The seconds `wasted` on the same loops before are taken from each budget's time."""
-        self._seconds = max(_MOST_SECONDS - wasted, _LEAST_SECONDS)
+    def __init__(self, budget: Budget | None = None) -> None:
+        self.budget = budget or Budget()
         self.context = isl.Context()
         self._alarm = Alarm(self.context)
         # When isl looks for a remainder to print, it can take one of the wrong variable.
@@ -58,13 +51,13 @@ class Sets:
         self._one = isl.PwAff.val_on_domain(self.universe, self._number(1))
 
     @contextmanager
-    def budget(self, operations: int, seconds: float | None = None) -> Iterator[None]:
+    def within(self, limit: Limit) -> Iterator[None]:
         """Limits the work inside. An enclosing budget's operations start afresh afterwards."""
         self._require_budget()
         enclosing = self.context.get_max_operations()
-        self.context.set_max_operations(operations)
+        self.context.set_max_operations(limit.operations)
         self.context.reset_operations()
-        with self._alarm.after(self._seconds if seconds is None else seconds):
+        with self._alarm.after(self.budget.seconds(limit)):
             try:
                 yield
                 self._require_budget()
@@ -80,6 +73,7 @@ class Sets:
         try:
             isl.Val.int_from_si(self.context, 0)
         except isl.Error:
+            self.budget.has_timed_out |= bool(self.context.aborted())
             raise BudgetExceededError from None
 
     # From polynomials to isl.
@@ -244,8 +238,8 @@ class Sets:
             return find(points)
         # Existentials can make each step of the solver slower than the last, so a large budget
         # would last for hours. Resolving them first cures some sets, and ruins others.
-        for limits, resolves in itertools.product(_SOLVER_BUDGETS, (False, True)):
-            with suppress(BudgetExceededError), self.budget(*limits):
+        for limit, resolves in itertools.product(EXTREMUM, (False, True)):
+            with suppress(BudgetExceededError), self.within(limit):
                 return find(points.compute_divs() if resolves else points)
         raise BudgetExceededError
 

@@ -12,20 +12,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from passes.algebra import budget
 from passes.algebra.poly import TRUE, Condition
 from passes.check.lanes import Scope
 from passes.check.machine import Machine, TooLongError
 from passes.check.memory import Storage
 from passes.check.samples import Samples, eager, paths
 from passes.check.source import Source
-from passes.mapping.host.footprints import Range
 from passes.mapping.looptree import Launch
 from passes.mapping.plan import Plan
+from passes.model.extents import Extent
 from passes.model.scop import Array, Scop
 from passes.schedule.transforms.combiners import combiner
 from passes.schedule.tree import Schedule
 
-_BUDGET = 10_000_000
 _LAST_RESORT = 120_000
 _MOST_PATHS = 6
 _MOST_INSTANCES = (20_000, 2000)
@@ -43,7 +43,7 @@ def check(
     has_grown = len(schedule.scop.statements) > len(scop.statements)
     if has_grown and any(combiner(each.target, each.value, each.guard) for each in scop.statements):
         scop = schedule.scop
-    with scop.sets.budget(_BUDGET):
+    with scop.sets.within(budget.PLAN_CHECK):
         source = Source(scop)
     variants = (each for launch in plan.launches for each in launch.variants)
     architectures = [architecture] if architecture else sorted({v.architecture for v in variants})
@@ -84,7 +84,7 @@ def check(
 def _compare(
     source: Source, plan: Plan, parameters: Scope, architectures: list[int]
 ) -> set[Launch]:
-    def span(each: Range) -> tuple[int, int]:
+    def span(each: Extent) -> tuple[int, int]:
         return parameters.number(each.first), parameters.number(each.size)
 
     def storage(array: Array, first: int, size: int) -> Storage:

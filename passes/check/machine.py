@@ -17,7 +17,6 @@ from passes.mapping.looptree import (
     BLOCK_SIZE,
     GRID_SIZE,
     THREAD,
-    WARP,
     Assign,
     Barrier,
     CommitCopies,
@@ -32,6 +31,7 @@ from passes.mapping.looptree import (
     Variant,
     WaitCopies,
 )
+from passes.mapping.target import TARGET
 
 _MOST_STEPS = 25_000
 _MOST_THREADS = 1 << 17
@@ -191,7 +191,7 @@ class Machine:
 
     def _multiply(self, node: MatrixMultiply, scope: Scope) -> None:
         values = self._values
-        is_whole = not np.any(np.bincount(scope[LANE] // WARP) % WARP)
+        is_whole = not np.any(np.bincount(scope[LANE] // TARGET.warp) % TARGET.warp)
         assert is_whole, "not all lanes of a warp reach a matrix instruction"
         *lefts, right = (values.value(e, scope).reshape(-1, 8, 4) for e in (*node.left, node.right))
         for number, cell in enumerate(node.cells):

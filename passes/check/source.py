@@ -15,7 +15,7 @@ from passes.check.machine import TooLongError
 from passes.check.memory import Storage
 from passes.check.values import Evaluator
 from passes.ir.layout import scalar_bytes
-from passes.model.scop import Array, Scop, Statement
+from passes.model.scop import Array, Scop, Statement, affine
 
 _MOST_WAVES = 2500
 _MOST_BYTES = 1 << 25
@@ -90,7 +90,7 @@ def _temporary(array: Array, running: _Running) -> Storage:
     subscripts = [
         np.array([scope.each(scope.number(each)) for each in use.access.subscripts], ndmin=2)
         for statement, scope in running
-        for use in statement.uses
+        for use in affine(statement.uses)
         if use.access.array == array.name and use.access.subscripts
     ]
     strides: list[Poly] = []
@@ -118,7 +118,7 @@ def _waves(
     for statement, scope in running:
         times.append([scope.each(scope.number(each)) for each in statement.time(depth)])
         cells: tuple[list[Numbers], list[Numbers]] = ([], [])
-        for use in statement.uses:
+        for use in affine(statement.uses):
             if (name := use.access.array) in written:
                 own = storage[name]
                 offsets = own.offsets(use.access, scope)

@@ -114,7 +114,7 @@ def _computed(node: Expr, operands: list[Numbers], scope: Scope) -> Numbers:
     if isinstance(node, Choice):
         return np.where(is_true(operands[0]), operands[1], operands[2])
     if isinstance(node, Gather):
-        return operation(node.type, "gather", node.array, operands)
+        return operation(node.type, "gather", node.access.array, operands)
     if isinstance(node, expr.Repeat | expr.Final):
         role = str(node.number) if isinstance(node, expr.Final) else ""
         return operation(node.type, "repeat", role, operands)

@@ -111,8 +111,8 @@ class Emitter:
         if isinstance(node, Read):
             return builder.load(self.address(node.access), typ=type_, align=node.access.align)
         if isinstance(node, Gather):
-            pointer = types.offset(builder, self.pointers[node.array], operands[0])
-            return builder.load(pointer, typ=type_, align=node.align)
+            pointer = types.offset(builder, self.pointers[node.access.array], operands[0])
+            return builder.load(pointer, typ=type_, align=node.access.align)
         assert isinstance(node, Op)
         return self.operation(node, operands)
 

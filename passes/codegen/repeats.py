@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from llvmlite import ir
+
+from passes.codegen.indices import Indices
 from passes.codegen.types import IrValue
 from passes.model import expr
 from passes.model.expr import Carried, Expr, Repeat
 
-if TYPE_CHECKING:
-    from passes.codegen.emitter import Emitter
+
+class Emitter(Protocol):
+    """What a loop needs of the emitter of the expression around it."""
+
+    builder: ir.IRBuilder
+    indices: Indices
+
+    def continue_in(self, block: ir.Block) -> None: ...
+    def value(self, root: Expr, done: dict[Expr, IrValue], /) -> IrValue: ...
 
 
 def repeat(emitter: Emitter, node: Repeat, done: dict[Expr, IrValue]) -> list[IrValue]:

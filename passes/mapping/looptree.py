@@ -25,7 +25,6 @@ THREAD = tuple(var(f"thread_{axis}") for axis in "xyz")
 BLOCK = tuple(var(f"block_{axis}") for axis in "xyz")
 BLOCK_SIZE = tuple(var(f"block_size_{axis}") for axis in "xyz")
 GRID_SIZE = tuple(var(f"grid_size_{axis}") for axis in "xyz")
-WARP = 32
 
 
 def address(name: str) -> Poly:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from passes.algebra import budget, limits
+from passes.algebra.budget import BudgetExceededError
 from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import Condition, Poly
-from passes.algebra.sets import BudgetExceededError
 from passes.ir.instruction import Instruction
 from passes.mapping import looptree
 from passes.mapping.host import cost
@@ -21,9 +22,6 @@ from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.schedule import tree
 from passes.schedule.tree import Schedule
-
-_BUDGET = 10_000_000
-_LARGEST_NUMBER = 1 << 61
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +65,13 @@ class Plan:
 def plan(source: Scop, schedule: Schedule, tiled: Schedule, options: Options) -> Plan:
     """The kernels follow `tiled`. The plain schedule touches the same memory, and is simpler."""
     scop, sets = schedule.scop, schedule.scop.sets
-    with sets.budget(_BUDGET):
+    with sets.within(budget.MAPPING):
         cost.reject_if_tiny(schedule, options)
         runs = sets.union(
             sets.keep(part.domain) for part in tree.parts(schedule.nodes) if part.is_parallel
         )
         try:
-            with sets.budget(_BUDGET):
+            with sets.within(budget.MAPPING):
                 host, scratch = host_program(tiled, runs, options)
         except BudgetExceededError:
             if tiled.nodes == schedule.nodes:
@@ -105,5 +103,5 @@ def plan(source: Scop, schedule: Schedule, tiled: Schedule, options: Options) ->
 def _reject_huge_numbers(host: Body) -> None:
     """isl multiplies the model's numbers, and the loops' arithmetic is not checked for overflow."""
     parts = (part for term in set(looptree.control(host)) for part in ordered(term, True))
-    if any(abs(each) > _LARGEST_NUMBER for part in parts for each in part.terms.values()):
+    if any(abs(each) > limits.LARGEST_NUMBER for part in parts for each in part.terms.values()):
         raise Rejection(Reason.TooComplex, None, "its bounds would not fit in 64 bits")

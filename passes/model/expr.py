@@ -1,7 +1,7 @@
 """The values that statements compute.
 
     Expr = Constant | Outside | Uniform | Index(Poly) | Test(Condition) | Read(Access)
-         | Gather(array, Expr) | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
+         | Gather(Access, Expr) | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
          | Final(Repeat(Expr...), number) | Carried
 
 Expressions share nodes, so they compare by identity and every walk visits a node once.
@@ -12,7 +12,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from passes.algebra.poly import TRUE, Condition, Poly, Substitution
+from passes.algebra.poly import TRUE, Condition, Poly, Substitution, all_of
+from passes.ir.layout import scalar_bytes
+from passes.model.extents import Extent
 
 OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 """The order that holds where another, the end of a comparison's predicate, does not."""
@@ -23,12 +25,21 @@ INTEGER_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 
 @dataclass(frozen=True)
 class Access:
-    """One value in an array."""
+    """One value in an array.
+
+    An affine access names its cell by `subscripts`. One whose place depends on data has none, and
+    may touch any cell within its `extent`.
+    """
 
     array: str
     subscripts: tuple[Poly, ...]
     type: str
     align: int
+    extent: Extent | None = None
+
+    @property
+    def is_affine(self) -> bool:
+        return self.extent is None
 
     def __str__(self) -> str:
         return self.array + "".join(f"[{each}]" for each in self.subscripts)
@@ -41,7 +52,15 @@ class Access:
         return replace(self, subscripts=tuple(each.substitute(values) for each in self.subscripts))
 
     def same_value(self, other: Access) -> bool:
-        return replace(self, align=other.align) == other
+        return self.is_affine and replace(self, align=other.align) == other
+
+    def meets(self, other: Access, cell: int) -> Condition:
+        """Says where two accesses of one array, with cells of `cell` bytes, may share a byte."""
+        if not (self.is_affine and other.is_affine and self.subscripts):
+            return TRUE
+        *outer, last = (a - b for a, b in zip(self.subscripts, other.subscripts, strict=True))
+        own, theirs = (max(scalar_bytes(each.type) // cell, 1) for each in (self, other))
+        return all_of([*(gap.equals(0) for gap in outer), last.between(1 - own, theirs - 1)])
 
 
 Placement = Callable[[Access], Access]
@@ -98,16 +117,20 @@ class Test(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Read(Expr):
+class Load(Expr):
+    """A read of memory, wherever its place comes from."""
+
     access: Access
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gather(Expr):
-    """A read of `array` at a byte offset, its operand, that depends on data."""
+class Read(Load):
+    """A load with an affine access."""
 
-    array: str
-    align: int
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gather(Load):
+    """A load at a byte offset, its operand, that depends on data."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -293,16 +316,7 @@ def names(*roots: Expr | None) -> set[str]:
 
 def arrays(*roots: Expr | None) -> set[str]:
     """The arrays that expressions read."""
-    return {
-        node.access.array if isinstance(node, Read) else node.array
-        for node in walk(*roots)
-        if isinstance(node, Read | Gather)
-    }
-
-
-def gathered(*roots: Expr | None) -> frozenset[str]:
-    """The arrays that expressions may read anywhere."""
-    return frozenset(node.array for node in walk(*roots) if isinstance(node, Gather))
+    return {node.access.array for node in walk(*roots) if isinstance(node, Load)}
 
 
 @dataclass(frozen=True)
@@ -352,7 +366,7 @@ def _text(node: Expr, depth: int) -> str:
     if isinstance(node, Choice):
         return "({} ? {} : {})".format(*parts)
     if isinstance(node, Gather):
-        return f"{node.array}<{parts[0]}>"
+        return f"{node.access.array}<{parts[0]}>"
     if isinstance(node, Final):
         return f"{parts[0]}.{node.number}"
     if isinstance(node, Repeat):

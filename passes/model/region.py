@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from passes.algebra.budget import Budget
 from passes.ir.analysis.cfg import ControlFlow, Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Module
@@ -41,8 +42,7 @@ class Region:
     """Whether the sections of an array count as different arrays, even if one shape fits all."""
     without_wraps: bool = False
     """Whether the guard excludes negative subscripts, which Python counts from the end."""
-    wasted: float = 0
-    """The CPU seconds that went into rejected regions around it."""
+    budget: Budget = field(default_factory=Budget)
 
     @property
     def flow(self) -> ControlFlow:

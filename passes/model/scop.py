@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.model import expr
 from passes.model.arithmetic import Arithmetic
-from passes.model.expr import Access, Expr, Placement, Read
+from passes.model.expr import Access, Expr, Load, Placement
 from passes.model.region import Region
 
 
@@ -79,8 +79,6 @@ class Array:
 
     expanded: int = 0
     """How many leading subscripts were added to give each iteration its own copy."""
-    windows: tuple[tuple[Poly, Poly, Condition], ...] = ()
-    """Without a `size`: from and up to which byte each `Gather` may read, and when it may."""
     pitch: Poly | None = None
     """Behind row pointers: the bytes from row to row. Anything or nothing may lie between them."""
 
@@ -90,12 +88,20 @@ class Array:
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """An access, with the flat set of the instances that may make it."""
+    """An access, with the flat set of the instances that may make it.
+
+    What is legal must be judged from all uses, for which `Scop.touched` gives the cells. A
+    transformation that rewrites subscripts takes only those that are `affine`.
+    """
 
     access: Access
     domain: isl.Set
     is_write: bool
     is_certain: bool
+
+
+def affine(uses: Iterable[Use]) -> list[Use]:
+    return [use for use in uses if use.access.is_affine]
 
 
 def reads_of(sets: Sets, domain: isl.Set, value: Expr, guard: Expr | None) -> tuple[Use, ...]:
@@ -107,10 +113,15 @@ def reads_of(sets: Sets, domain: isl.Set, value: Expr, guard: Expr | None) -> tu
     )
     found: dict[Access, expr.Evaluation] = {}
     for node, when in expr.evaluations(root).items():
-        if isinstance(node, Read):
+        if isinstance(node, Load):
             found[node.access] = found[node.access].merged(when) if node.access in found else when
     uses = (
-        Use(access, domain.intersect(sets.where(when.condition)), False, when.is_certain)
+        Use(
+            access,
+            domain.intersect(sets.where(when.condition)),
+            False,
+            when.is_certain and access.is_affine,
+        )
         for access, when in found.items()
     )
     return tuple(uses)
@@ -152,13 +163,8 @@ class Statement:
         return (*self.reads, self.write)
 
     @cached_property
-    def gathered(self) -> frozenset[str]:
-        """The arrays that it may read anywhere."""
-        return expr.gathered(self.value, self.guard)
-
-    @cached_property
     def arrays(self) -> frozenset[str]:
-        return self.gathered.union(use.access.array for use in self.uses)
+        return frozenset(use.access.array for use in self.uses)
 
     def shared_depth(self, other: Statement) -> int:
         """How many loops enclose both statements."""
@@ -250,6 +256,9 @@ class Scop:
         for statement in self.statements:
             yield from ((statement, use) for use in statement.uses if use.access.array == array)
 
+    def affine_uses_of(self, array: str) -> list[tuple[Statement, Use]]:
+        return [(each, use) for each, use in self.uses_of(array) if use.access.is_affine]
+
     @property
     def inputs(self) -> set[str]:
         """The values from before the region that the host computes the parameters from."""
@@ -267,13 +276,16 @@ class Scop:
     def written(self) -> frozenset[str]:
         return frozenset(statement.target.array for statement in self.statements)
 
-    @cached_property
-    def gathered(self) -> frozenset[str]:
-        return frozenset(name for statement in self.statements for name in statement.gathered)
+    def is_affine(self, array: str) -> bool:
+        """Says whether no access of an array depends on data."""
+        return all(use.access.is_affine for _, use in self.uses_of(array))
 
     def cells(self, use: Use) -> tuple[isl.Set, tuple[Poly, ...]]:
         """The cells that an access covers: a flat set, and subscripts over it."""
-        count = scalar_bytes(use.access.type) // self.arrays[use.access.array].cell
+        array = self.arrays[use.access.array]
+        if not use.access.is_affine:
+            return use.domain, tuple(var(f"part{axis}") for axis in range(len(array.strides)))
+        count = scalar_bytes(use.access.type) // array.cell
         if count <= 1:
             return use.domain, use.access.subscripts
         *outer, last = use.access.subscripts
@@ -281,11 +293,12 @@ class Scop:
         return domain, (*outer, last + var("part"))
 
     def touched(self, statement: Statement, use: Use) -> isl.Map:
-        """{ instance -> cell }."""
+        """Returns { instance -> cell } for the cells that a use may touch."""
         domain, subscripts = self.cells(use)
         relation = statement.relation(domain, use.access.array, subscripts)
-        if (position := relation.find_dim_by_name(isl.dim_type.param, "part")) >= 0:
-            relation = relation.project_out(isl.dim_type.param, position, 1)
+        for name in ("part",) if use.access.is_affine else map(str, subscripts):
+            if (position := relation.find_dim_by_name(isl.dim_type.param, name)) >= 0:
+                relation = relation.project_out(isl.dim_type.param, position, 1)
         return relation
 
     def __str__(self) -> str:

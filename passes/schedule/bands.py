@@ -9,8 +9,9 @@ from functools import reduce
 
 import islpy as isl
 
+from passes.algebra import budget
+from passes.algebra.budget import BudgetExceededError
 from passes.algebra.poly import Poly, var
-from passes.algebra.sets import BudgetExceededError
 from passes.model.scop import Scop
 from passes.schedule import dependences
 from passes.schedule.dependences import Edges
@@ -18,7 +19,6 @@ from passes.schedule.graph import is_parallel
 from passes.schedule.solver import solve
 from passes.schedule.tree import Part
 
-_BUDGET = 1_500_000
 _STEEPEST = 64
 _WIDEST_SHIFT = 4096
 
@@ -40,7 +40,7 @@ def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
     if not free or (own and free == 1) or is_one_loop(parts):
         return Band(own)
     try:
-        with scop.sets.budget(_BUDGET):
+        with scop.sets.within(budget.BAND):
             rows = isl_rows(scop, parts, edges)
     except BudgetExceededError:
         return Band(own)

@@ -65,7 +65,7 @@ def analyse(scop: Scop) -> Dependences:
 
 
 def dataflow(scop: Scop, array: str) -> Dataflow:
-    flows = [_dataflow(scop, array, uses) for uses in _slices(scop, array)]
+    flows = [_dataflow(scop, uses) for uses in _slices(scop, array)]
     return Dataflow(
         merged(each.flow for each in flows),
         merged(each.false for each in flows),
@@ -76,8 +76,6 @@ def dataflow(scop: Scop, array: str) -> Dataflow:
 def _slices(scop: Scop, array: str) -> Iterable[list[tuple[Statement, Use]]]:
     """Uses with different constant subscripts never meet, and isl's work is quadratic in uses."""
     uses = list(scop.uses_of(array))
-    if array in scop.gathered:
-        return [uses]
     keys = [[each.constant for each in scop.cells(use)[1]] for _, use in uses]
     axes = [values for values in zip(*keys, strict=True) if None not in values]
     slices: dict[tuple[int | None, ...], list[tuple[Statement, Use]]] = {}
@@ -86,23 +84,15 @@ def _slices(scop: Scop, array: str) -> Iterable[list[tuple[Statement, Use]]]:
     return slices.values()
 
 
-def _dataflow(scop: Scop, array: str, uses: list[tuple[Statement, Use]]) -> Dataflow:
+def _dataflow(scop: Scop, uses: list[tuple[Statement, Use]]) -> Dataflow:
     touched = [(use, scop.touched(statement, use)) for statement, use in uses]
-    anywhere = isl.Set.universe(touched[0][1].get_space().range())
-    gathers = [
-        isl.Map.from_domain_and_range(
-            scop.sets.lift(each.domain, each.name, each.iterators), anywhere
-        )
-        for each in scop.statements
-        if array in each.gathered
-    ]
-    reads = union(scop, [*(cells for use, cells in touched if not use.is_write), *gathers])
+    reads = union(scop, (cells for use, cells in touched if not use.is_write))
     # isl's work is quadratic in the pieces, and a stencil's neighbours merge into a few.
     reads = reads.coalesce()
     must = union(scop, (cells for use, cells in touched if use.is_write and use.is_certain))
     may = union(scop, (cells for use, cells in touched if use.is_write and not use.is_certain))
     users = {statement for statement, _ in uses}
-    order = source_order(scop, (e for e in scop.statements if e in users or array in e.gathered))
+    order = source_order(scop, (each for each in scop.statements if each in users))
 
     def compute(sinks: isl.UnionMap, may_sources: isl.UnionMap) -> isl.UnionFlow:
         problem = isl.UnionAccessInfo.from_sink(sinks).set_must_source(must)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from passes.algebra import budget
+from passes.algebra.budget import BudgetExceededError
 from passes.algebra.poly import Poly, var
-from passes.algebra.sets import BudgetExceededError
 from passes.model.scop import Scop, Statement
 from passes.rejection import Reason, Rejection, no_parallelism
 from passes.schedule import dependences, tree
@@ -17,16 +18,13 @@ from passes.schedule.transforms.snapshots import snapshot
 from passes.schedule.transforms.splitting import split
 from passes.schedule.tree import Node, Part, Schedule
 
-_BUDGET = 6_000_000
-_RETRY_BUDGET = 2_000_000
 _MOST_TRIALS = 12
 _FEW = 32
-"""A loop with no more iterations than this cannot fill more than one warp."""
+"""A loop with no more iterations than this is too short to be worth threads of its own."""
 
 
-def schedule(scop: Scop, is_retry: bool = False) -> Schedule:
-    """A retry is part of a region that ran out of budget, and may hold the same costly accesses."""
-    with scop.sets.budget(_RETRY_BUDGET if is_retry else _BUDGET):
+def schedule(scop: Scop) -> Schedule:
+    with scop.sets.within(scop.sets.budget.schedule):
         best = arrange(*privatise(scop))
     trials = 0
     for name in [each.name for each in best.scop.statements]:
@@ -37,14 +35,14 @@ def schedule(scop: Scop, is_retry: bool = False) -> Schedule:
             if transform is parallelise and part.point:
                 break
             try:
-                with scop.sets.budget(_BUDGET):
+                with scop.sets.within(budget.SCHEDULE):
                     if changed := transform(best.scop, best.dependences, name):
                         trials += 1
                         trial = arrange(changed, dependences.analyse(changed))
                         best = trial if _is_better(trial, best, part) else best
             except BudgetExceededError:
                 trials = _MOST_TRIALS
-    with scop.sets.budget(_BUDGET):
+    with scop.sets.within(budget.SCHEDULE):
         best = sums_in_turn(best)
     _require_parallelism(best.scop, best.dependences, list(best.nodes))
     return best

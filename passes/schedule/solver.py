@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from weakref import WeakKeyDictionary
 
 import islpy as isl
 
-from passes.algebra.sets import BudgetExceededError, Sets
+from passes.algebra.budget import BudgetExceededError
+from passes.algebra.sets import Sets
 
 _OPTIONS = {
     "outer_coincidence": 1,
@@ -18,10 +18,6 @@ _OPTIONS = {
 }
 _LARGEST_PROBLEM = 4000
 """Statements times pieces of dependences."""
-_SECONDS_FOR_A_REGION = 4.0
-_SECONDS_AFTERWARDS = 0.2
-
-_spent: WeakKeyDictionary[Sets, float] = WeakKeyDictionary()
 
 
 def solve(sets: Sets, domain: isl.UnionSet, order: isl.UnionMap) -> isl.Schedule | None:
@@ -34,10 +30,9 @@ def solve(sets: Sets, domain: isl.UnionSet, order: isl.UnionMap) -> isl.Schedule
     problem = problem.set_coincidence(order).set_proximity(order)
     for name, value in _OPTIONS.items():
         getattr(sets.context, f"set_schedule_{name}")(value)
-    spent, start = _spent.get(sets, 0.0), time.thread_time()
-    seconds = max(_SECONDS_FOR_A_REGION - spent, _SECONDS_AFTERWARDS)
+    start = time.thread_time()
     try:
-        with sets.budget(sets.context.get_max_operations(), seconds):
+        with sets.within(sets.budget.scheduler(sets.context.get_max_operations())):
             return problem.compute_schedule()
     except BudgetExceededError:
         return None
@@ -46,4 +41,4 @@ def solve(sets: Sets, domain: isl.UnionSet, order: isl.UnionMap) -> isl.Schedule
             return None
         raise
     finally:
-        _spent[sets] = spent + time.thread_time() - start
+        sets.budget.in_scheduler += time.thread_time() - start

@@ -7,19 +7,18 @@ from collections.abc import Iterator, Sequence
 
 import islpy as isl
 
+from passes.algebra import budget
 from passes.algebra.poly import Poly, poly, var
 from passes.model.scop import Scop
 from passes.schedule.tree import Node, Parallel, Part, Schedule
 
-_BUDGET = 100_000_000
-_SECONDS = 15
 _Times = tuple[Sequence[Poly], Sequence[Poly], Sequence[Poly], Sequence[Poly]]
 """An instance's launch, its block, its phase within that block, and its point."""
 
 
 def verify(schedule: Schedule) -> None:
     """Asserts that each instance runs once, and that conflicting accesses keep their order."""
-    with schedule.scop.sets.budget(_BUDGET, _SECONDS):
+    with schedule.scop.sets.within(budget.SCHEDULE_CHECK):
         _verify(schedule)
 
 
@@ -82,6 +81,3 @@ def _conflicts(scop: Scop, first: Part, second: Part) -> Iterator[isl.Map]:
     for a, b in itertools.product(one.uses, other.uses):
         if a.access.array == b.access.array and (a.is_write or b.is_write):
             yield scop.touched(one, a).apply_range(scop.touched(other, b).reverse())
-    if one.target.array in other.gathered or other.target.array in one.gathered:
-        ends = (scop.sets.lift(each.domain, each.name, each.iterators) for each in (one, other))
-        yield isl.Map.from_domain_and_range(*ends)

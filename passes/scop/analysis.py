@@ -1,15 +1,11 @@
-"""The state that the analyses of one region share.
-
-Integers, addresses, control flow and parameters are defined in terms of each other: a bound may
-be loaded from an address, and an address may depend on a trip count. Each is computed on demand.
-"""
+"""The state that the analyses of one region share. Each fact is computed on demand."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from passes.algebra.poly import TRUE, Condition
 from passes.algebra.sets import Sets
@@ -18,15 +14,8 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.region import Region
 from passes.options import Options
+from passes.scop.interfaces import Conditions, Control, Induction, Integers, Rows, Uniforms
 from passes.scop.lift.operations import Operations
-
-if TYPE_CHECKING:
-    from passes.scop.affine.conditions import Conditions
-    from passes.scop.affine.control import Control
-    from passes.scop.affine.induction import Induction
-    from passes.scop.affine.integers import Integers
-    from passes.scop.affine.rows import Rows
-    from passes.scop.affine.uniforms import Uniforms
 
 WRAPS = "an integer in a bound or subscript wraps around"
 
@@ -43,7 +32,7 @@ class Analysis:
         self.region = region
         self.flow = region.flow
         self.options = options
-        self.sets = Sets(region.wasted)
+        self.sets = Sets(region.budget)
         self.operations = Operations(region, fastmath=options.fastmath)
         self.memo: dict[Hashable, Any] = {}
         self.needs: dict[tuple[Block, Condition, str], None] = {}

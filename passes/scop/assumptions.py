@@ -8,6 +8,7 @@ from dataclasses import replace
 import islpy as isl
 
 from passes.algebra.bounds import bounds, coefficients
+from passes.algebra.limits import GUARD_INFINITY, LARGEST_COUNTER, LARGEST_PARAMETER
 from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import TRUE, Compare, Condition, var
 from passes.ir import syntax
@@ -21,10 +22,6 @@ from passes.scop.affine.control import ENDLESS, TRAPS
 from passes.scop.analysis import Analysis, Part
 from passes.scop.memory.hoisting import Hoisting
 
-_LARGEST_PARAMETER = 1 << 44
-_LARGEST_COUNTER = 1 << 50
-"""Within these, the 64-bit index arithmetic of kernels has room for isl's coefficients."""
-_LARGEST_CONSTANT = 1 << 62
 HUGE = "a bound is too large"
 
 
@@ -58,7 +55,7 @@ class Assumptions(Part):
                         {n: None for n in self.sets.names(flat) if self._is_fixed(n)}
                     )
         self._limit_values()
-        wide = [name for name in self._indexing if 1 << self._bits(name) > 2 * _LARGEST_PARAMETER]
+        wide = [name for name in self._indexing if 1 << self._bits(name) > 2 * LARGEST_PARAMETER]
         limits = [Assumption(HUGE, self._limit(name)) for name in wide]
         checks = self._checks()
         hoisting = Hoisting(self.analysis, self._failures, [*limits, *self._others])
@@ -93,7 +90,7 @@ class Assumptions(Part):
             self._fail(entered.intersect(control.iterations(loop).endless), ENDLESS, loop.header)
             counter = var(induction.counter(loop).name)
             self.analysis.assume(
-                loop.header, [counter.between(-_LARGEST_COUNTER, _LARGEST_COUNTER)], HUGE
+                loop.header, [counter.between(-LARGEST_COUNTER, LARGEST_COUNTER)], HUGE
             )
 
     def _need(self, block: Block, need: Condition, violation: str) -> None:
@@ -108,7 +105,7 @@ class Assumptions(Part):
         ):
             runs = self.sets.condition(self.sets.keep(domain))
             # The limits of 64-bit types would overflow the guard's own arithmetic.
-            value = need.value - max(need.value.offset - _LARGEST_CONSTANT, 0)
+            value = need.value - max(need.value.offset - GUARD_INFINITY, 0)
             holds = ~runs | (bounds(self.sets, domain, value).low >= 0)
             self._others.append(Assumption(violation, holds, block.terminator))
         else:
@@ -125,7 +122,7 @@ class Assumptions(Part):
     def _limit(self, name: str) -> Condition:
         """What the type of an isl parameter says of it, or else what the guard checks first."""
         value, bits = self.sets.meaning(name), self._bits(name)
-        half = min(1 << (bits - 1), _LARGEST_PARAMETER)
+        half = min(1 << (bits - 1), LARGEST_PARAMETER)
         return value.between(-half, half - 1)
 
     def _bits(self, name: str) -> int:

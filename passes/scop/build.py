@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from passes.algebra import budget
 from passes.model import expr
 from passes.model.region import Region
 from passes.model.scop import Scop, dependencies
@@ -26,7 +27,6 @@ from passes.scop.memory.arrays import shape_arrays
 from passes.scop.memory.flat import split_flat_loops
 from passes.scop.memory.hoisting import with_unchanged_slots
 
-_BUDGET = 3_000_000
 _MOST_STATEMENTS = 128
 _MOST_PARAMETERS = 256
 _MOST_BOUNDS = 12
@@ -48,7 +48,7 @@ def _build(region: Region, options: Options) -> Scop:
     analysis = _analysis(region, options)
     screen(analysis)
     reject_if_errno_is_read(region)
-    with analysis.sets.budget(_BUDGET):
+    with analysis.sets.within(budget.MODEL):
         names = {n for b in region.blocks for n in analysis.sets.names(analysis.control.domain(b))}
         if len(region.loops) > 1:
             bounds = [name for name in names if analysis.sets.meaning(name).is_invariant]
@@ -97,8 +97,8 @@ def _without_unused_parameters(scop: Scop) -> Scop:
     used.update(
         name for array in scop.arrays.values() for each in array.strides for name in each.names
     )
-    for array in scop.arrays.values():
-        used.update(name for window in array.windows for each in window for name in each.names)
+    extents = (use.access.extent for each in scop.statements for use in each.uses)
+    used.update(name for each in extents if each for name in each.names)
     used.update(name for each in scop.assumptions for name in each.condition.names)
     used.update(name for each in scop.row_checks for name in each.names)
     used |= expr.names(*(each.value for each in scop.live_outs))

@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 
 from llvmlite import ir
 
+from passes.algebra import limits
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly
 from passes.codegen import types
@@ -34,7 +35,6 @@ _ENVIRONMENT_WORDS = 4
 """The size of a PollyEnvironment."""
 _ANY_FUNCTION = 255
 """POLLY_LIBM_OTHER."""
-_HUGE = 1 << 62
 
 
 class GuardEmitter(Emitter):
@@ -204,7 +204,7 @@ class GuardEmitter(Emitter):
             values = [indices.poly(each) for each in work]
             overflow, indices.overflow = indices.overflow, None
         return [
-            self.builder.select(overflow, I64(0 if number else _HUGE), value)
+            self.builder.select(overflow, I64(0 if number else limits.GUARD_INFINITY), value)
             for number, value in enumerate(values)
         ]
 

@@ -12,7 +12,6 @@ from passes.codegen.targets.twin_library import PREFIX
 from passes.codegen.types import I32, PTR, VOID, IrValue
 from passes.mapping.looptree import (
     THREAD,
-    WARP,
     Barrier,
     CommitCopies,
     CopyAsync,
@@ -22,6 +21,7 @@ from passes.mapping.looptree import (
     Variant,
     WaitCopies,
 )
+from passes.mapping.target import TARGET
 
 _INDICES = 12
 _POINTERS = (
@@ -93,11 +93,11 @@ class _TwinEmitter(KernelEmitter):
         builder, double = self.builder, ir.DoubleType()
         own = [self.value(each) for each in (*node.left, node.right)]
         mine = types.stack_slot(builder, ir.ArrayType(double, len(own)))
-        everyone = types.stack_slot(builder, ir.ArrayType(double, WARP * len(own)))
+        everyone = types.stack_slot(builder, ir.ArrayType(double, TARGET.warp * len(own)))
         for number, value in enumerate(own):
             builder.store(value, types.offset(builder, mine, 8 * number))
         self._ask("warp_gather", [mine, everyone, I32(8 * len(own))])
-        lane = THREAD[0] % WARP
+        lane = THREAD[0] % TARGET.warp
         for number, cell in enumerate(node.cells):
             pointer = self.address(cell)
             total = builder.load(pointer, typ=double)

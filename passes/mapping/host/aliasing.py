@@ -17,18 +17,18 @@ from dataclasses import dataclass, field
 
 import islpy as isl
 
+from passes.algebra import budget, limits
 from passes.algebra import poly as algebra
+from passes.algebra.budget import BudgetExceededError
 from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly, var
-from passes.algebra.sets import BudgetExceededError
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
-from passes.mapping.host.footprints import Footprint, Range, hull
+from passes.mapping.host.footprints import Footprint
 from passes.mapping.looptree import address
 from passes.model.delinearise import distinct_cells
+from passes.model.extents import Extent, hull
 from passes.model.scop import Array, Assumption, HostLoad, Scop, Statement, Use
 
-_BUDGET = 200_000
-_BEYOND = 1 << 61
 _SHIFT = "alias_shift"
 """The isl parameter for the distance between two arrays, in cells."""
 
@@ -108,9 +108,9 @@ class _Ranges:
 
     def __init__(self) -> None:
         self.names: dict[Poly, str] = {}
-        self._ends: dict[tuple[str, Range], tuple[Poly, Poly]] = {}
+        self._ends: dict[tuple[str, Extent], tuple[Poly, Poly]] = {}
 
-    def are_apart(self, array: Array, own: Range, other_base: str, theirs: Range) -> Condition:
+    def are_apart(self, array: Array, own: Extent, other_base: str, theirs: Extent) -> Condition:
         if FALSE in (own.exists, theirs.exists):
             return TRUE
         if array.base == other_base:
@@ -120,23 +120,25 @@ class _Ranges:
         their_start, their_end = self._named(other_base, theirs)
         return (end <= their_start) | (their_end <= start)
 
-    def _named(self, base: str, bytes_: Range) -> tuple[Poly, Poly]:
+    def _named(self, base: str, bytes_: Extent) -> tuple[Poly, Poly]:
         """A range that does not exist starts after, and ends before, all others."""
         if (base, bytes_) not in self._ends:
-            start = algebra.select(bytes_.exists, address(base) + bytes_.start, _BEYOND)
-            end = algebra.select(bytes_.exists, address(base) + bytes_.end, -_BEYOND)
+            start = algebra.select(
+                bytes_.exists, address(base) + bytes_.start, limits.LARGEST_NUMBER
+            )
+            end = algebra.select(bytes_.exists, address(base) + bytes_.end, -limits.LARGEST_NUMBER)
             first, last = (self.names.setdefault(e, f"edge{len(self.names)}") for e in (start, end))
             self._ends[base, bytes_] = var(first), var(last)
         return self._ends[base, bytes_]
 
 
-def _joined(slots: Sequence[tuple[str, Range]]) -> list[tuple[str, Range]]:
+def _joined(slots: Sequence[tuple[str, Extent]]) -> list[tuple[str, Extent]]:
     """Makes one range of neighbours, such as the fields of a Fortran descriptor."""
-    joined: list[tuple[str, Range]] = []
+    joined: list[tuple[str, Extent]] = []
     for base, each in sorted(slots, key=lambda s: (s[0], str(s[1].exists), s[1].start.offset)):
         last = joined[-1][1] if joined and joined[-1][0] == base else None
         if last and last.exists == each.exists and last.end == each.start:
-            joined[-1] = base, Range(last.start, each.end, each.exists)
+            joined[-1] = base, Extent(last.start, each.end, each.exists)
         else:
             joined.append((base, each))
     return joined
@@ -144,12 +146,12 @@ def _joined(slots: Sequence[tuple[str, Range]]) -> list[tuple[str, Range]]:
 
 def _unchanged(scop: Scop, touched: Sequence[Footprint], ranges: _Ranges) -> Iterator[Assumption]:
     fixed = _joined([
-        (load.base, Range(load.offset, load.offset + scalar_bytes(each.type), load.when))
+        (load.base, Extent(load.offset, load.offset + scalar_bytes(each.type), load.when))
         for each in scop.parameters.values()
         if isinstance(load := each.definition, HostLoad)
     ])  # fmt: skip
     fixed += [
-        (each.table, Range(each.start, each.start + each.count * each.step, each.count > 0))
+        (each.table, Extent(each.start, each.start + each.count * each.step, each.count > 0))
         for each in scop.row_checks
     ]
     for each in touched:
@@ -178,17 +180,17 @@ def _alternate(one: Footprint, other: Footprint) -> Condition:
 class _Boxes:
     def __init__(self, scop: Scop, runs: isl.Set) -> None:
         self._scop, self._runs = scop, runs
-        self._extents: dict[tuple[str, Poly], Range] = {}
+        self._extents: dict[tuple[str, Poly], Extent] = {}
 
     def of(self, footprint: Footprint) -> Box:
         """Returns a box around all the cells that the region touches."""
         array, scop = footprint.array, self._scop
         whole = Box(footprint.touched.first, footprint.touched.size)
         uses = [use for _, use in scop.uses_of(array.name)]
-        if array.name in scop.gathered or array.is_local or not uses:
+        if array.is_local or not scop.is_affine(array.name) or not uses:
             return whole
         try:
-            with scop.sets.budget(_BUDGET):
+            with scop.sets.within(budget.OVERLAP):
                 axes = [self._axis(uses, axis) for axis in range(len(array.strides))]
         except BudgetExceededError:
             return whole
@@ -202,7 +204,7 @@ class _Boxes:
             ),
         )
 
-    def _axis(self, uses: Sequence[Use], axis: int) -> tuple[Range, int]:
+    def _axis(self, uses: Sequence[Use], axis: int) -> tuple[Extent, int]:
         """Returns the first and the last subscript, and a step that leads to all others."""
         sets, ranges = self._scop.sets, []
         for use in uses:
@@ -210,9 +212,9 @@ class _Boxes:
             if (key := (str(use.domain), varying)) not in self._extents:
                 domain = use.domain.intersect(self._runs)
                 exists = sets.condition(sets.keep(domain), self._runs)
-                self._extents[key] = Range(*sets.extent(domain, varying), exists)
+                self._extents[key] = Extent(*sets.extent(domain, varying), exists)
             core = self._extents[key]
-            ranges.append(Range(core.start + fixed, core.end + fixed, core.exists))
+            ranges.append(Extent(core.start + fixed, core.end + fixed, core.exists))
         origin = uses[0].access.subscripts[axis].split()[1]
         step = math.gcd(*((use.access.subscripts[axis] - origin).content for use in uses))
         return hull(ranges), step or 1
@@ -223,7 +225,11 @@ def _reads_first(scop: Scop, written: str, read: str, runs: isl.Set) -> Conditio
 
     A statement of the model reads no earlier than the program does, so this errs on the safe side.
     """
-    if read in scop.written or read in scop.gathered or not {written, read} <= scop.arrays.keys():
+    if (
+        read in scop.written
+        or not {written, read} <= scop.arrays.keys()
+        or not scop.is_affine(read)
+    ):
         return FALSE
     target, source = scop.arrays[written], scop.arrays[read]
     if target.is_local or source.is_local:
@@ -241,7 +247,7 @@ def _reads_first(scop: Scop, written: str, read: str, runs: isl.Set) -> Conditio
     if target.cell != source.cell or len(target.strides) != len(source.strides):
         return FALSE
     try:
-        with scop.sets.budget(_BUDGET):
+        with scop.sets.within(budget.OVERLAP):
             return _without_flow(scop, target, source, ordered, runs)
     except BudgetExceededError:
         return FALSE

@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import islpy as isl
 
+from passes.algebra import limits
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Binary, Condition, Poly, var
 from passes.mapping.host.footprints import Footprint
-from passes.mapping.looptree import WARP
+from passes.mapping.target import TARGET
 from passes.model import expr
 from passes.model.arithmetic import is_division, is_library_call
 from passes.model.expr import Expr, Op, Read
-from passes.model.scop import Array, Scop, Statement
+from passes.model.scop import Array, Scop, Statement, affine
 from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.schedule import tree
@@ -33,7 +34,6 @@ _DOUBLES_IN_DIVISION, _DOUBLES_IN_CALL, _DOUBLES_IN_FLOAT_CALL = 10, 40, 16
 """Roughly how many double-precision instructions a GPU spends on each."""
 _CACHE_LINE, _CACHE = 64, 2 << 20
 """In bytes. Within an array that fits a core's own cache, jumping about costs little."""
-_MOST = 1 << 56
 _SUM_LATENCY, _SUM_TERMS = 6000, 400
 """In serial operations, a parallel sum costs the first, and one more for so many terms."""
 
@@ -75,8 +75,8 @@ def reject_tiny_ends(scop: Scop, options: Options) -> None:
 def _is_tiny(scop: Scop, domain: isl.Set, axes: Iterable[Poly]) -> bool:
     points = 1
     for low, high in (scop.sets.constant_extent(domain, each) for each in axes):
-        points *= WARP if low is None or high is None else high - low + 1
-    return points < WARP
+        points *= TARGET.warp if low is None or high is None else high - low + 1
+    return points < TARGET.warp
 
 
 def _is_on_stack(scop: Scop, array: Array) -> bool:
@@ -92,7 +92,7 @@ def is_large(schedule: Schedule, least: int) -> Condition:
     counts = (
         _instances(part) * (1 + len(_steps(part.statement))) for part in tree.parts(schedule.nodes)
     )
-    return algebra.total(counts) >= min(least, _MOST)
+    return algebra.total(counts) >= min(least, limits.LARGEST_WORK)
 
 
 class Work(NamedTuple):
@@ -174,7 +174,7 @@ def _doubles(scop: Scop, node: Expr) -> int:
 
 def _strided(array: Array, statement: Statement) -> int:
     """How many of its accesses reach another cache line in each turn of the innermost loop."""
-    accesses = {use.access for use in statement.uses if use.access.array == array.name}
+    accesses = {use.access for use in affine(statement.uses) if use.access.array == array.name}
     steps = (
         array.offset(each).step(name).constant
         for name in statement.iterators[-1:]

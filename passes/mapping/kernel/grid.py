@@ -8,9 +8,8 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Operand, Poly, poly, var
 from passes.mapping.kernel.task import Task
 from passes.mapping.looptree import BLOCK, For, Launch, Let, Node, repeat, when
+from passes.mapping.target import TARGET
 
-_MOST_BLOCKS = 65_535
-"""Along y and along z."""
 _ALIGNMENT = 16
 """Rows that start at a multiple of this many cells fill whole memory transactions."""
 
@@ -62,13 +61,15 @@ class Grid:
         ]
         x, y = [*self._tiles, poly(1), poly(1)][:2]
         self._blocks = [x, y, algebra.product(self._tiles[2:])]
-        y, z = (algebra.minimum(self._blocks[n] - self._start(n), _MOST_BLOCKS) for n in (1, 2))
+        y, z = (
+            algebra.minimum(self._blocks[n] - self._start(n), TARGET.most_blocks) for n in (1, 2)
+        )
         return x, y, z
 
     def _start(self, number: int) -> Poly:
         """The first block of this launch, along a dimension that may take several."""
         count = self._blocks[number].constant
-        fits = count is not None and count <= _MOST_BLOCKS
+        fits = count is not None and count <= TARGET.most_blocks
         return poly(0) if fits or not number else var(f"first_{BLOCK[number]}")
 
     def launches(self, launch: Launch) -> list[Node]:
@@ -77,7 +78,7 @@ class Grid:
         for number in (1, 2):
             if (start := self._start(number)) != 0:
                 more = start < self._blocks[number]
-                nodes = [For(str(start), poly(0), more, poly(_MOST_BLOCKS), tuple(nodes))]
+                nodes = [For(str(start), poly(0), more, poly(TARGET.most_blocks), tuple(nodes))]
         return nodes
 
     def each_tile(self, body: Iterable[Node], height: int | None = None) -> tuple[Node, ...]:

@@ -18,6 +18,7 @@ from passes.mapping.kernel.task import Task, Work
 from passes.mapping.looptree import Buffer
 from passes.model import expr
 from passes.model.expr import Access, moving
+from passes.model.scop import affine
 
 _FURTHEST = 4
 _LAST_IN_ITERATION = 1 << 20
@@ -46,7 +47,7 @@ def _forwarded(stages: Stages, writer: Work) -> Task | None:
     reads = [
         (work, use, distance)
         for work in stages.during
-        for use in work.reads
+        for use in affine(work.reads)
         for distance, cell in enumerate(earlier)
         if use.access.same_value(cell) and (distance or stages.is_later(work, writer))
     ]

@@ -11,6 +11,7 @@ from passes.mapping.kernel.task import Task, Work
 from passes.mapping.looptree import Buffer
 from passes.model import expr
 from passes.model.expr import Access, moving
+from passes.model.scop import affine
 
 _BEFORE_ALL, _AFTER_ALL = -1, 1 << 20
 
@@ -47,7 +48,7 @@ def _spelt_alike(work: Work, cell: Access) -> Work:
         pairs = zip(access.subscripts, cell.subscripts, strict=True)
         return work.sets.implies(work.domain, algebra.all_of(a.equals(b) for a, b in pairs))
 
-    others = [use.access for use in work.uses if not use.access.same_value(cell)]
+    others = [use.access for use in affine(work.uses) if not use.access.same_value(cell)]
     moves = {each: replace(each, subscripts=cell.subscripts) for each in others if is_cell(each)}
     return work.moved(moving(moves)) if moves else work
 
@@ -58,20 +59,13 @@ def _uses(work: Work, cell: Access) -> bool:
 
 def _may_alias(task: Task, work: Work, cell: Access, users: list[Work]) -> bool:
     """Whether work may reach the cell, in a thread that uses it, through another access."""
-    if cell.array in expr.gathered(work.value, work.guard):
-        return True
     size = task.arrays[cell.array].cell
     threads = task.sets.union(user.points for user in users)
     for use in work.uses:
         other = use.access
         if other.array != cell.array or other.same_value(cell):
             continue
-        gaps = [a - b for a, b in zip(other.subscripts, cell.subscripts, strict=True)]
-        meets = [gap.equals(0) for gap in gaps]
-        if gaps:
-            lengths = [scalar_bytes(each.type) // size for each in (other, cell)]
-            meets[-1] = gaps[-1].between(1 - lengths[0], lengths[1] - 1)
-        if not task.sets.implies(use.domain.intersect(threads), ~algebra.all_of(meets)):
+        if not task.sets.implies(use.domain.intersect(threads), ~other.meets(cell, size)):
             return True
     return False
 

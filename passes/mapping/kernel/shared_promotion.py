@@ -16,7 +16,7 @@ from passes.algebra.sets import Sets
 from passes.ir.layout import scalar_bytes
 from passes.mapping.kernel.task import Task, Work
 from passes.mapping.looptree import THREAD, Buffer, CopyAsync, Let, Node, copy, repeat, when
-from passes.model import expr
+from passes.mapping.target import TARGET
 from passes.model.expr import Access
 from passes.model.scop import Use
 
@@ -24,7 +24,6 @@ Ranges = Mapping[str, tuple[int, int]]
 """The least and greatest value of the block's own variables: time, and then the axes."""
 
 _SHEARS = (0, 1, -1, 2, -2)
-_BANKS = 32
 _UNROLL = 2
 
 
@@ -88,7 +87,7 @@ class Window:
         def conflicts(buffer: Buffer) -> int:
             offsets = ((s, buffer.offset(self._cell(self._sheared(s.local)))) for s in self.sites)
             steps = (each.step(axis).offset // cell for s, each in offsets for axis in s.lanes)
-            return sum(math.gcd(step, _BANKS) for step in steps if step)
+            return sum(math.gcd(step, TARGET.banks) for step in steps if step)
 
         return min((Buffer(self.name, True, cell, (*first, *s)) for s in shapes), key=conflicts)
 
@@ -154,12 +153,11 @@ class Window:
 
 def windows(whole: Task, ranges: Mapping[Work, Ranges], room: int) -> list[Window]:
     """`whole` has the works of one block. What is written has the first claim on `room` bytes."""
-    gathered = expr.gathered(*(each for work in whole.works for each in (work.value, work.guard)))
     written = {work.target.array for work in whole.works}
     used = dict.fromkeys(use.access.array for _, use in whole.uses())
     result: list[Window] = []
     for name in sorted(used, key=lambda each: each not in written):
-        if name in whole.arrays and name not in gathered:
+        if name in whole.arrays:
             found = list(_of_array(whole, name, ranges))
             if (size := sum(each.buffer.size + 16 for each in found)) <= room:
                 result, room = result + found, room - size
@@ -173,7 +171,9 @@ def _of_array(whole: Task, name: str, ranges: Mapping[Work, Ranges]) -> Iterator
     for work, use in uses:
         origin = tuple(_origin(each, ranges[work]) for each in use.access.subscripts)
         site, type_ = _Site(work, use, origin, ranges[work]), use.access.type
-        is_linear = all(each.names.isdisjoint(site.ranges) for each in origin)
+        is_linear = use.access.is_affine and all(
+            each.names.isdisjoint(site.ranges) for each in origin
+        )
         is_uniform = type_ == uses[0][1].access.type
         if not is_linear or not is_uniform or scalar_bytes(type_) != whole.arrays[name].cell:
             return

@@ -15,7 +15,7 @@ from passes.mapping.kernel.task import Task, Work
 from passes.mapping.kernel.tiles import Span
 from passes.mapping.looptree import Barrier, CommitCopies, For, Let, Node, WaitCopies, repeat, when
 from passes.model.expr import Access
-from passes.model.scop import Use
+from passes.model.scop import Use, affine
 
 CHUNK_START = var("chunk_start")
 """The first iteration of the main loop in the chunk that is being copied or computed."""
@@ -94,7 +94,7 @@ class Stages:
         """The reads that move with the loop and can be made ahead of it, and where each is made."""
         reads: dict[Access, list[tuple[Work, Use]]] = {}
         for work in self.during:
-            for use in work.reads:
+            for use in affine(work.reads):
                 if use.access.array in self.task.arrays and self.loop in use.access.names:
                     reads.setdefault(use.access, []).append((work, use))
         return {

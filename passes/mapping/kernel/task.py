@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 import islpy as isl
 
+from passes.algebra import limits
 from passes.algebra import poly as algebra
 from passes.algebra.magnitudes import Magnitudes
 from passes.algebra.poly import Binary, Condition, Poly, Substitution, atom, atoms, poly, var
@@ -21,7 +22,6 @@ from passes.options import Options
 from passes.schedule.tree import Parallel, Part
 
 _NEARBY_BYTES = 32
-_NARROW = 1 << 26
 
 
 def may_trap(*roots: Expr | None) -> bool:
@@ -173,12 +173,14 @@ class Task:
     @cached_property
     def magnitudes(self) -> Magnitudes:
         """Bounds on what its domains depend on, under which its counters fit in 32 bits."""
-        return dict.fromkeys(map(str, self._sizes), _NARROW)
+        return dict.fromkeys(map(str, self._sizes), limits.NARROW_PARAMETER)
 
     @property
     def is_narrow(self) -> Condition:
         """Whether `magnitudes` holds."""
-        return algebra.all_of(each.between(-_NARROW, _NARROW) for each in self._sizes)
+        return algebra.all_of(
+            each.between(-limits.NARROW_PARAMETER, limits.NARROW_PARAMETER) for each in self._sizes
+        )
 
     @cached_property
     def _sizes(self) -> list[Poly]:
@@ -229,7 +231,9 @@ class Task:
             return sum(
                 (2 if use.is_write else 1) * (8 if use.access.names & set(work.loops) else 1)
                 for work, use in self.uses()
-                if self.stride(use.access, axis) != 0 and not self.is_contiguous(use.access, axis)
+                if use.access.is_affine
+                and self.stride(use.access, axis) != 0
+                and not self.is_contiguous(use.access, axis)
             )
 
         inner_first = self.axes[::-1]

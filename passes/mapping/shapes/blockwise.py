@@ -30,12 +30,11 @@ from passes.mapping.looptree import (
     WaitCopies,
     when,
 )
+from passes.mapping.target import TARGET, Architecture
 from passes.model.expr import moving
 
 _FEWEST_THREADS = 256
 """Those without a point still help to load and store."""
-_RESIDENT_THREADS = 1024
-_SHARED = {0: 48 << 10, 80: 96 << 10}
 
 
 def blockwise(phases: Sequence[Task], time: str, across: Sequence[str]) -> list[Node]:
@@ -47,8 +46,12 @@ def blockwise(phases: Sequence[Task], time: str, across: Sequence[str]) -> list[
     full, is_full = tile.uncut()
     private = {each.name: each for phase in phases for each in phase.private}
     variants = []
-    for architecture, room in _SHARED.items():
-        kept = windows(tile.whole, tile.ranges, room) if tile.whole.options.use_shared else []
+    for architecture in TARGET.variants():
+        kept = (
+            windows(tile.whole, tile.ranges, architecture.shared_bytes)
+            if tile.whole.options.use_shared
+            else []
+        )
         body = tile.body(kept, has_work, architecture)
         if is_full != algebra.FALSE:
             works = dict(zip(tile.whole.works, full.whole.works, strict=True))
@@ -56,9 +59,14 @@ def blockwise(phases: Sequence[Task], time: str, across: Sequence[str]) -> list[
             body = when(is_full, inner, body)
         buffers = (*private.values(), *(each.buffer for each in kept))
         variants.append(
-            Variant(architecture, grid.each_tile(when(sets.condition(has_work), body)), buffers)
+            Variant(
+                architecture.number, grid.each_tile(when(sets.condition(has_work), body)), buffers
+            )
         )
-    block, resident = (poly(tile.threads), poly(1), poly(1)), _RESIDENT_THREADS // tile.threads
+    block, resident = (
+        (poly(tile.threads), poly(1), poly(1)),
+        TARGET.resident_threads // tile.threads,
+    )
     launch = Launch("blockwise", blocks, block, tile.threads, tuple(variants), resident)
     return [*grid.setup, *grid.launches(launch)]
 
@@ -101,8 +109,14 @@ class _Tile:
         uncut = replace(self, phases=(replace(phase, works=tuple(works)),))
         return uncut, ~sets.condition(sets.union(cut))
 
-    def body(self, kept: Sequence[Window], known: isl.Set, architecture: int) -> list[Node]:
-        time, works, is_async = var(self.time), iter(self.whole.works), architecture >= 80
+    def body(
+        self, kept: Sequence[Window], known: isl.Set, architecture: Architecture
+    ) -> list[Node]:
+        time, works, is_async = (
+            var(self.time),
+            iter(self.whole.works),
+            architecture.has_async_copies,
+        )
         first = min(box[self.time][0] for box in self.boxes)
         last = max(box[self.time][1] for box in self.boxes)
         in_loop, step = known.intersect(self.whole.sets.where(time.between(first, last))), []

@@ -23,7 +23,6 @@ from passes.mapping.kernel.task import Task, Work, may_trap
 from passes.mapping.kernel.tiles import Span, Tile, none_in
 from passes.mapping.looptree import (
     THREAD,
-    WARP,
     Assign,
     Buffer,
     For,
@@ -38,21 +37,21 @@ from passes.mapping.looptree import (
     when,
 )
 from passes.mapping.shapes.general import general
+from passes.mapping.target import TARGET, Architecture
 from passes.model import expr
-from passes.model.expr import Access, Expr, Gather, Op, Placement, Read
+from passes.model.expr import Access, Expr, Op, Placement, Read
+from passes.model.scop import affine
 
 _CHUNK = 16
-_GROUP = 4
-"""The steps of one matrix instruction."""
+_GROUP = TARGET.matrix.steps
+_LANE_ROWS, _LANE_COLUMNS = TARGET.matrix.lane_rows, TARGET.matrix.lane_columns
 _SLOTS = 2
 """A third gains less than the fourth block on a multiprocessor that it would crowd out."""
 _LARGEST_UNROLLED_BODY = 4
 _PADDING = 4
 """Keeps the four steps and eight rows that a warp reads at once in different banks."""
-_PORTABLE_SHARED = 48 << 10
-_PIPELINED_SHARED = 96 << 10
-_MOST_REGISTERS = 144
-"""Of 32 bits, for the cells of one thread."""
+_MOST_REGISTERS = TARGET.registers * 9 // 16
+"""The number of registers that the cells of one thread may take."""
 _SHORTEST = 8
 _LARGEST_BODY = 64
 _UNFUSED = (
@@ -66,33 +65,33 @@ _LANE_ROW, _LANE_COLUMN = var("lane_row"), var("lane_column")
 
 @dataclass(frozen=True)
 class _Layout:
-    """The lanes of a warp stand in 8 rows of 4, as the tensor cores want them."""
+    """The lanes of a warp stand in rows and columns, as the tensor cores want them."""
 
     rows: int
-    """Cells in one thread. Its rows are 8 apart; its columns come in pairs that are 8 apart."""
+    """A thread has so many rows of cells, spread over the tile. Its columns come in pairs."""
     columns: int
     warps_down: int = 2
     warps_across: int = 2
 
     @property
     def height(self) -> int:
-        return 8 * self.rows * self.warps_down
+        return _LANE_ROWS * self.rows * self.warps_down
 
     @property
     def width(self) -> int:
-        return 4 * self.columns * self.warps_across
+        return _LANE_COLUMNS * self.columns * self.warps_across
 
     @property
     def threads(self) -> int:
-        return WARP * self.warps_down * self.warps_across
+        return TARGET.warp * self.warps_down * self.warps_across
 
     def lanes(self) -> list[Node]:
-        warp, lane = THREAD[0] // WARP, THREAD[0] % WARP
+        warp, lane = THREAD[0] // TARGET.warp, THREAD[0] % TARGET.warp
         return [
-            Let("warp_top", warp // self.warps_across * 8 * self.rows),
-            Let("warp_left", warp % self.warps_across * 4 * self.columns),
-            Let(str(_LANE_ROW), lane // 4),
-            Let(str(_LANE_COLUMN), lane % 4),
+            Let("warp_top", warp // self.warps_across * _LANE_ROWS * self.rows),
+            Let("warp_left", warp % self.warps_across * _LANE_COLUMNS * self.columns),
+            Let(str(_LANE_ROW), lane // _LANE_COLUMNS),
+            Let(str(_LANE_COLUMN), lane % _LANE_COLUMNS),
         ]
 
 
@@ -147,7 +146,7 @@ class _Contraction:
     @cached_property
     def operands(self) -> dict[Access, Tile]:
         task, sets = self.task, self.task.sets
-        uses = [use for work in self.stages.during for use in work.reads]
+        uses = [use for work in self.stages.during for use in affine(work.reads)]
         result: dict[Access, Tile] = {}
         for access in dict.fromkeys(use.access for use in uses):
             own, other = (
@@ -176,7 +175,7 @@ class _Contraction:
                 return False
             if not any(span.name in access.names for access in self.operands):
                 return False
-        return self._slot_bytes <= _PORTABLE_SHARED
+        return self._slot_bytes <= TARGET.portable.shared_bytes
 
     def is_suited(self) -> algebra.Condition:
         """At run time: whether the tiles will not be nearly empty, and indices fit in 32 bits."""
@@ -191,12 +190,8 @@ class _Contraction:
     def launch(self) -> list[Node]:
         grid = Grid(self.task)
         blocks = grid.cut([self.layout.width, self.layout.height])
-        slots = min(_SLOTS, _PIPELINED_SHARED // self._slot_bytes)
-        variants = [self._variant(grid, 0, 1, 0)]
-        if self._factors:
-            variants += [self._variant(grid, 80, slots, 1), self._variant(grid, 90, slots, 2)]
-        else:
-            variants.append(self._variant(grid, 80, slots, 0))
+        architectures = TARGET.variants(uses_matrices=bool(self._factors))
+        variants = [self._variant(grid, each) for each in architectures]
         block = (poly(self.layout.threads), poly(1), poly(1))
         resident = 4 if self._factors and len(self.task.axes) == 2 else 3
         launch = Launch(
@@ -211,8 +206,11 @@ class _Contraction:
         has_product = any(isinstance(each, Op) and each.opcode == "fmul" for each in value.operands)
         return _UNFUSED if is_sum and has_product and value.type == "double" else ""
 
-    def _variant(self, grid: Grid, architecture: int, slots: int, mma_rows: int) -> Variant:
+    def _variant(self, grid: Grid, architecture: Architecture) -> Variant:
         task, layout, tiles = self.task, self.layout, self.operands.values()
+        most = _SLOTS if architecture.has_async_copies else 1
+        slots = min(most, architecture.shared_bytes // self._slot_bytes)
+        mma_rows = architecture.matrix_tiles if self._factors else 0
 
         def load(slot: Poly) -> list[Node]:
             return [
@@ -252,7 +250,9 @@ class _Contraction:
         ]
         buffers += [each for tile in tiles for each in (tile.buffer(slots), self._fragment(tile))]
         return Variant(
-            architecture, (*layout.lanes(), *grid.each_tile(when(has_work, body))), tuple(buffers)
+            architecture.number,
+            (*layout.lanes(), *grid.each_tile(when(has_work, body))),
+            tuple(buffers),
         )
 
     def _cleared(self) -> list[Node]:
@@ -267,8 +267,11 @@ class _Contraction:
 
     def _offsets(self, row: Poly = _ROW, column: Poly = _COLUMN) -> dict[str, Poly]:
         return {
-            self.down.name: var("warp_top") + _LANE_ROW + row * 8,
-            self.across.name: var("warp_left") + _LANE_COLUMN * 2 + column // 2 * 8 + column % 2,
+            self.down.name: var("warp_top") + _LANE_ROW + row * _LANE_ROWS,
+            self.across.name: var("warp_left")
+            + _LANE_COLUMN * 2
+            + column // 2 * 2 * _LANE_COLUMNS
+            + column % 2,
         }
 
     def _values(self, offsets: dict[str, Poly]) -> dict[str, Poly]:
@@ -352,8 +355,8 @@ class _Contraction:
         first, second, addend = value.operands
         if not isinstance(addend, Read) or addend.access != work.target:
             return None
-        reads = (node for node in expr.walk(first, second) if isinstance(node, Read | Gather))
-        if not all(isinstance(node, Read) and node.access in self.operands for node in reads):
+        reads = (node for node in expr.walk(first, second) if isinstance(node, expr.Load))
+        if not all(node.access in self.operands for node in reads):
             return None
         for down, across in ((first, second), (second, first)):
             if self.across.name not in expr.names(down) and self.down.name not in expr.names(
@@ -371,7 +374,7 @@ class _Contraction:
             return expr.instantiate(value, self._values(offsets), self._staged(slot, offsets))
 
         left = [factor(self._factors[0], self._offsets(row) | step) for row in own_rows]
-        column = {self.across.name: var("warp_left") + _COLUMN * 8 + _LANE_ROW}
+        column = {self.across.name: var("warp_left") + _COLUMN * 2 * _LANE_COLUMNS + _LANE_ROW}
         right = factor(self._factors[1], self._offsets() | column | step)
         target = self.stages.during[0].target
         cells = [self._own(target, row, _COLUMN * 2 + each) for row in own_rows for each in (0, 1)]

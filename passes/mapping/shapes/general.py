@@ -12,7 +12,9 @@ from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
 from passes.mapping.kernel.task import Task
 from passes.mapping.kernel.unrolling import unroll_over
-from passes.mapping.looptree import THREAD, WARP, Launch, Let, Node, Variant, repeat, unrolled, when
+from passes.mapping.looptree import THREAD, Launch, Let, Node, Variant, repeat, unrolled, when
+from passes.mapping.target import TARGET
+from passes.model.scop import affine
 
 _THREADS = 256
 _ROWS = 4
@@ -27,7 +29,7 @@ def general(task: Task) -> list[Node]:
     grid = Grid(task)
     counts = [grid.count[axis] for axis in task.axes]
     along, length = _strip(task, counts)
-    block = _block(grid, counts, WARP if along == 2 else 2 * WARP)
+    block = _block(grid, counts, TARGET.warp if along == 2 else 2 * TARGET.warp)
     tile = [size * (length if axis == along else 1) for axis, size in enumerate(block)]
     tile = tile[: min(len(counts), max(along + 1, 2))]
     blocks = grid.cut(tile)
@@ -50,7 +52,9 @@ def _block(grid: Grid, counts: list[Poly], widest: int) -> tuple[Poly, Poly, Pol
     """Chosen at run time, to fit the extents."""
     width, height = poly(1), poly(1)
     if len(counts) == 1:
-        width = grid.on_host("width", algebra.select(counts[0] <= _FEW_POINTS, WARP, _THREADS))
+        width = grid.on_host(
+            "width", algebra.select(counts[0] <= _FEW_POINTS, TARGET.warp, _THREADS)
+        )
     elif counts:
         width = poly(widest)
         for narrower in (32, 16, 8, 4, 2):
@@ -71,7 +75,7 @@ def _strip(task: Task, counts: list[Poly]) -> tuple[int, int]:
         return 1, 1
     along, length = 1, _ROWS
     if len(counts) > 2:
-        reads = {use.access for work in task.works for use in work.reads}
+        reads = {use.access for work in task.works for use in affine(work.reads)}
         onwards = {task.axes[2]: var(task.axes[2]) + 1}
         if any(each.substitute(onwards) in reads - {each} for each in reads):
             along, length = 2, _PLANES

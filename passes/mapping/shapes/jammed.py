@@ -18,7 +18,6 @@ from passes.mapping.kernel.task import Task
 from passes.mapping.kernel.tiles import Span, none_in
 from passes.mapping.looptree import (
     THREAD,
-    WARP,
     For,
     If,
     Launch,
@@ -30,13 +29,15 @@ from passes.mapping.looptree import (
     when,
 )
 from passes.mapping.shapes.general import general
+from passes.mapping.target import TARGET
+from passes.model.scop import affine
 
 _ROWS = 4
 """Of threads in a block."""
 _LENGTH = 4
 """Points along each jammed axis."""
 _FEWEST_THREADS = 1 << 15
-_MOST_REGISTERS = 64
+_MOST_REGISTERS = TARGET.registers // 4
 _LARGEST_BODY = 400
 
 
@@ -55,7 +56,7 @@ def jammed(task: Task) -> list[Node] | None:
         return None
     own = replace(task, axes=(task.axes[0], *axes, *(a for a in task.axes[1:] if a not in axes)))
     grid = Grid(own)
-    blocks = grid.cut([WARP, _ROWS * _LENGTH, _LENGTH][: len(axes) + 1])
+    blocks = grid.cut([TARGET.warp, _ROWS * _LENGTH, _LENGTH][: len(axes) + 1])
     spans = [Span(axis, var(f"{axis}_start"), _LENGTH) for axis in axes]
     own_copy = partial(task.at_point, [var(f"{axis}_offset") for axis in axes])
     first_copy = partial(task.at_point, [poly(0)] * len(axes))
@@ -73,7 +74,9 @@ def jammed(task: Task) -> list[Node] | None:
     ]
     buffers = (replace(b, shape=(*[_LENGTH] * len(axes), *b.shape)) for b in task.private)
     variant = Variant(0, grid.each_tile(body), tuple(buffers))
-    launch = Launch("jammed", blocks, (poly(WARP), poly(_ROWS), poly(1)), WARP * _ROWS, (variant,))
+    launch = Launch(
+        "jammed", blocks, (poly(TARGET.warp), poly(_ROWS), poly(1)), TARGET.warp * _ROWS, (variant,)
+    )
     counts = [grid.count[axis] for axis in own.axes]
     is_wide = algebra.all_of(count >= 4 * _LENGTH for count in counts[: len(axes) + 1])
     is_large = algebra.product(counts) >= _FEWEST_THREADS * _LENGTH ** len(axes)
@@ -87,7 +90,7 @@ def _is_shared(task: Task, axis: str) -> bool:
         and axis not in use.access.names
         and not use.access.names.isdisjoint(work.loops)
         for work in task.works
-        for use in work.reads
+        for use in affine(work.reads)
     )
 
 

@@ -31,6 +31,7 @@ from passes.mapping.looptree import (
 )
 from passes.mapping.shapes.general import unrolling
 from passes.mapping.shapes.staged import Staged
+from passes.mapping.target import TARGET
 from passes.model import expr
 from passes.model.expr import Access
 from passes.model.scop import Array
@@ -54,7 +55,7 @@ def persistent(
     # Shared memory goes to the first sequential loop that can use it.
     staged = next(filter(None, (Staged.of(t, _THREADS) for t in tasks if not t.axes)), None)
     variants = []
-    for architecture in (0, 80):
+    for architecture in TARGET.variants():
         phases: list[Node] = []
         buffers: dict[str, Buffer] = {}
         for task in tasks:
@@ -66,7 +67,7 @@ def persistent(
             phases += when(runs, [*body, GridBarrier(counter)])
             buffers |= {b.name: b for b in own if b.size >= buffers.get(b.name, b).size}
         loop = For(time, first, var(time) <= last, poly(1), tuple(phases), 1)
-        variants.append(Variant(architecture, (loop,), tuple(buffers.values())))
+        variants.append(Variant(architecture.number, (loop,), tuple(buffers.values())))
     longest = algebra.maximum(1, *(_longest(task, time) for task in lines))
     blocks = algebra.minimum(algebra.ceil_div(longest, _THREADS), _MOST_BLOCKS)
     grid, block = ((each, poly(1), poly(1)) for each in (blocks, poly(_THREADS)))

@@ -19,6 +19,7 @@ from passes.mapping.kernel.task import Task
 from passes.mapping.kernel.tiles import Span, Tile
 from passes.mapping.looptree import THREAD, Barrier, Buffer, Launch, Let, Node, Variant, when
 from passes.mapping.shapes.general import general
+from passes.mapping.target import TARGET, Architecture
 from passes.model import expr
 from passes.model.arithmetic import is_library_call
 from passes.model.expr import Access
@@ -116,7 +117,6 @@ class Staged:
                 and self._moves_on(target)
                 and sum(each.target.array == target.array for each in during) == 1
                 and all(use.access in self.stages.streamed for use in others)
-                and not any(target.array in expr.gathered(w.value, w.guard) for w in during)
             ):
                 name = f"result{len(result)}"
                 result[target] = Tile(name, target, work.domain, self.points, self.chunk, 1)
@@ -153,17 +153,17 @@ class Staged:
         grid = Grid(self.task)
         blocks = grid.cut([_POINTS] if self.task.axes else [])
         variants = []
-        for architecture in (0, 80):
+        for architecture in TARGET.variants():
             body, buffers = self.block(architecture)
-            variants.append(Variant(architecture, grid.each_tile(body), buffers))
+            variants.append(Variant(architecture.number, grid.each_tile(body), buffers))
         block = (poly(self.threads), poly(1), poly(1))
         launch = Launch("staged", blocks, block, self.threads, tuple(variants))
         return [*grid.setup, *grid.launches(launch)]
 
-    def block(self, architecture: int) -> tuple[list[Node], tuple[Buffer, ...]]:
+    def block(self, architecture: Architecture) -> tuple[list[Node], tuple[Buffer, ...]]:
         """What one block does for its tile, and the buffers that it needs."""
         task, stages, tiles = self.task, self.stages, self.tiles.values()
-        slots = _SLOTS if architecture >= 80 else 1
+        slots = _SLOTS if architecture.has_async_copies else 1
 
         def load(slot: Poly) -> list[Node]:
             return [n for t in tiles for n in t.load(task, slot, self.threads, is_async=slots > 1)]

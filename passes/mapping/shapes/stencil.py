@@ -35,6 +35,7 @@ from passes.mapping.looptree import (
     when,
 )
 from passes.mapping.shapes.sweeps import Margins, Sweeps
+from passes.mapping.target import TARGET
 from passes.model import expr
 from passes.model.expr import Access, Placement
 
@@ -43,8 +44,7 @@ _WIDTH = 64
 _CELLS = {1: (4,), 2: (16, 12, 8, 6)}
 """For each number of dimensions, how many cells one thread may take."""
 _LARGEST_MARGIN = {1: 256, 2: 16}
-_SHARED = {0: 48 << 10, 80: 112 << 10}
-_MOST_REGISTERS = 72
+_MOST_REGISTERS = TARGET.registers * 9 // 32
 _LARGEST_BODY = 160
 
 _PASS, _PASSES = var("pass"), var("passes")
@@ -74,13 +74,14 @@ def stencil(
     }
     places = {name: place for name, (_, place) in seconds.items()}
     kernels: dict[int, _Tiling] = {}
-    for architecture, limit in _SHARED.items():
+    for architecture in TARGET.variants():
+        limit = architecture.most_shared_bytes
         choices = (_Tiling(sweeps, sweeps.margins(depth), cells, places) for cells in _CELLS[rank])
         chosen = next((each for each in choices if each.fits(limit)), None)
         if chosen is None:
             return None
         if all(chosen.cells > each.cells for each in kernels.values()):
-            kernels[architecture] = chosen
+            kernels[architecture.number] = chosen
     return _passes(sweeps, kernels, first, last, depth), [
         scratch for scratch, _ in seconds.values()
     ]

@@ -57,13 +57,15 @@ class Sweeps:
         return [(a - b).offset for a, b in zip(access.subscripts, own, strict=True)]
 
     def _is_uniform(self) -> bool:
+        # Cells at a tile's rim compute with stale neighbours, and their results are dropped.
+        if any(may_trap(work.value, work.guard) for work in self.task.works):
+            return False
         for _, use in self.task.uses():
             if own := self.written.get(use.access.array):
                 gaps = (a - b for a, b in zip(use.access.subscripts, own.subscripts, strict=True))
                 if use.access.type != own.type or any(gap.constant is None for gap in gaps):
                     return False
-        # Cells at a tile's rim compute with stale neighbours, and their results are dropped.
-        return not may_trap(*(work.value for work in self.task.works))
+        return True
 
     def cells_written(self, array: str) -> isl.Set:
         return self.task.sets.union(w.domain for w in self.task.works if w.target.array == array)

@@ -21,7 +21,7 @@ from passes.mapping.looptree import THREAD, Assign, Buffer, Launch, Let, Node, V
 from passes.mapping.shapes.general import general
 from passes.model import expr
 from passes.model.arithmetic import is_division, is_library_call
-from passes.model.expr import Access, Choice, Expr, Final, Gather, Read
+from passes.model.expr import Access, Choice, Expr, Final
 
 _THREADS = 128
 _POINTS = 16
@@ -139,9 +139,9 @@ class _Terms:
         return replace(work, value=value, guard=change(work.guard, ()))
 
     def _is_state(self, node: Expr) -> bool:
-        if isinstance(node, Read):
-            return node.access.array in self._written and node.access not in self._stages.streamed
-        return isinstance(node, Gather) and node.array in self._written
+        if not isinstance(node, expr.Load):
+            return False
+        return node.access.array in self._written and node.access not in self._stages.streamed
 
     def _term(self, node: Expr, path: _Path, user: Work) -> Expr:
         if isinstance(node, expr.Test) or self._stages.loop not in expr.names(node):

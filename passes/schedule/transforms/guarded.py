@@ -22,7 +22,7 @@ def with_certain_stores(scop: Scop, name: str) -> tuple[Scop, Dataflow] | None:
     """Returns the changed model and the array's dataflow. The array must then be privatised."""
     users = [each for each in scop.statements if name in each.arrays]
     guards = [each.guard for each in users if each.target.array == name and each.guard]
-    if not guards or name in scop.gathered or not scop.arrays[name].is_local:
+    if not guards or not scop.arrays[name].is_local or not scop.is_affine(name):
         return None
     guard = min(guards, key=lambda each: len(expr.conjuncts(each)))
     level = min(users[0].shared_depth(each) for each in users)

@@ -14,7 +14,7 @@ from passes.algebra.poly import var
 from passes.ir.layout import scalar_bytes
 from passes.model import expr
 from passes.model.expr import Access
-from passes.model.scop import Scop, Statement, Use, iterator
+from passes.model.scop import Scop, Statement, Use, affine, iterator
 from passes.schedule.dependences import Dataflow, Dependences
 from passes.schedule.transforms import rewriting
 
@@ -23,7 +23,7 @@ def snapshot(scop: Scop, found: Dependences, name: str) -> Scop | None:
     """Redirects those reads of one statement that see only values from before the region."""
     statement = scop.statement(name)
     for array, flow in found.by_array.items():
-        reads = [use for use in statement.reads if use.access.array == array]
+        reads = [use for use in affine(statement.reads) if use.access.array == array]
         old = [use for use in reads if _is_old(scop, flow, statement, use)]
         if old and any(source == name for source, _ in flow.false):
             return _with_copy(rewriting.with_room(scop), name, old)

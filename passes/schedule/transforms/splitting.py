@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly
-from passes.model.scop import Scop, Statement
+from passes.model.scop import Scop, Statement, affine
 from passes.schedule.dependences import Dependences
 from passes.schedule.transforms import rewriting
 
@@ -21,7 +21,7 @@ _MOST_CUTS = 2
 def split(scop: Scop, found: Dependences, name: str) -> Scop | None:
     sets, statement = scop.sets, scop.statement(name)
     cuts: dict[Poly, None] = {}
-    for use in statement.reads:
+    for use in affine(statement.reads):
         if use.access.array == statement.target.array:
             pairs = zip(statement.target.subscripts, use.access.subscripts, strict=True)
             gaps = [written - read for written, read in pairs if written != read]

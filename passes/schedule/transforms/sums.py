@@ -11,9 +11,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, var
-from passes.ir.layout import scalar_bytes
 from passes.model import expr
 from passes.model.scop import Scop, Statement
 from passes.schedule.transforms.additions import Additions, additions, are_compatible
@@ -129,17 +127,12 @@ def _agree(one: Part, other: Part, names: frozenset[str]) -> bool:
 def _has_one_cell(scop: Scop, part: Part) -> bool:
     """Whether all instances update the same cell, which no other access of theirs reaches."""
     statement, cell = part.statement, part.statement.target
-    if cell.array in statement.gathered:
-        return False
     if not all(part.is_determined(each, ()) for each in cell.subscripts):
         return False
     for use in statement.reads:
         other = use.access
         if other.array == cell.array and not other.same_value(cell):
-            if any(scalar_bytes(e.type) != scop.arrays[cell.array].cell for e in (other, cell)):
-                return False
-            pairs = zip(other.subscripts, cell.subscripts, strict=True)
-            meets = algebra.all_of(a.equals(b) for a, b in pairs)
+            meets = other.meets(cell, scop.arrays[cell.array].cell)
             if not scop.sets.implies(use.domain.intersect(part.domain), ~meets):
                 return False
     return True

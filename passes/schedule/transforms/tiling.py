@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from passes.algebra import budget
+from passes.algebra.budget import BudgetExceededError
 from passes.algebra.poly import var
-from passes.algebra.sets import BudgetExceededError
-from passes.model.scop import Scop, iterator
+from passes.model.scop import Scop, affine, iterator
 from passes.schedule import tree
 from passes.schedule.arrange import host_loops
 from passes.schedule.dependences import Edges
@@ -15,7 +16,6 @@ from passes.schedule.transforms.blocking import blocked
 from passes.schedule.transforms.wavefronts import tiled
 from passes.schedule.tree import HostLoop, Node, Parallel, Part, Schedule
 
-_BUDGET = 3_000_000
 _FEWEST_STEPS = 64
 
 
@@ -28,7 +28,7 @@ def tile(schedule: Schedule) -> Schedule:
             body = tuple(map(change, node.body))
             return node if body == node.body else replace(node, body=body)
         try:
-            with scop.sets.budget(_BUDGET):
+            with scop.sets.within(budget.TILING):
                 return next(filter(None, _choices(scop, node, edges)), node)
         except BudgetExceededError:
             return node
@@ -58,7 +58,7 @@ def _has_pivots_in_threads(node: Node) -> bool:
         and (use.access.names - part.statement.target.names) & {*part.loops}
         for part in parts
         if len(part.loops) + isinstance(node, HostLoop) == 2
-        for use in part.statement.reads
+        for use in affine(part.statement.reads)
     )
 
 

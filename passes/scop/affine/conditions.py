@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from passes.algebra import poly as algebra
@@ -13,19 +12,13 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import MIRRORED, Uniform
 from passes.scop.affine import headroom
-from passes.scop.affine.integers import RING, Integer
+from passes.scop.affine.integer import Integer
+from passes.scop.affine.integers import RING
+from passes.scop.affine.predicates import Truth
 from passes.scop.analysis import Part, memoised
 
 _ORDER = {"lt": Poly.__lt__, "le": Poly.__le__, "gt": Poly.__gt__, "ge": Poly.__ge__}
 _LOGIC = ("and", "or", "xor", "select", "freeze")
-
-
-@dataclass(frozen=True)
-class Truth:
-    """An `i1` that is true exactly where `condition` holds, provided that `needs` do."""
-
-    condition: Condition
-    needs: tuple[Condition, ...] = ()
 
 
 class Conditions(Part):

@@ -6,7 +6,7 @@ Branches on data leave the domain alone and add to its *predicate*.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
@@ -15,10 +15,10 @@ from passes.algebra.poly import Binary, Condition, Poly, var
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
-from passes.ir.syntax import Value
 from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
-from passes.scop.affine.conditions import Truth, counted
+from passes.scop.affine.conditions import counted
+from passes.scop.affine.predicates import Either, Flag, Iterations, Predicate, Reach, Truth
 from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.lift.operations import unsupported
 
@@ -34,44 +34,6 @@ class UnknownTripCount(Rejection):
     def __init__(self, loop: Loop, reason: Reason, place: Instruction, detail: str) -> None:
         super().__init__(reason, place, detail)
         self.loop = loop
-
-
-@dataclass(frozen=True)
-class Flag:
-    """A value is one of `cases`, or with `holds` false is none of them."""
-
-    value: Value
-    cases: tuple[int, ...]
-    holds: bool
-
-
-@dataclass(frozen=True)
-class Either:
-    """One of several ways was taken."""
-
-    ways: tuple[tuple[Condition, Predicate], ...]
-
-
-Predicate = tuple[Flag | Either, ...]
-"""All of these hold. A later one may only be evaluated if the earlier ones do."""
-
-
-@dataclass(frozen=True)
-class Reach:
-    """When a block or edge runs, given that the current iteration of its loop has started."""
-
-    where: isl.Set
-    predicate: Predicate = ()
-
-
-@dataclass(frozen=True)
-class Iterations:
-    """The values that a loop's counter takes, given that the loop is entered."""
-
-    where: isl.Set
-    stops: isl.Set
-    """The iterations that, if they are reached, are the last."""
-    endless: isl.Set
 
 
 class Control(Part):

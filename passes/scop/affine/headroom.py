@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from passes.algebra import limits
 from passes.algebra.magnitudes import ordered
 from passes.algebra.poly import Compare, Condition, Junction, Poly, all_of, any_of, compare
-
-LARGEST_CONSTANT = 1 << 52
-_LARGEST_FACTOR = 1 << 32
-_SAFE_FACTOR = 1 << 16
-"""Up to this, the limits on parameters are enough to keep a term from overflowing."""
-_LARGEST_TERM = 1 << 60
 
 Needs = tuple[Condition, ...]
 
@@ -21,10 +16,14 @@ def needs_of(values: Iterable[Poly]) -> Needs | None:
     needs: list[Condition] = []
     for value in values:
         for monomial, factor in value.terms.items():
-            if abs(factor) > (_LARGEST_FACTOR if monomial else LARGEST_CONSTANT):
+            if abs(factor) > (limits.LARGEST_FACTOR if monomial else limits.LARGEST_CONSTANT):
                 return None
-            if monomial and abs(factor) > _SAFE_FACTOR and (term := Poly({monomial: 1})).is_affine:
-                needs += _within(term, _LARGEST_TERM // abs(factor))
+            if (
+                monomial
+                and abs(factor) > limits.SAFE_FACTOR
+                and (term := Poly({monomial: 1})).is_affine
+            ):
+                needs += _within(term, limits.LARGEST_TERM // abs(factor))
     return tuple(needs)
 
 
@@ -40,9 +39,9 @@ def fitted(condition: Condition) -> tuple[Condition, Needs] | None:
     value = condition.value
     if not value.is_affine:  # Only the guard evaluates it in this form, with checked arithmetic.
         return condition, ()
-    if abs(value.offset) > LARGEST_CONSTANT:
+    if abs(value.offset) > limits.LARGEST_CONSTANT:
         rest = value - value.offset
-        return compare(condition.relation, value - rest), _within(rest, LARGEST_CONSTANT)
+        return compare(condition.relation, value - rest), _within(rest, limits.LARGEST_CONSTANT)
     needs = needs_of(ordered(value >= 0))
     return None if needs is None else (condition, needs)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from passes.algebra.poly import Condition, Poly, Select, atom, poly, select, var
 from passes.ir import syntax
@@ -11,18 +11,11 @@ from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.scop import iterator
-from passes.scop.affine.integers import Integer, merge
+from passes.scop.affine.integer import Integer, merge
+from passes.scop.affine.predicates import Counter
 from passes.scop.analysis import Part, memoised
 
 _LONGEST_RING = 4
-
-
-@dataclass(frozen=True)
-class Counter:
-    """A loop's iterator. It starts at `first` and grows by one in each iteration."""
-
-    name: str
-    first: Poly
 
 
 class Induction(Part):

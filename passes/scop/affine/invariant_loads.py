@@ -16,7 +16,7 @@ from passes.scop.lift.operations import memory_intrinsic
 _DEEPEST = 8
 
 
-class Slots(Part):
+class InvariantLoads(Part):
     def may_be_stored_to(self, load: Instruction) -> bool:
         if load in self.shaping and load.operands[0] not in self._stored_pointers:
             return False

@@ -9,12 +9,12 @@ from passes.ir.instruction import Instruction
 from passes.ir.read import debug
 from passes.ir.read.demangle import demangled_variable
 from passes.ir.syntax import Value
-from passes.scop.affine.invariant_loads import Slots
+from passes.scop.affine.invariant_loads import InvariantLoads
 from passes.scop.analysis import Analysis, Part
 
 
 class Labels(Part):
-    def __init__(self, analysis: Analysis, slots: Slots) -> None:
+    def __init__(self, analysis: Analysis, slots: InvariantLoads) -> None:
         super().__init__(analysis)
         self._slots = slots
         self._source_names = debug.variable_names(self.region.module, self.flow.function)

@@ -20,7 +20,7 @@ from passes.model.region import Table
 from passes.model.scop import Assumption, HostLoad, Parameter, RowCheck, Scop, dependencies
 from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
-from passes.scop.affine.integers import Integer
+from passes.scop.affine.integer import Integer
 from passes.scop.analysis import Analysis, Part
 
 _UNCHECKED = "a row is used that the program may not reach"

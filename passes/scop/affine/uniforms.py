@@ -15,7 +15,7 @@ from passes.model import expr
 from passes.model.expr import Constant, Expr, Op, Outside, Uniform
 from passes.model.scop import HostLoad, Parameter
 from passes.rejection import Reason, Rejection
-from passes.scop.affine.invariant_loads import Slots
+from passes.scop.affine.invariant_loads import InvariantLoads
 from passes.scop.affine.labels import Labels
 from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.lift.operations import KERNEL_TYPES
@@ -38,7 +38,7 @@ class Uniforms(Part):
         """For each parameter that is read from memory, the loads that it replaces."""
         self.readable_when: dict[str, Condition] = {}
         """For those that the program may never read, when the host can all the same."""
-        self.slots = Slots(analysis)
+        self.slots = InvariantLoads(analysis)
         self.labels = Labels(analysis, self.slots)
         self._on_device = pointers.on_device(self.flow)
         self._just_read: set[Hashable] = set()

@@ -9,18 +9,29 @@ header is a `Final` of one `Repeat`.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from passes.algebra.poly import Condition
 from passes.ir.analysis.cfg import Loop
+from passes.ir.instruction import Instruction
+from passes.ir.syntax import Value
 from passes.model import expr
 from passes.model.expr import Carried, Expr, Final, Repeat
 from passes.model.region import Region
+from passes.scop.affine.predicates import Predicate
 from passes.scop.analysis import Analysis, Part
 from passes.scop.lift.operations import memory_intrinsic
-from passes.scop.memory.accesses import Memory
+from passes.scop.memory.accesses import Memory, Point
 
-if TYPE_CHECKING:
-    from passes.scop.lift.values import Values
+
+class Values(Protocol):
+    """What a folded loop needs of the expressions for the instructions in it."""
+
+    expressions: dict[Instruction, Expr]
+
+    def at(self, value: Value, point: Point) -> Expr: ...
+    def defined_by(self, instruction: Instruction) -> Expr: ...
+    def passes(self, condition: Condition, predicate: Predicate, point: Point) -> Expr: ...
 
 
 def folded(region: Region, loop: Loop) -> Region | None:

@@ -14,11 +14,11 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.model import expr
-from passes.model.expr import Access, Constant, Expr, Gather, Op, Read, Repeat
+from passes.model.expr import Access, Constant, Expr, Op, Read, Repeat
 from passes.model.scop import LiveOut, Statement, iterator
 from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
-from passes.scop.affine.control import Predicate
+from passes.scop.affine.predicates import Predicate
 from passes.scop.analysis import Analysis, Part
 from passes.scop.lift.operations import KERNEL_TYPES, memory_intrinsic
 from passes.scop.lift.values import Values
@@ -165,7 +165,7 @@ class Statements(Part):
         ]
         result = []
         for instruction, value in found:
-            if any(isinstance(each, Read | Gather | Repeat) for each in expr.walk(value)):
+            if any(isinstance(each, expr.Load | Repeat) for each in expr.walk(value)):
                 name = f"r{len(self.results)}"
                 self.results.add(name)
                 home = Access(name, (), value.type, scalar_bytes(value.type))

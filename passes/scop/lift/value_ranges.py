@@ -18,7 +18,7 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import MIRRORED, OPPOSITE
 from passes.scop.affine import constants, headroom
-from passes.scop.affine.control import Flag, Predicate
+from passes.scop.affine.predicates import Flag, Predicate
 from passes.scop.analysis import Analysis, Part
 from passes.scop.memory.accesses import Memory
 
@@ -74,7 +74,7 @@ def _between(low: int, high: int) -> Span:
     return Span(poly(low), poly(high))
 
 
-class Spans(Part):
+class ValueRanges(Part):
     """For the values that one block uses."""
 
     def __init__(self, analysis: Analysis, memory: Memory, block: Block) -> None:

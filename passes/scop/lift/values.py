@@ -10,21 +10,22 @@ from dataclasses import replace
 from functools import reduce
 
 from passes.algebra.bounds import bounds, coefficients
-from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly
+from passes.algebra.poly import FALSE, TRUE, Condition, poly
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.model import expr
-from passes.model.expr import Access, Expr, Gather, Index, Op, Read
+from passes.model.expr import Access, Expr, Gather, Index, Load, Op
+from passes.model.extents import NOTHING, Extent
 from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
-from passes.scop.affine.control import Either, Flag, Predicate
+from passes.scop.affine.predicates import Either, Flag, Predicate
 from passes.scop.affine.uniforms import alignment
 from passes.scop.analysis import Analysis, Part
 from passes.scop.lift.operations import unsupported
 from passes.scop.lift.repeats import Repeats
-from passes.scop.lift.value_ranges import Spans
+from passes.scop.lift.value_ranges import ValueRanges
 from passes.scop.lift.variables import Variables
 from passes.scop.memory import objects
 from passes.scop.memory.accesses import Memory, Point
@@ -39,8 +40,6 @@ class Values(Part):
         self._homes: dict[Instruction, Access] = {}
         self.saved: dict[str, tuple[Access, Instruction]] = {}
         """The scalars that hold a value which cannot move to its use."""
-        self.windows: dict[str, dict[tuple[Poly, Poly, Condition], None]] = {}
-        """For each base pointer, its array's `windows`."""
 
     def at(self, value: Value, point: Point) -> Expr:
         if uniform := self.analysis.uniforms.of(value):
@@ -56,9 +55,9 @@ class Values(Part):
                 return expr.read(home)
         result = self.defined_by(instruction)
         reads: list[Access | str] = [
-            node.access if isinstance(node, Read) else node.array
+            node.access if node.access.is_affine else node.access.array
             for node in expr.walk(result)
-            if isinstance(node, Read | Gather)
+            if isinstance(node, Load)
         ]
         if has_ended:
             last = self.analysis.integers.ended_loops(value, point.block, expr.names(result))
@@ -160,13 +159,15 @@ class Values(Part):
             sides = (self._load(load, each) for each in chooser.operands[1:])
             return expr.choice(self.at(chooser.operands[0], point), *sides)
         base, offset = self._split(pointer, load)
-        if objects.fixed_size(self.analysis, base) is None:
-            self._note_window(load, pointer, base)
-        return Gather(type_, (offset,), self._memory.array(base), alignment(load, type_))
+        array, extent = self._memory.array(base), self._extent(load, pointer, base)
+        return Gather(type_, (offset,), Access(array, (), type_, alignment(load, type_), extent))
 
-    def _note_window(self, load: Instruction, pointer: Value, base: str) -> None:
+    def _extent(self, load: Instruction, pointer: Value, base: str) -> Extent:
+        """Returns the bytes that a load may read, though its place depends on data."""
+        if (whole := objects.fixed_size(self.analysis, base)) is not None:
+            return Extent(poly(0), poly(whole))
         block, sets = self.analysis.block(load), self.sets
-        span = Spans(self.analysis, self._memory, block).offset(pointer)
+        span = ValueRanges(self.analysis, self._memory, block).offset(pointer)
         ends = [end for end in (span.low, span.high) if end and coefficients(end) is not None]
         if len(ends) < 2:
             size = objects.allocated_size(self.analysis, base)
@@ -174,11 +175,11 @@ class Values(Part):
                 raise Rejection(Reason.NonAffineRead, load, self._place(pointer))
             ends = [poly(0), size - scalar_bytes(load.parts.type)]
         domain = self.analysis.control.domain(block)
-        if not domain.is_empty():
-            start = bounds(sets, domain, ends[0]).low
-            end = bounds(sets, domain, ends[1]).high + scalar_bytes(load.parts.type)
-            exists = sets.condition(sets.keep(domain)) & (start < end)
-            self.windows.setdefault(base, {})[start, end, exists] = None
+        if domain.is_empty():
+            return NOTHING
+        start = bounds(sets, domain, ends[0]).low
+        end = bounds(sets, domain, ends[1]).high + scalar_bytes(load.parts.type)
+        return Extent(start, end, sets.condition(sets.keep(domain)) & (start < end))
 
     def reject_write(self, store: Instruction, pointer: Value) -> Rejection:
         self._split(pointer, store)

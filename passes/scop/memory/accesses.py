@@ -12,7 +12,7 @@ from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import Access
-from passes.scop.affine.integers import Integer
+from passes.scop.affine.integer import Integer
 from passes.scop.affine.uniforms import alignment
 from passes.scop.analysis import Analysis, Part
 from passes.scop.lift.operations import memory_intrinsic

@@ -34,7 +34,6 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
         label, size = analysis.uniforms.parameters[base].label, objects.fixed_size(analysis, base)
         array = Array(name, label, base, 1, (poly(1),), size, objects.is_local(analysis, base))
         array = replace(array, is_on_device=analysis.uniforms.is_on_device(base))
-        array = replace(array, windows=tuple(lifted.values.windows.get(base, ())))
         scop = _shaped_whole_or_in_sections(scop, array)
     return scop
 
@@ -64,7 +63,7 @@ def _is_one_sweep(scop: Scop, name: str) -> bool:
 
 def _shaped(scop: Scop, array: Array, *, must_be_typical: bool) -> Scop:
     """Takes the first shape that ordinary sizes fit, or else the first that any sizes might."""
-    pairs = list(scop.uses_of(array.name))
+    pairs = scop.affine_uses_of(array.name)
     if not pairs:
         return replace(scop, arrays={**scop.arrays, array.name: array})
     writers = (statement for statement, use in pairs if use.is_write)
@@ -80,7 +79,7 @@ def _shaped(scop: Scop, array: Array, *, must_be_typical: bool) -> Scop:
         rejection = Rejection(Reason.AssumptionNeverHolds, pairs[0][0].origin, violation)
         if _has_flat_walk(result, array.name):
             continue
-        touched = [result.cells(use) for _, use in result.uses_of(array.name)]
+        touched = [result.cells(use) for _, use in result.affine_uses_of(array.name)]
         distinct = distinct_cells(scop.sets, shape.strides, shape.cell, touched)
         if distinct.condition != TRUE:
             runs = scop.sets.intersection(scop.sets.keep(domain) for domain, _ in touched)
@@ -101,7 +100,7 @@ def _shaped(scop: Scop, array: Array, *, must_be_typical: bool) -> Scop:
 def _with_shape(scop: Scop, array: Array, shape: Shape) -> Scop:
     moves: dict[Statement, dict[Access, Access]] = {}
     for (statement, use), subscripts in zip(
-        scop.uses_of(array.name), shape.subscripts, strict=True
+        scop.affine_uses_of(array.name), shape.subscripts, strict=True
     ):
         moves.setdefault(statement, {})[use.access] = replace(use.access, subscripts=subscripts)
     return replace(
@@ -138,7 +137,7 @@ def _has_flat_walk(scop: Scop, name: str) -> bool:
     strides, sets = scop.arrays[name].strides, scop.sets
     row_length = frozenset().union(*(stride.names for stride in strides))
     walks, known = [], set(row_length)
-    for _, use in scop.uses_of(name):
+    for _, use in scop.affine_uses_of(name):
         *outer, last = use.access.subscripts
         if not all(each.is_invariant for each in outer):
             known.update(n for each in sets.names(use.domain) for n in sets.meaning(each).names)

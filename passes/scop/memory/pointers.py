@@ -8,8 +8,8 @@ from passes.algebra.poly import TRUE, Condition
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
-from passes.scop.affine.control import Flag, Predicate
-from passes.scop.affine.integers import Integer
+from passes.scop.affine.integer import Integer
+from passes.scop.affine.predicates import Flag, Predicate
 from passes.scop.analysis import Part
 
 _MOST_WAYS = 8

@@ -42,7 +42,7 @@ def split_sections(scop: Scop, array: Array) -> tuple[Scop, list[Array]]:
 
 def _sections(scop: Scop, array: Array) -> list[_Section]:
     """Groups uses by their strides, and by the parameters in their offsets that bound no loop."""
-    if not array.base or array.is_local or array.name in scop.gathered or scop.region.tables:
+    if not array.base or array.is_local or scop.region.tables or not scop.is_affine(array.name):
         return []
     sets, pairs = scop.sets, list(scop.uses_of(array.name))
     if len({array.offset(use.access) for _, use in pairs}) <= 1:
