@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from ._errors import DeviceError, Error, LoadError
 
 if TYPE_CHECKING:
+    from passes import __version__ as __version__
+
     from ._jit.library import Library, load
     from ._memory.managed import managed_copy, managed_empty, managed_zeros
     from ._memory.slices import (
@@ -59,6 +61,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Imports on first use, because the compiler drivers import this package on every run."""
+        if name == "__version__":
+            return importlib.import_module("passes").__version__
         for module in _MODULES if name in __all__ else ():
             if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
                 return globals().setdefault(name, found)

@@ -11,6 +11,8 @@ from passes.errors import Error, InputError, InternalError, OptionError
 from passes.options import Options
 from passes.result import Kernel, Location, Remark, Result
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Error",
     "InputError",

@@ -6,31 +6,27 @@ sight, the function reports that and returns instead.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
 from passes import pipeline
 from passes.errors import InputError
-from passes.ir import llvm, syntax
+from passes.ir import intrinsics, llvm, syntax
 from passes.ir.analysis import pointers
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.canonicalise import normalise
-from passes.ir.canonicalise.inlining import with_always_inline
+from passes.ir.edits import with_always_inline
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
 from passes.ir.read import debug
 from passes.options import Options
+from passes.recursion import room_for_analysis
 from passes.result import Result
 
 _DEEPEST_CALLS = 16
-_RUNTIME_CALL = re.compile(r"@polly_\w+\(")
-_HARMLESS = re.compile(
-    r"@polly_|@llvm\.(assume|lifetime|dbg|prefetch|expect|ptrmask|objectsize|fake|[su](min|max)"
-    r"|[su](add|sub|mul)\.|abs)"
-)
 
 
+@room_for_analysis()
 def offload(
     ir: object, name: str, positions: Collection[int], options: Options, failure: str = ""
 ) -> Result:
@@ -46,7 +42,7 @@ def offload(
     for position in positions:
         function.mark_argument(list(function.arguments)[position], pointers.ON_DEVICE)
     text = _flattened(str(module), symbol)
-    if _RUNTIME_CALL.search(Module(text).functions[symbol].body):
+    if any(map(_is_runtime, syntax.callees_in(Module(text).functions[symbol].body))):
         raise InputError(f"'{name}' calls the runtime itself, so it cannot be given device arrays")
     always = replace(options, min_compute=0, process_unprofitable=True, keep_on_device=False)
     result = pipeline.run(text, always, tolerant=not options.verify)
@@ -117,9 +113,14 @@ def _deed(instruction: Instruction, addresses: set[str], ours: set[str]) -> str 
         return None if is_ours else "keep the address of a device array in memory"
     if opcode in ("load", "atomicrmw", "cmpxchg", "va_arg"):
         return "read a device array"
-    if opcode in ("call", "invoke", "callbr") and not _HARMLESS.match(instruction.parts.detail):
-        return f"pass a device array to '{syntax.unquote(instruction.parts.detail)}'"
-    return None
+    callee = instruction.parts.detail if opcode in ("call", "invoke", "callbr") else None
+    if callee is None or _is_runtime(callee) or intrinsics.leaves_memory_alone(callee):
+        return None
+    return f"pass a device array to '{syntax.unquote(callee)}'"
+
+
+def _is_runtime(symbol: str) -> bool:
+    return symbol.startswith("@polly_")
 
 
 def _cut(flow: ControlFlow, block: Block, position: int, label: str, ending: list[str]) -> None:

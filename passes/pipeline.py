@@ -1,4 +1,4 @@
-"""The order of the stages: module, regions, model, schedule, plan, kernels, and the new module."""
+"""The order of the stages: regions, model, schedule, plan, kernels, residency and host code."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from passes import report
 from passes.attempts import Attempts
-from passes.codegen.assemble import Generated, Generator, assemble
+from passes.codegen.assemble import Generated, Generator, assemble, lay_out
 from passes.codegen.targets import nvptx
 from passes.fallbacks import narrower_regions, with_fallbacks
 from passes.ir import llvm
@@ -23,7 +23,9 @@ from passes.mapping.plan import plan
 from passes.model.exactness import differences
 from passes.model.region import Region
 from passes.options import Options
+from passes.recursion import room_for_analysis
 from passes.rejection import Reason, Rejection
+from passes.residency.placement import place
 from passes.result import Remark, Result
 from passes.schedule.search import schedule
 from passes.schedule.transforms.tiling import tile
@@ -32,6 +34,7 @@ from passes.scop.build import build
 from passes.scop.detect.search import Search
 
 
+@room_for_analysis()
 def run(
     ir: object, options: Options, dumps: Collection[str] = (), tolerant: bool = False
 ) -> Result:
@@ -84,7 +87,9 @@ def run(
     if regions:
         for symbol in originals.keys() - {each.function.symbol for each in regions}:
             module.functions[symbol].replace(*originals[symbol])
-        text = assemble(module, regions, options)
+        sites = lay_out(module, regions)
+        placements = place(module, [each.offloaded for each in sites.values()], options)
+        text = assemble(module, regions, sites, placements, options)
     return Result(
         ir=rewrite(text, options),
         kernels=tuple(report.kernels(regions)),

@@ -79,3 +79,10 @@ def test_no_modules_import_each_other_in_a_cycle():
 )
 def test_absolute_relative_late_and_typing_imports_are_all_seen(module, imported):
     assert imported in imports(module)
+
+
+def test_only_the_ir_package_matches_patterns_in_ir():
+    """The other two take a name from the user: a target, and a label for a parameter."""
+    using = {m for m, path in MODULES.items() if "\nimport re\n" in path.read_text()}
+    outside = {each for each in using if each.startswith("passes.") and ".ir." not in each}
+    assert outside == {"passes.codegen.targets.nvptx", "passes.scop.affine.uniforms"}

@@ -45,7 +45,6 @@ class Command:
 def guarded(name: str, action: Callable[[], int], failure: int = 1) -> int:
     """The exit status of a command's `action`, whose exceptions become diagnostics."""
     _restore_signals()
-    sys.setrecursionlimit(6000)  # the analysis takes about five frames for each link of a chain
     gc.set_threshold(100_000)  # a compilation makes many objects, and few of them in cycles
     atexit.register(gc.freeze)  # collecting them on the way out would only take time
     try:

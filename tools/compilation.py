@@ -64,6 +64,7 @@ def is_tolerable(error: Exception, settings: Settings) -> bool:
 
 
 def to_object(ir: str, speed_level: int) -> bytes:
+    llvm.select_instructions_safely()
     module = llvm.reparse(ir)
     machine = llvm.host_machine(module, speed_level)
     llvm.optimise(module, machine, speed_level)

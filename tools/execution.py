@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from gpujit import LoadError, _runtime
 from gpujit._jit.image import Image
+from passes.ir import llvm
 
 from .diagnostics import report
 
@@ -23,6 +24,7 @@ def choose_device() -> str:
 
 def run_main(ir: str, argv: Sequence[str], speed_level: int, *, emulated: bool) -> None:
     """Runs constructors and `main`, then leaves through C's `exit`, as a native program does."""
+    llvm.select_instructions_safely()
     image = Image(ir, speed_level=speed_level, is_cached=True)
     try:
         result = image.module.get_function("main").global_value_type.get_function_return()

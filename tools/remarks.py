@@ -17,9 +17,6 @@ PASS_NAME = "polly"
 # Polly's passes report under these names, so command lines written for it ask for them.
 _POLLY_PASSES = ("polly-detect", "polly-scops", "polly-codegen", "polly-codegen-ppcg")
 
-_PLAIN_SCALAR = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
-_YAML_KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off", "y", "n"})
-
 
 def selected(pattern: re.Pattern[str] | None) -> bool:
     """Whether the value of `-pass-remarks` or `-pass-remarks-missed` asks for our remarks."""
@@ -68,10 +65,11 @@ def _debug_location(place: Location) -> str:
 
 
 def _scalar(text: str) -> str:
-    if _PLAIN_SCALAR.fullmatch(text) and text.lower() not in _YAML_KEYWORDS:
-        return text
-    if text.isprintable():
-        return "'" + text.replace("'", "''") + "'"
+    """Returns one line of YAML. The records themselves are laid out in columns, as LLVM's are."""
+    import yaml  # Most compilations write no records.
+
     # A lone surrogate stands for a byte that is not UTF-8, which YAML cannot hold.
     text = re.sub("[\ud800-\udfff]", "\ufffd", text)
-    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    style = None if text.isidentifier() else "'" if text.isprintable() else '"'
+    line = yaml.safe_dump(text, default_style=style, allow_unicode=True, width=sys.maxsize)
+    return str(line).partition("\n")[0]

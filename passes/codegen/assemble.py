@@ -17,16 +17,13 @@ from passes.codegen.host.versions import Versions, add_copy
 from passes.codegen.targets import nvptx
 from passes.codegen.targets.nvptx import Compiled
 from passes.ir import llvm
-from passes.ir.canonicalise import normalise
 from passes.ir.module import Function, Module
 from passes.ir.read import debug
 from passes.mapping.plan import Plan
 from passes.model.exactness import Difference
 from passes.options import Options
-from passes.residency.placement import Extent, Placements, place
+from passes.residency.placement import Offloaded, Placements
 from passes.result import Location
-
-_FEW_BYTES = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +44,13 @@ class Generated:
     def location(self) -> Location | None:
         region = self.plan.scop.region
         return debug.loop_location(region.module, region.loops[0])
+
+
+@dataclass(frozen=True)
+class Site:
+    offloaded: Offloaded
+    versions: Versions | None
+    """The copy of the region's loops, if it has fallbacks."""
 
 
 class Generator:
@@ -74,15 +78,34 @@ class Generator:
         return Generated(plan, compiled, tuple(differences))
 
 
-def assemble(module: Module, regions: Sequence[Generated], options: Options) -> str:
+def lay_out(module: Module, regions: Sequence[Generated]) -> dict[Generated, Site]:
+    """Copies the loops of each region that has fallbacks, and returns where all regions now are."""
+    sites = {}
+    for outer in regions:
+        function = module.functions[outer.function.symbol]
+        versions = add_copy(function, outer.plan.scop) if outer.fallbacks else None
+        entry = outer.plan.scop.region.entry.label
+        for each in (outer, *outer.fallbacks):
+            region = each.plan.scop.region
+            label, inside = region.entry.label, frozenset(block.label for block in region.blocks)
+            if versions and each is outer:
+                inside = versions.blocks
+            elif versions and label == entry:
+                label = versions.fallback
+            size = total(footprint.touched.size for footprint in each.plan.footprints).constant
+            offloaded = Offloaded(each.plan.scop, bases_on_host(each.plan), label, inside, size)
+            sites[each] = Site(offloaded, versions if each is outer else None)
+    return sites
+
+
+def assemble(
+    module: Module,
+    regions: Sequence[Generated],
+    sites: Mapping[Generated, Site],
+    placements: Placements | None,
+    options: Options,
+) -> str:
     """Edits the module, and returns it as LLVM prints it."""
-    versions = {
-        each: add_copy(module.functions[each.function.symbol], each.plan.scop)
-        for each in regions
-        if each.fallbacks
-    }
-    extents = dict(pair for each in regions for pair in _extents(each, versions.get(each)))
-    placements = _placements(module, extents, options)
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
 
@@ -106,7 +129,7 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
         if each.plan.is_profitable != TRUE or each.plan.work:
             code, outlined = gated(*given, residence, code, processor)
             module.append(outlined)
-        return Offload(each.plan.scop, code, extents[each].entry, versions.get(each))
+        return Offload(each.plan.scop, code, sites[each].offloaded.entry, sites[each].versions)
 
     outermost = {each: offload(each) for each in regions}
     offloads: dict[str, list[Offload]] = {}
@@ -120,37 +143,3 @@ def assemble(module: Module, regions: Sequence[Generated], options: Options) -> 
     residences.finish()
     module.append(additions.finish())
     return str(llvm.reparse(str(module)))
-
-
-def _placements(
-    module: Module, regions: Mapping[Generated, Extent], options: Options
-) -> Placements | None:
-    if options.managed_memory or not options.keep_on_device:
-        return None
-    if not any(map(_has_much_data, regions)):
-        return None
-    found = place(module, regions.values())
-    # A caller without a region may still keep its pointers in variables, which hide them.
-    if found and (callers := found.functions.keys() - {each.function.symbol for each in regions}):
-        normalise.tidy(module, callers)
-        return place(module, regions.values())
-    return found
-
-
-def _extents(outer: Generated, versions: Versions | None) -> Iterator[tuple[Generated, Extent]]:
-    """Yields where a region and its fallbacks are, once its loops have been copied."""
-    entry = outer.plan.scop.region.entry.label
-    for each in (outer, *outer.fallbacks):
-        region = each.plan.scop.region
-        label, inside = region.entry.label, frozenset(block.label for block in region.blocks)
-        if versions and each is outer:
-            inside = versions.blocks
-        elif versions and label == entry:
-            label = versions.fallback
-        yield each, Extent(each.plan.scop, bases_on_host(each.plan), label, inside)
-
-
-def _has_much_data(region: Generated) -> bool:
-    """A file whose regions touch only a few fixed cells is not worth keeping data for."""
-    size = total(each.touched.size for each in region.plan.footprints).constant
-    return size is None or size > _FEW_BYTES

@@ -1,12 +1,60 @@
-"""Small edits of instructions that the splice and loop versioning share."""
+"""Edits of instructions, calls and the headers of functions."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
+
+
+@dataclass(frozen=True)
+class Call:
+    """The text of a call or of a function's header: `before symbol(arguments) after`."""
+
+    before: str
+    symbol: str
+    arguments: tuple[str, ...]
+    after: str
+
+    @classmethod
+    def read(cls, text: str, symbol: str) -> Call:
+        start = text.index(symbol + "(")
+        listed = syntax.fields(text[start + len(symbol) :])[0][0]
+        arguments = tuple(" ".join(words) for words in syntax.fields(listed[1:-1]))
+        return cls(text[:start], symbol, arguments, text[start + len(symbol) + len(listed) :])
+
+    def __str__(self) -> str:
+        return f"{self.before}{self.symbol}({', '.join(self.arguments)}){self.after}"
+
+    def with_argument(self, position: int, text: str) -> Call:
+        return replace(
+            self, arguments=(*self.arguments[:position], text, *self.arguments[position + 1 :])
+        )
+
+    def without_word(self, word: str) -> Call:
+        """Drops a word, such as `tail`, from before the symbol."""
+        return replace(self, before=self.before.replace(f" {word} ", " "))
+
+    def without_attribute_group(self) -> Call:
+        return replace(self, after=re.sub(r" #\d+", "", self.after, count=1))
+
+    def without_comdat(self) -> Call:
+        return replace(self, after=re.sub(rf" comdat(\(\${syntax.NAME}\))?", "", self.after))
+
+
+def with_always_inline(call: Instruction) -> Instruction:
+    parts = Call.read(call.text, call.callee)
+    return Instruction(str(replace(parts, after=f" alwaysinline{parts.after}")))
+
+
+def stored_elsewhere(store: Instruction, pointer: str) -> Instruction:
+    """Returns the same store through another pointer, which need not be aligned."""
+    before, _, after = store.text.rpartition(f", {store.operands[1]}")
+    return Instruction(f"{before}, ptr {pointer}" + re.sub(r", align \d+", ", align 1", after))
 
 
 def incoming(phi: Instruction) -> list[tuple[str, str]]:

@@ -20,6 +20,8 @@ TargetMachine = Any
 SAFE_SELECTION = "-fast-isel=false"
 """At -O0, LLVM 22 folds the load of a `select`'s scalar into an AVX blend, which reads 16 bytes."""
 
+_selects_safely = False
+
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _PLACE = re.compile(r"^<string>:(\d+):(\d+): error: (.*)$", re.MULTILINE)
 _LONGEST_CHAIN = 1000
@@ -39,6 +41,7 @@ _UNUSUAL_CODE = re.compile(
 )
 """What a back end may fail on. It then ends the process."""
 
+_UNOPTIMISED = re.compile(r'^(attributes #\d+ = [^"\n]*) optnone', re.MULTILINE)
 _STRUCTORS = re.compile(r"^@llvm\.global_([cd])tors = (.*)$", re.MULTILINE)
 _STRUCTOR = re.compile(rf"\{{ i32 (-?\d+), ptr (@{NAME}), ptr (null|@{NAME}) \}}")
 _DEFAULT_PRIORITY = 65535
@@ -145,17 +148,23 @@ def host_machine(module: ModuleRef, speed_level: int = 2, jit: bool = False) -> 
     except RuntimeError:
         raise InputError(f"cannot generate code for the target '{triple}'") from None
     _rehearse_if_unusual(triple, text, speed_level)
-    if speed_level == 0 or " optnone" in text:
-        _select_instructions_safely()
     return target.create_target_machine(
-        opt=speed_level, reloc="pic", codemodel="jitdefault" if jit else "small", jit=jit
+        opt=speed_level if _selects_safely else max(speed_level, 1),
+        reloc="pic",
+        codemodel="jitdefault" if jit else "small",
+        jit=jit,
     )
 
 
-@functools.cache
-def _select_instructions_safely() -> None:
-    """The option holds for the whole process, but changes only unoptimised code."""
-    binding.set_option("", SAFE_SELECTION)
+def select_instructions_safely() -> None:
+    """Sets `SAFE_SELECTION` for the whole process, which only a command may do.
+
+    Without it, no code is generated at -O0, where LLVM would use its fast instruction selector.
+    """
+    global _selects_safely
+    if not _selects_safely:
+        binding.set_option("", SAFE_SELECTION)
+    _selects_safely = True
 
 
 def _rehearse_if_unusual(triple: str, text: str, speed_level: int) -> None:
@@ -244,6 +253,8 @@ def _for_linker(module: ModuleRef, machine: TargetMachine) -> ModuleRef:
         module.triple = machine.triple
     if not module.data_layout:
         module.data_layout = str(machine.target_data)
+    if not _selects_safely and " optnone" in (text := str(module)):
+        module = reparse(_UNOPTIMISED.sub(r"\1", text))
     # Only LLVM's own lists have this linkage. Names are no guide: llvmlite fails on some.
     has_lists = any(each.linkage == binding.Linkage.appending for each in module.global_variables)
     if not has_lists or "linux" not in module.triple:

@@ -166,6 +166,12 @@ class Module:
         self.metadata.update(added.metadata)
         self.append(text)
 
+    def add_node(self, text: str) -> str:
+        """Appends a metadata node, and returns its name."""
+        name = f"!{max((int(each[1:]) for each in self.metadata), default=-1) + 1}"
+        self.add(f"{name} = {text}")
+        return name
+
     def set_global(self, symbol: str, text: str) -> None:
         if text != self.globals[symbol]:
             old, new = (f"\n{symbol} = {each}\n" for each in (self.globals[symbol], text))

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _TOKEN = re.compile(r'[^\s,()\[\]{}<>"]*"[^"]*"|[^\s,()\[\]{}<>"]+|\S')
 _LOCAL = re.compile(rf'%{NAME}|"[^"]*"')
+_SYMBOL = re.compile(rf'[%@]{NAME}|"[^"]*"')
+_GLOBAL = re.compile(rf"@{NAME}")
+_CALLEE = re.compile(rf"@{NAME}(?=\()")
+_NODE = re.compile(r"!\d+")
 _TYPE = re.compile(r"(i\d+|half|bfloat|float|double|x86_fp80|fp128|ppc_fp128|void|ptr)$|[<\[{%]")
 _CONSTANT_EXPRESSIONS = frozenset(
     [
@@ -41,6 +45,11 @@ class Value:
     @property
     def is_local(self) -> bool:
         return self.text.startswith("%")
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is a constant number, a truth value or the null pointer."""
+        return self.text.removeprefix("-")[:1].isdigit() or self.text in ("true", "false", "null")
 
     @property
     def integer(self) -> int | None:
@@ -119,6 +128,34 @@ def locals_in(text: str) -> list[str]:
 
 def rename_locals(text: str, names: Mapping[str, str]) -> str:
     return _LOCAL.sub(lambda match: names.get(match[0], match[0]), text)
+
+
+def symbols_in(text: str) -> list[str]:
+    """Returns the local and global names that a text mentions outside its strings."""
+    return [each for each in _SYMBOL.findall(text) if each[0] != '"']
+
+
+def rename_symbols(text: str, rename: Callable[[str], str]) -> str:
+    return _SYMBOL.sub(lambda match: match[0] if match[0][0] == '"' else rename(match[0]), text)
+
+
+def globals_in(text: str) -> list[str]:
+    return _GLOBAL.findall(text)
+
+
+def callees_in(text: str) -> list[str]:
+    """Returns the symbols that a text calls by name."""
+    return _CALLEE.findall(text)
+
+
+def nodes_in(text: str) -> list[str]:
+    """Returns the numbered metadata nodes that a text refers to."""
+    return _NODE.findall(text)
+
+
+def without_needless_quotes(text: str) -> str:
+    """Spells local names and labels as LLVM prints them. llvmlite's builder quotes them all."""
+    return re.sub(r'(?m)(%|^)"([A-Za-z_][\w.]*)"', r"\1\2", text)
 
 
 def with_inert_strings(text: str) -> str:

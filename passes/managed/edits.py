@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import itertools
-import re
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.layout import Layout
-from passes.ir.module import Function, Module
-from passes.ir.syntax import NAME
+from passes.ir.module import Block, Function, Module
 
-_SYMBOL = re.compile(rf'[%@]{NAME}|"[^"]*"')
-_TWIN = re.compile(r"@kernel_\d+_twin(_sm_\d+)?|@polly_(device|libm)_.*")
 _FLOATS = ("half", "bfloat", "float", "double")
 
 
-def symbols_in(text: str) -> list[str]:
-    """The local and global names that a text mentions outside its strings."""
-    return [each for each in _SYMBOL.findall(text) if each[0] != '"']
+def _is_twin(symbol: str) -> bool:
+    is_kernel = symbol.startswith("@kernel_") and "_twin" in symbol
+    return is_kernel or symbol.startswith(("@polly_device_", "@polly_libm_"))
 
 
 class Edits:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.functions = [f for f in module.functions.values() if not _TWIN.fullmatch(f.symbol)]
+        self.functions = [f for f in module.functions.values() if not _is_twin(f.symbol)]
         """The host's. A kernel's twin runs inside the emulator, and may not call the runtime."""
         self.renamed: dict[str, str] = {}
         """Declared functions whose uses go to another."""
@@ -59,40 +53,23 @@ class Edits:
     def _edited(self, line: str) -> str:
         if line.startswith("declare"):
             return line
-        if line.startswith("@") and (symbol := symbols_in(line)[0]) in self.redefined:
+        if line.startswith("@") and (symbol := syntax.symbols_in(line)[0]) in self.redefined:
             line = f"{symbol} = {self.redefined[symbol]}"
         if "@" not in line:
             return line
-        return _SYMBOL.sub(lambda match: self.renamed.get(match[0], match[0]), line)
+        return syntax.rename_symbols(line, lambda name: self.renamed.get(name, name))
 
 
-@dataclass
-class Uses:
-    """How a variable's address is used, other than to load or store the variable itself."""
-
-    escapes: bool = False
-    in_region: bool = False
-    """An offloaded region hands it to kernels."""
+def is_in_region(sites: Iterable[Block]) -> bool:
+    """Says whether any of a variable's `escape_sites` hands it to kernels."""
+    return any(block.label.startswith("%polly.") for block in sites)
 
 
-def address_uses(functions: Iterable[Function]) -> defaultdict[str, Uses]:
-    uses: defaultdict[str, Uses] = defaultdict(Uses)
-    for block in (block for function in functions for block in function.blocks):
-        for each in block.instructions:
-            if each.opcode.startswith("#") or each.is_lifetime_marker:
-                continue
-            names = symbols_in(each.text)[bool(each.name) :]
-            for name in names[:-1] if each.opcode in ("load", "store") else names:
-                uses[name].escapes = True
-                uses[name].in_region |= block.label.startswith("%polly.")
-    return uses
-
-
-def may_reach_kernels(layout: Layout, type_: str, uses: Uses) -> bool:
+def may_reach_kernels(layout: Layout, type_: str, sites: Collection[Block]) -> bool:
     """Whether to move a variable. An array's loops may be in any function, or in another file."""
     if not layout.size(type_) or "va_list" in type_:
         return False
-    return uses.in_region or _has_array(layout, type_) or (uses.escapes and type_ in _FLOATS)
+    return is_in_region(sites) or _has_array(layout, type_) or (bool(sites) and type_ in _FLOATS)
 
 
 def _has_array(layout: Layout, type_: str) -> bool:
@@ -118,7 +95,3 @@ def fresh_prefix(function: Function, stem: str) -> str:
 
 def statements(*lines: str) -> list[Instruction]:
     return [Instruction(f"  {line}") for line in lines]
-
-
-def type_position(words: list[str]) -> int:
-    return next(number for number, word in enumerate(words) if syntax.is_type(word))

@@ -3,33 +3,20 @@
 from __future__ import annotations
 
 import itertools
-import re
 
 from passes.ir import syntax
+from passes.ir.analysis import frames
+from passes.ir.analysis.escapes import Reach, escape_sites
+from passes.ir.analysis.signals import signal_handlers
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function
-from passes.managed.edits import (
-    Edits,
-    address_uses,
-    alignment_of,
-    fresh_prefix,
-    may_reach_kernels,
-    statements,
-    symbols_in,
-)
-from passes.managed.reach import Reach, signal_handlers
-
-# Where a variable's place on the stack matters, or nothing may come before a return.
-_NEEDS_ITS_STACK = re.compile(
-    r"\bmusttail call|alloca (inalloca|swifterror)|alloca [^\n]*(vscale|addrspace)"
-    r"|@llvm\.(coro\.|localescape|gcroot|stackprotector)"
-)
+from passes.managed.edits import Edits, alignment_of, fresh_prefix, may_reach_kernels, statements
 
 
 def move_stack_arrays(edits: Edits) -> None:
     reach, handlers = Reach(edits.module), signal_handlers(edits.module)
     for function in edits.functions:
-        may_move = function.symbol not in handlers and not _NEEDS_ITS_STACK.search(function.body)
+        may_move = function.symbol not in handlers and not frames.needs_its_stack(function)
         if may_move and " alloca " in function.body:
             _Frame(edits, function, reach).rewrite()
 
@@ -44,7 +31,7 @@ class _Frame:
 
     def _choose(self, reach: Reach) -> set[str]:
         """All or none of variable size or place are chosen, since they share the stack pointer."""
-        uses, layout = address_uses([self._function]), self._edits.module.layout
+        sites, layout = escape_sites([self._function]), self._edits.module.layout
         fixed, dynamic = set(), set()
         for number, block in enumerate(self._function.blocks):
             for each in block.instructions:
@@ -52,9 +39,11 @@ class _Frame:
                     continue
                 if number or any(count.integer != 1 for count in each.operands):
                     dynamic.add(each.name)
-                elif may_reach_kernels(layout, each.parts.detail, uses[each.name]):
+                elif may_reach_kernels(layout, each.parts.detail, sites[each.name]):
                     fixed.add(each.name)
-        chosen = {name for name in fixed | dynamic if not reach.stays_on_host(self._function, name)}
+        chosen = {
+            name for name in fixed | dynamic if not reach.stays_in_sight(self._function, name)
+        }
         self._moves_dynamic = not chosen.isdisjoint(dynamic)
         return chosen | dynamic if self._moves_dynamic else chosen
 
@@ -76,7 +65,7 @@ class _Frame:
             return self._allocate(old)
         if old.opcode in ("ret", "resume"):
             return [*self._release(f"{self._prefix}mark"), old]
-        if old.is_lifetime_marker and self._moved.intersection(symbols_in(old.text)):
+        if old.is_lifetime_marker and self._moved.intersection(syntax.symbols_in(old.text)):
             return []
         if not self._moves_dynamic:
             return [old]

@@ -15,34 +15,27 @@ becomes
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from passes.ir import syntax
+from passes.ir import constants
+from passes.ir.analysis.escapes import escape_sites
+from passes.ir.analysis.signals import signal_handlers
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module
-from passes.ir.syntax import NAME
+from passes.ir.syntax import symbols_in
+from passes.ir.variables import variable
 from passes.managed.edits import (
     Edits,
-    address_uses,
     alignment_of,
     fresh_prefix,
+    is_in_region,
     may_reach_kernels,
     statements,
-    symbols_in,
-    type_position,
 )
-from passes.managed.reach import signal_handlers
 
 _LOCAL_LINKAGES = frozenset({"internal", "private"})
 _EXTERNAL_WORDS = frozenset({"common", "dso_local", "hidden", "protected"})
-_OTHER_WORDS = frozenset({"global", "constant", "unnamed_addr", "local_unnamed_addr"})
-_DESCRIPTOR = re.compile(r"@(polly[._]|kernel_\d+(_name|_sm_\d+|_variants|_params)?$)")
-_TOKEN = re.compile(rf'[%@]{NAME}|"[^"]*"|[()\[\]{{}}<>]')
-_EXPRESSION = re.compile(
-    r"\b(getelementptr|bitcast|ptrtoint|ptrtoaddr|inttoptr|addrspacecast|trunc|add|sub|xor)"
-    r"((?: inbounds| nusw| nuw| nsw)*)(?: inrange\([^()]*\))? $"
-)
+_OTHER_WORDS = frozenset({"unnamed_addr", "local_unnamed_addr"})
 
 _LOCATE = """define internal ptr @polly.locate(ptr %slot, ptr %original, i64 %bytes, i64 %align) {
   %known = load atomic ptr, ptr %slot acquire, align 8
@@ -66,10 +59,9 @@ def move_globals(edits: Edits, *, ignore_linkage: bool) -> None:
             f"call ptr @polly.locate(ptr {slot}, ptr {symbol}, i64 {size}, i64 {alignment})"
         )
         # Another file would see only the old place. This way it fails to link.
-        definition = module.globals[symbol]
-        if definition.partition(" ")[0] not in _LOCAL_LINKAGES:
-            rest = re.sub(rf"^(({'|'.join(_EXTERNAL_WORDS)}) )*", "", definition)
-            edits.redefined[symbol] = f"internal {rest}"
+        if (moved := variable(module, symbol)) and not moved.is_local:
+            others = (word for word in moved.words if word not in _EXTERNAL_WORDS)
+            edits.redefined[symbol] = moved.with_words(["internal", *others])
     if lookups:
         edits.declare("ptr", "@polly_moveGlobal", "ptr, ptr, i64, i64")
         edits.add("@polly.locate", _LOCATE)
@@ -79,48 +71,39 @@ def move_globals(edits: Edits, *, ignore_linkage: bool) -> None:
 
 def _movable(module: Module, ignore_linkage: bool) -> dict[str, tuple[int, int]]:
     """The size and alignment of each variable to move."""
-    uses = address_uses(module.functions.values())
+    sites = escape_sites(module.functions.values())
     fixed = {name for text in module.globals.values() for name in symbols_in(text)}
     for function in module.functions.values():
-        for each in function.instructions():
-            fixed.update(_needed_as_constants(each))
+        for instruction in function.instructions():
+            fixed.update(constants.needed_as_constants(instruction))
     # A handler may be the first to use a variable, and moving that would call malloc.
     for symbol in signal_handlers(module):
-        fixed.update(n for n in symbols_in(module.functions[symbol].body) if not uses[n].in_region)
+        named = symbols_in(module.functions[symbol].body)
+        fixed.update(name for name in named if not is_in_region(sites[name]))
 
     allowed = _LOCAL_LINKAGES | _OTHER_WORDS | (_EXTERNAL_WORDS if ignore_linkage else frozenset())
     found = {}
-    for symbol, definition in module.globals.items():
-        if symbol in fixed or _DESCRIPTOR.match(symbol):
+    for symbol in module.globals:
+        each = None if symbol in fixed or _is_ours(symbol) else variable(module, symbol)
+        if each is None or each.type is None or each.kind not in ("global", "constant"):
             continue
-        fields = syntax.fields(definition)
-        position = type_position(fields[0])
-        words, type_ = set(fields[0][:position]), fields[0][position]
-        is_local = not words.isdisjoint(_LOCAL_LINKAGES)
-        if not words <= allowed or not (is_local or ignore_linkage):
+        if not allowed.issuperset(each.words) or not (each.is_local or ignore_linkage):
             continue
-        if any(each[0] in ("section", "comdat") for each in fields[1:]):
+        if any(option[0] in ("section", "comdat") for option in each.fields[1:]):
             continue
-        is_text_or_table = type_.endswith(" x i8]") or "@" in definition
-        if "constant" in words and is_text_or_table and not uses[symbol].in_region:
+        is_text_or_table = each.type.endswith(" x i8]") or "@" in each.text
+        if each.kind == "constant" and is_text_or_table and not is_in_region(sites[symbol]):
             continue
-        if may_reach_kernels(module.layout, type_, uses[symbol]):
-            found[symbol] = module.layout.size(type_), alignment_of(fields[1:])
+        if may_reach_kernels(module.layout, each.type, sites[symbol]):
+            found[symbol] = module.layout.size(each.type), alignment_of(each.fields[1:])
     return found
 
 
-def _needed_as_constants(instruction: Instruction) -> Iterator[str]:
-    """Globals that are part of a constant aggregate, or of something else that must be constant."""
-    text = instruction.text
-    if "@" not in text or instruction.opcode.startswith("#"):
-        return
-    if instruction.opcode == "landingpad" or re.search(r" asm |splat \(|@llvm\.eh\.", text):
-        yield from symbols_in(text)
-    depth = -(instruction.opcode == "phi")
-    for token in _TOKEN.findall(text):
-        depth += (token in "[{<") - (token in "]}>")
-        if depth > 0 and token[0] == "@":
-            yield token
+def _is_ours(symbol: str) -> bool:
+    """Says whether a global is one of the descriptors that code generation has added."""
+    stem, _, role = symbol.removeprefix("@kernel_").partition("_")
+    is_role = role in ("", "name", "variants", "params") or role.startswith("sm_")
+    return symbol.startswith(("@polly.", "@polly_")) or (stem.isdigit() and is_role)
 
 
 class _Entry:
@@ -145,26 +128,4 @@ class _Entry:
         return self._names.setdefault(value, f"{self._prefix}{len(self._names)}")
 
     def _replaced(self, text: str) -> str:
-        pieces, end = [""], 0  # the text so far, cut at each parenthesis that is still open
-        for token in _TOKEN.finditer(text):
-            word = token[0]
-            pieces[-1] += text[end : token.start()]
-            end = token.end()
-            if word == "(":
-                pieces.append("")
-            elif word == ")":
-                inside = pieces.pop()
-                pieces[-1] = self._closed(pieces[-1], inside)
-            else:
-                pieces[-1] += self._computed(self._lookups[word]) if word in self._lookups else word
-        return pieces[0] + text[end:]
-
-    def _closed(self, before: str, inside: str) -> str:
-        expression = _EXPRESSION.search(before)
-        if not expression or self._prefix not in inside:
-            return f"{before}({inside})"
-        if expression[1] in ("add", "sub", "xor"):
-            left, right = syntax.fields(inside)
-            inside = f"{' '.join(left)}, {' '.join(right[1:])}"
-        name = self._computed(f"{expression[1]}{expression[2]} {inside}")
-        return before[: expression.start()] + name
+        return constants.expanded(text, self._lookups, self._computed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from passes.ir import llvm
@@ -34,7 +33,7 @@ class Arithmetic:
         return cls(
             is_x86,
             is_x86 and llvm.converts_to_unsigned(triple, attributes),
-            is_x86 and not fastmath and bool(re.search(r"-linux(-gnu)?$", triple)),
+            is_x86 and not fastmath and triple.endswith(("-linux", "-linux-gnu")),
         )
 
     def matched(self, node: Expr) -> str | None:

@@ -6,10 +6,10 @@ docs/numerics.md lists the same exceptions. Each becomes part of the region's re
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from passes.ir import metadata
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Module
@@ -26,7 +26,7 @@ _LOOSE_FLAGS = {
     "arcp": "the CPU may multiply by a reciprocal instead of dividing (-freciprocal-math)",
     "afn": "the CPU may approximate its math functions (-fapprox-func)",
 }
-_VECTORISE_HINT = re.compile(r'"llvm\.loop\.vectorize\.(enable", i1 true|width", i32 (?!1\}))')
+
 _FLOATS = ("float", "double")
 
 
@@ -113,6 +113,4 @@ def _accumulates(statement: Statement) -> bool:
 
 
 def _asks_for_vectors(module: Module, loop: Loop) -> bool:
-    identities = (each.terminator.parts.options.get("!llvm.loop", "") for each in loop.latches)
-    listed = (re.findall(r"!\d+", module.metadata.get(each, "")) for each in identities)
-    return any(_VECTORISE_HINT.search(module.metadata[each]) for hints in listed for each in hints)
+    return any(metadata.asks_for_vectors(module, each.terminator) for each in loop.latches)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
 from passes.ir import syntax
-from passes.ir.analysis import library, linkage
+from passes.ir.analysis import escapes, library, linkage, objects
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.analysis.library import Library
+from passes.ir.attributes import memory_effects
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.module import Function, Module
 from passes.ir.syntax import Value
+from passes.ir.variables import variable
 from passes.residency.labels import Labels
 from passes.residency.touches import ANYTHING, CLOCK, Touch, Use, merged
 
@@ -28,16 +29,11 @@ _PURE = frozenset(
         *("br", "switch", "indirectbr", "ret", "unreachable"),
     ]
 )
-_PERCENT_N = re.compile(r"%[-+ #0-9'.*$hlLqjzZtIwf]*n")
-_GLOBAL = re.compile(rf"@{syntax.NAME}")
-_BY_NAME = re.compile(rf"(?:= load \w+|  store \w+ [^@,\n]+), ptr @{syntax.NAME},")
 _LEAST_COPY = 1024
 """In bytes. A shorter one of constant length becomes a few instructions."""
 _DEEPEST_CALL = 16
 _USES = dict.fromkeys("rRdofs", Use.READS) | dict.fromkeys("wWDO", Use.WRITES)
 _USES |= dict.fromkeys("xF", Use.DISCARDS)
-_NEW_PROCESS = re.compile(r"_?(v?fork|Fork|daemon|clone|forkpty|syscall|FortranAFork)_?")
-_OTHER_STACK = re.compile(r"(swap|set)context")
 
 
 @dataclass(frozen=True)
@@ -67,14 +63,13 @@ class Program:
     def scalars(self) -> set[str]:
         """The file's own globals that are only loaded and stored by name, and are no arrays."""
         module, labels = self.module, self.labels
-        texts = [*module.globals.values(), *(each.body for each in module.functions.values())]
-        others = {each for text in texts for each in _GLOBAL.findall(_BY_NAME.sub("", text))}
+        escaping = escapes.escaping_globals(module)
         return {
             symbol
-            for symbol, text in module.globals.items()
-            if text.startswith(("internal ", "private "))
-            and symbol not in others
-            and ', section "' not in text
+            for symbol in module.globals.keys() - escaping
+            if (found := variable(module, symbol))
+            and found.is_local
+            and not found.has_section
             and not labels.may_be_array(labels.points_to.globals[symbol])
         }
 
@@ -138,11 +133,11 @@ class Effects:
         target, source = touches
         assert target.start
         assert source.start
-        objects = self._objects(target.start)
+        targets = self._objects(target.start)
         is_scalar = self._whole(target.use, target.start).factors == target.factors and load
-        if is_scalar or not self._labels.are_announced(objects):
+        if is_scalar or not self._labels.are_announced(targets):
             return None
-        labels = self._labels.of_objects(objects)
+        labels = self._labels.of_objects(targets)
         return Copy(target.start, source.start, target.factors[0], labels, load)
 
     def _is_large_memcpy(self, call: Instruction) -> bool:
@@ -183,7 +178,7 @@ class Effects:
                 found.append(wide)
             elif all(map(is_available, (touch.start, *touch.factors))):
                 found.append(replace(touch, use=wide.use))
-            elif is_available(root := self._root(touch.start)):
+            elif is_available(root := objects.root(self.flow, touch.start)):
                 found.append(replace(self._whole(wide.use, root), labels=touch.labels))
             else:
                 found.append(wide)
@@ -223,72 +218,43 @@ class Effects:
         """The variables that no region can reach."""
         return {each.name for each in self._allocas if not self._escapes(each.name)}
 
-    def _escapes(self, variable: str) -> bool:
+    def _escapes(self, name: str) -> bool:
         """Whether a region has it as an array, or its address goes to more than plain accesses."""
-        is_array = self._labels.may_be_array(self._objects(variable))
-        pending = [variable]
-        while pending:
-            name = pending.pop()
-            for user in self.flow.users.get(name, ()):
-                if user.opcode[0] == "#" or user.is_lifetime_marker:
-                    continue
-                if is_array and self.flow.block_of[user].label in self._offloaded:
-                    return True
-                if user.opcode == "getelementptr":
-                    pending.append(user.name)
-                elif not self._only_accesses(user, name):
-                    return True
-        return False
-
-    def _only_accesses(self, user: Instruction, pointer: str) -> bool:
-        if user.opcode == "call":
-            return user.callee.startswith(("@llvm.memcpy.", "@llvm.memmove.", "@llvm.memset."))
-        return user.opcode == "load" or (
-            user.opcode == "store" and user.operands[0].text != pointer
+        is_array = self._labels.may_be_array(self._objects(name))
+        return any(
+            (is_array and self.flow.block_of[user].label in self._offloaded)
+            or not escapes.only_accesses(user, pointer)
+            for user, pointer in escapes.uses(self.flow, name)
         )
 
     def is_out_of_reach(self, pointer: str) -> bool:
         """Whether no device can hold what it points to, whoever has called the function."""
-        root = self._root(pointer)
-        return root in self._private or root in self._program.scalars or self._is_constant(root)
+        root = objects.root(self.flow, pointer)
+        return (
+            root in self._private
+            or root in self._program.scalars
+            or objects.is_constant(self._module, root)
+        )
 
     def _objects(self, pointer: str) -> int:
         return self._labels.points_to.of(self.flow.function.symbol, pointer)
 
-    def _labelled(self, use: Use, objects: int) -> Touch:
-        return Touch(use, labels=self._labels.of_access(objects))
-
-    def _root(self, pointer: str) -> str:
-        """The pointer that another is an offset from."""
-        while True:
-            step = self.flow.definitions.get(pointer)
-            step = step or Instruction.from_constant(Value("ptr", pointer))
-            if step is None or step.opcode != "getelementptr":
-                return pointer
-            pointer = step.operands[0].text
+    def _labelled(self, use: Use, targets: int) -> Touch:
+        return Touch(use, labels=self._labels.of_access(targets))
 
     def _whole(self, use: Use, root: str) -> Touch:
         """All of the object that starts at `root`, or else all that it may point to."""
-        layout, source = self._module.layout, self.flow.definitions.get(root)
-        factors: list[Value] = []
-        if source and source.opcode == "alloca":
-            factors = [Value("i64", str(layout.size(source.parts.detail))), *source.operands]
-        elif source and self._library.is_allocation(source):
-            factors = list(source.operands[library.ALLOCATORS[library.name_of(source)]])
-        elif (definition := self._module.globals.get(root)) and linkage.is_sized(definition):
-            words = syntax.fields(definition[:2000])[:1]
-            if words and "global" in words[0][:-1] and not definition.startswith("appending"):
-                type_ = syntax.leading_type(words[0][words[0].index("global") + 1 :])
-                factors = [Value("i64", str(layout.size(type_)))] if syntax.is_type(type_) else []
+        factors: tuple[Value, ...] = ()
+        if source := self.flow.definitions.get(root):
+            factors = objects.size_factors(self._module, self._library, source)
+        elif size := objects.global_size(self._module, root, trusts_declarations=False):
+            factors = (Value("i64", str(size)),)
         is_sized = factors and all(
             each.text != "0" and (each.type == "i64" or (each.integer or 0) > 0) for each in factors
         )
         wide = self._labelled(min(use, Use.WRITES), self._objects(root))
         texts = tuple(each.text for each in factors)
         return Touch(use, root, texts, wide.labels) if is_sized else wide
-
-    def _is_constant(self, root: str) -> bool:
-        return bool(re.match(r"(\w+ )*?constant ", self._module.globals.get(root, "")))
 
     def _touch(self, use: Use, pointer: Value, factors: list[Value]) -> list[Touch]:
         """Without factors, the size is not known."""
@@ -299,7 +265,7 @@ class Effects:
         if factors and all(each.type == "i64" or (each.integer or 0) > 0 for each in factors):
             labels = self._labels.of_access(self._objects(pointer.text))
             return [Touch(use, pointer.text, tuple(each.text for each in factors), labels)]
-        return [self._whole(use, self._root(pointer.text))]
+        return [self._whole(use, objects.root(self.flow, pointer.text))]
 
     # Calls.
 
@@ -326,8 +292,7 @@ class Effects:
         if (
             callee.startswith(("asm", "@llvm."))
             or {"noreturn", "returns_twice"} & set(attributes.split())
-            or _NEW_PROCESS.fullmatch(name)
-            or _OTHER_STACK.fullmatch(name)
+            or library.leaves_the_stack(name)
         ):
             return [*touches, Touch(Use.READS) if use == Use.READS else ANYTHING]
         # Code that we cannot see touches what has escaped, and may read a clock.
@@ -376,19 +341,21 @@ class Effects:
 
     def _is_plain_format(self, pointer: Value) -> bool:
         """Whether it is known to have no `%n`."""
-        definition = self._module.globals.get(pointer.text, "")
-        text = re.search(r' c("[^"]*")', definition)
-        is_fixed = not linkage.is_replaceable(self._module, definition)
-        if not (text and is_fixed and self._is_constant(pointer.text)):
+        found = variable(self._module, pointer.text)
+        if (
+            not found
+            or found.kind != "constant"
+            or linkage.is_replaceable(self._module, found.text)
+        ):
             return False
-        return not _PERCENT_N.search(syntax.unquote(text[1]))
+        return found.string is not None and not library.stores_a_count(found.string)
 
 
 def _promised_use(attributes: str, is_intrinsic: bool) -> Use | None:
     """What a function's attributes allow it to do to the program's memory."""
-    promise, words = re.search(r"\bmemory\(([^)]*)\)", attributes), attributes.split()
+    promise, words = memory_effects(attributes), attributes.split()
     if not promise or "nounwind" not in words or "noreturn" in words:
         return Use.WRITES
     unseen = ("errnomem", "inaccessiblemem") if is_intrinsic else ("errnomem",)
-    uses = {each.split()[-1] for each in promise[1].split(", ") if not each.startswith(unseen)}
+    uses = {each.split()[-1] for each in promise if not each.startswith(unseen)}
     return None if uses <= {"none"} else Use.READS if uses <= {"none", "read"} else Use.WRITES

@@ -11,39 +11,34 @@ starts: the main program, or else each function that is nobody's helper. See doc
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from passes.ir import syntax
-from passes.ir.analysis import linkage
+from passes.ir.analysis import frames, linkage
 from passes.ir.analysis.cfg import Loop
 from passes.ir.analysis.library import Library
 from passes.ir.analysis.points_to import MAINS, PointsTo
+from passes.ir.canonicalise import normalise
 from passes.ir.canonicalise.tail_calls import tail_calls
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
 from passes.model.expr import Outside
 from passes.model.scop import Scop
+from passes.options import Options
 from passes.residency.effects import Copy, Effects, Program
 from passes.residency.labels import IN_MAIN, Labels
 from passes.residency.touches import ANYTHING, Touch, Use
 
-_CALLEE = re.compile(rf"@{syntax.NAME}(?=\()")
-_TIED_TO_ITS_FRAME = re.compile(
-    r"\bmusttail |@llvm\.(returnaddress|addressofreturnaddress|frameaddress|localescape|coro\.)"
-)
-_UNUSUAL_HEADER = re.compile(
-    r"\.\.\.\)| (byval|inalloca|preallocated)\("
-    r"| (swift\w+|prefix|prologue|gc|available_externally) "
-)
-_LONGEST_BYSTANDER = 600
+_FEW_BYTES = 512
+"""A file whose regions touch no more than this is not worth keeping data for."""
+_LONGEST_PLAIN_CALLEE = 600
 """In lines of IR."""
-_DEEPEST_BYSTANDER = 2
+_DEEPEST_PLAIN_CALLEE = 2
 
 
 @dataclass(frozen=True)
-class Extent:
+class Offloaded:
     """A region, and where it is by the names of its blocks."""
 
     scop: Scop
@@ -51,6 +46,8 @@ class Extent:
     """The parameters that point to its arrays."""
     entry: str
     inside: frozenset[str]
+    size: int | None
+    """The number of bytes that it touches, if that is fixed."""
 
 
 @dataclass
@@ -85,7 +82,21 @@ class Placements:
         return Touch(Use.READS, labels=self.program.labels.of_load(scop, base))
 
 
-def place(module: Module, regions: Collection[Extent]) -> Placements | None:
+def place(module: Module, regions: Collection[Offloaded], options: Options) -> Placements | None:
+    """Returns None if no function would gain from keeping data on the device."""
+    if options.managed_memory or not options.keep_on_device:
+        return None
+    if all(each.size is not None and each.size <= _FEW_BYTES for each in regions):
+        return None
+    found, owners = _place(module, regions), {e.scop.region.flow.function.symbol for e in regions}
+    # A caller without a region may still keep its pointers in variables, which hide them.
+    if found and (callers := found.functions.keys() - owners):
+        normalise.tidy(module, callers)
+        return _place(module, regions)
+    return found
+
+
+def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
     entries: dict[str, set[str]] = {}
     inside: dict[str, set[str]] = {}
     for region in regions:
@@ -96,7 +107,7 @@ def place(module: Module, regions: Collection[Extent]) -> Placements | None:
     splitter = _Splitter(module)
     candidates, helpers = _leading_to(module, entries, splitter)
     callees = {
-        each: helpers.intersection(_CALLEE.findall(module.functions[each].body)) - {each}
+        each: helpers.intersection(syntax.callees_in(module.functions[each].body)) - {each}
         for each in candidates
     }
     mains = [each for each in candidates if each in MAINS]
@@ -105,11 +116,12 @@ def place(module: Module, regions: Collection[Extent]) -> Placements | None:
     labels = Labels(module, PointsTo(module, known, traced), traced, bases)
     program = Program(module, known, labels, inside)
 
-    def is_bystander(symbol: str) -> bool:
+    def is_plain_callee(symbol: str) -> bool:
+        """Says whether a function without regions should announce its own accesses."""
         function = module.functions[symbol]
         return (
             symbol not in candidates
-            and function.body.count("\n") <= _LONGEST_BYSTANDER
+            and function.body.count("\n") <= _LONGEST_PLAIN_CALLEE
             and splitter.can_split(function)
             and any(
                 each.is_wide and (each.labels & ~IN_MAIN or not mains)
@@ -120,7 +132,9 @@ def place(module: Module, regions: Collection[Extent]) -> Placements | None:
     def placed(symbol: str, is_helper: bool, depth: int) -> Placement:
         blocks = entries.get(symbol, set()), inside.get(symbol, set())
         placer = _Placer(module, program.effects(symbol), helpers, *blocks)
-        return placer.run(is_helper, lambda each: depth < _DEEPEST_BYSTANDER and is_bystander(each))
+        return placer.run(
+            is_helper, lambda each: depth < _DEEPEST_PLAIN_CALLEE and is_plain_callee(each)
+        )
 
     owners = {symbol: placed(symbol, False, 0) for symbol in candidates}
     result = {symbol: each for symbol, each in owners.items() if each.gains}
@@ -146,7 +160,7 @@ def _leading_to(
     """The functions that have sites, and those of them that can be helpers."""
     callers: dict[str, list[str]] = {}
     for symbol, function in module.functions.items():
-        for each in dict.fromkeys(_CALLEE.findall(function.body)):
+        for each in dict.fromkeys(syntax.callees_in(function.body)):
             callers.setdefault(each, []).append(symbol)
     found: list[str] = []
     helpers: set[str] = set()
@@ -168,11 +182,11 @@ class _Splitter:
 
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._jumped_into = set(re.findall(rf"blockaddress\((@{syntax.NAME})", str(module)))
+        self._jumped_into = frames.jumped_into(module)
 
     def can_edit(self, function: Function) -> bool:
         module = self._module
-        declared = (module.declarations.get(each, "") for each in _CALLEE.findall(function.body))
+        declared = (module.declarations.get(each, "") for each in syntax.callees_in(function.body))
         return not function.header.startswith("define available_externally") and not any(
             "returns_twice" in module.attributes(line) for line in declared
         )
@@ -182,8 +196,7 @@ class _Splitter:
             function.symbol in self._jumped_into
             or function.symbol in MAINS
             or linkage.is_weak(function.header)
-            or _UNUSUAL_HEADER.search(function.header)
-            or _TIED_TO_ITS_FRAME.search(function.body)
+            or not frames.can_be_wrapped(function)
             or {"naked", "returns_twice"} & {*self._module.attributes(function.header).split()}
         )
 
@@ -245,7 +258,7 @@ class _Placer:
             else:
                 yield from self._plain_loops(loop.children)
 
-    def run(self, is_helper: bool, is_bystander: Callable[[str], bool]) -> Placement:
+    def run(self, is_helper: bool, is_plain_callee: Callable[[str], bool]) -> Placement:
         result = Placement(is_helper, calls=list(self._calls))
         flow = self._flow
         reached = {flow.order[0]} if is_helper else set()
@@ -253,20 +266,24 @@ class _Placer:
         pending = list(flow.order)
         while pending:
             block = pending.pop()
-            if self._walk(block, block in reached, result, is_bystander):
+            if self._walk(block, block in reached, result, is_plain_callee):
                 pending += [each for each in flow.successors[block] if each not in reached]
                 reached.update(flow.successors[block])
         return result
 
     def _walk(
-        self, block: Block, may_hold: bool, result: Placement, is_bystander: Callable[[str], bool]
+        self,
+        block: Block,
+        may_hold: bool,
+        result: Placement,
+        is_plain_callee: Callable[[str], bool],
     ) -> bool:
         """Answers whether the block may end with data on the device."""
         for each in block.instructions if block not in self._covered else ():
             if each in self._calls:
                 result.gains |= may_hold
                 may_hold = True
-            elif may_hold and self._can_pass_to(each, is_bystander):
+            elif may_hold and self._can_pass_to(each, is_plain_callee):
                 result.calls += [each] * (each not in result.calls)
             elif may_hold and (copy := self._effects.copy(each)):
                 result.copies[each] = copy

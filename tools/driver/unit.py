@@ -151,6 +151,7 @@ def _our_back_end(job: Job, ir: str) -> str | bytes:
 
     level = asked[1] if (asked := job.last(r"-O(\d+|s|z|g|fast|)")) else "0"
     speed = min(int(level), 3) if level.isdigit() else {"fast": 3, "g": 1, "": 1}.get(level, 2)
+    llvm.select_instructions_safely()
     module = llvm.reparse(ir)
     machine = llvm.host_machine(module, speed)
     if "-disable-llvm-passes" not in job.words:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from passes.codegen.device.kernel import Argument, Kernel
 from passes.codegen.host.guard import GuardEmitter
 from passes.codegen.host.residence import Residence
 from passes.codegen.types import I8, I32, I64, PTR, VOID, IrValue
+from passes.ir import syntax
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.looptree import Launch, Node
 from passes.mapping.plan import Plan
@@ -59,12 +59,15 @@ class HostCode:
     ) -> HostCode:
         allocas, *blocks = function.blocks
         return cls(
-            _unquoted("\n".join(f"  {each}" for each in allocas.instructions)),
-            _unquoted("\n".join(_text(block) for block in blocks)),
+            syntax.without_needless_quotes("\n".join(f"  {each}" for each in allocas.instructions)),
+            syntax.without_needless_quotes("\n".join(_text(block) for block in blocks)),
             f"%{blocks[0].name}",
             f"%{original.name}",
             f"%{done.name}",
-            {name: _unquoted(value.get_reference()) for name, value in live_outs.items()},
+            {
+                name: syntax.without_needless_quotes(value.get_reference())
+                for name, value in live_outs.items()
+            },
             f"%{illegal.name}" if illegal else None,
         )
 
@@ -393,8 +396,3 @@ def _text(block: ir.Block) -> str:
     lines: list[str] = []
     block.descr(lines)
     return "".join(lines)
-
-
-def _unquoted(text: str) -> str:
-    """Spells our own names as LLVM would print them."""
-    return re.sub(r'(?m)(%|^)"(polly[._][\w.]+)"', r"\1\2", text)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -16,7 +15,10 @@ from passes.codegen.host.announcements import Announcers
 from passes.codegen.types import I32, I64, IrValue
 from passes.ir import syntax
 from passes.ir.analysis import linkage
+from passes.ir.attributes import without, without_promises
+from passes.ir.edits import Call, stored_elsewhere
 from passes.ir.instruction import Instruction
+from passes.ir.metadata import place_of, with_own_subprogram
 from passes.ir.module import Function, Module
 from passes.mapping.plan import Plan
 from passes.model.scop import HostLoad
@@ -27,9 +29,6 @@ from passes.residency.touches import ANYTHING, Touch, Use
 
 _Announcer = Callable[[int], IrValue]
 _NOTHING = Touch(Use.READS, "null", ("0",))
-
-BROKEN_PROMISES = re.compile(r"\b(memory\([^)]*\)|nofree|nosync|speculatable)")
-"""Attributes of a function that calls to the runtime make untrue."""
 
 _POINTER_PROMISES = frozenset(
     ["captures", "readonly", "readnone", "writeonly", "nofree", "initializes", "dead_on_return"]
@@ -130,7 +129,6 @@ class Residences:
         self._suffix = next(each for each in suffixes if f".{each}" not in text)
         self._slot = f"%polly.{self._suffix}"
         self._announcers = Announcers(additions, self._slot[1:])
-        self._next_node = max((int(each[1:]) for each in module.metadata), default=-1) + 1
         touches = (t for p in self._placements.values() for ts in p.touches.values() for t in ts)
         self._named = reduce(or_, (t.labels for t in touches if t.is_wide and t.labels != EVERY), 0)
         """The labels that any announcement names."""
@@ -169,20 +167,13 @@ class Residences:
             lines.append(
                 at.line(f"{name}.label", at.announcers.label, target, size, f"i64 {labels}")
             )
-        lines = [line + _place_of(instruction) for line in lines]
+        lines = [line + place_of(instruction) for line in lines]
         if copy.load:
-            before, _, after = instruction.text.rpartition(f", {target}")
             choice = f"  {name}.target = select i1 {name}, ptr {self._slot}.unused, {target}"
-            after = re.sub(r", align \d+", ", align 1", after)
-            return [*lines, choice, f"{before}, ptr {name}.target{after}"]
-        before, arguments, after = _around(instruction.text, instruction.parts.detail)
-        listed = [" ".join(each) for each in syntax.fields(arguments)]
-        listed[2] = f"i64 {name}.left"
-        return [
-            *lines,
-            f"  {name}.left = select i1 {name}, i64 0, {size}",
-            f"{before}{instruction.parts.detail}({', '.join(listed)}){after}",
-        ]
+            return [*lines, choice, stored_elsewhere(instruction, f"{name}.target").text]
+        call = Call.read(instruction.text, instruction.parts.detail)
+        left = f"  {name}.left = select i1 {name}, i64 0, {size}"
+        return [*lines, left, str(call.with_argument(2, f"i64 {name}.left"))]
 
     def announce(self) -> None:
         """Comes before the splice, which renames the values that regions leave."""
@@ -195,7 +186,7 @@ class Residences:
                 for each in block.instructions:
                     for touch in placement.touches.get(each, ()):
                         lines = residence.lines(touch, next(names))
-                        edited += (Instruction(line + _place_of(each)) for line in lines)
+                        edited += (Instruction(line + place_of(each)) for line in lines)
                     if copy := placement.copies.get(each):
                         edited += map(Instruction, self._copy(each, copy, residence, next(names)))
                     elif each in calls:
@@ -215,13 +206,13 @@ class Residences:
                 block = next(each for each in function.blocks if each.label == region.exit.label)
                 at = next(n for n, each in enumerate(block.instructions) if each.opcode != "phi")
                 (line,) = self.of(function).lines(_NOTHING, f"{self._slot}.end{number}")
-                block.instructions.insert(at, Instruction(line + _place_of(block.terminator)))
+                block.instructions.insert(at, Instruction(line + place_of(block.terminator)))
 
     def finish(self) -> None:
         for symbol, placement in self._placements.items():
             function = self._module.functions[symbol]
             attributes = self._module.attributes(function.header)
-            self._module.set_attributes(function, BROKEN_PROMISES.sub("", attributes))
+            self._module.set_attributes(function, without_promises(attributes))
             if placement.is_helper:
                 self._split(function)
             else:
@@ -237,34 +228,34 @@ class Residences:
         is_quoted = symbol.endswith('"')
         return f'@"{symbol[2:-1] if is_quoted else symbol[1:]}.{self._suffix}{role}"'
 
-    def _with_slot(self, symbol: str, arguments: str, traced: str, role: str = "") -> str:
-        kept = [" ".join(_without(each, _POINTER_PROMISES)) for each in syntax.fields(arguments)]
+    def _with_slot(self, call: Call, traced: str, role: str = "") -> str:
+        """Returns `symbol(arguments)` for the function that takes the residence."""
+        kept = [
+            " ".join(without(syntax.fields(each)[0], _POINTER_PROMISES)) for each in call.arguments
+        ]
         listed = ", ".join([*kept, f"ptr {self._slot}", f"i1 {traced}"])
-        return f"{self._derived(symbol, role)}({listed})"
+        return f"{self._derived(call.symbol, role)}({listed})"
 
-    def _redirected(self, call: Instruction, at: Residence, is_in_helper: bool) -> Instruction:
-        before, arguments, after = _around(call.text, call.parts.detail)
-        before = before.replace(" noalias ", " ")
+    def _redirected(self, old: Instruction, at: Residence, is_in_helper: bool) -> Instruction:
+        call = Call.read(old.text, old.parts.detail).without_word("noalias")
         if not is_in_helper:  # whose residence is a variable of its own
-            before = before.replace(" tail ", " ")
-        if BROKEN_PROMISES.search(self._module.attributes(after)):
-            after = re.sub(r" #\d+", "", after, count=1)
-        header = self._module.functions[call.parts.detail].header
+            call = call.without_word("tail")
+        if without_promises(attributes := self._module.attributes(call.after)) != attributes:
+            call = call.without_attribute_group()
+        header = self._module.functions[call.symbol].header
         role = ".checked" * linkage.is_interposable(self._module, header)
-        callee = self._with_slot(call.parts.detail, arguments, at.traced, role)
-        return Instruction(before + callee + after)
+        return Instruction(call.before + self._with_slot(call, at.traced, role) + call.after)
 
     def _split(self, function: Function) -> None:
         header, residence = function.header, self.of(function)
-        before, arguments, after = _around(header, function.symbol)
-        result = _without(syntax.fields(before)[0][1:], _LINKAGE | {"noalias"})
+        own = Call.read(header, function.symbol)
+        result = without(syntax.fields(own.before)[0][1:], _LINKAGE | {"noalias"})
         inner, callee = (
-            " ".join([*result, self._with_slot(function.symbol, arguments, traced)])
+            " ".join([*result, self._with_slot(own, traced)])
             for traced in (residence.traced, "false")
         )
-        rest = re.sub(rf" comdat(\(\${syntax.NAME}\))?", "", after)
-        function.header = f"define internal {inner}{rest}"
-        header, place = self._own_debug_information(header)
+        function.header = f"define internal {inner}{own.without_comdat().after}"
+        header, place = with_own_subprogram(self._module, header)
         value = "" if result[-1] == "void" else f"{self._slot}.result"
         is_short = sum(1 for _ in function.instructions()) <= _LONGEST_INLINED
         body = [
@@ -275,10 +266,11 @@ class Residences:
         ]
         self._module.append("\n".join([header, *body, "}"]))
         if linkage.is_interposable(self._module, header):
-            self._add_check(function.symbol, result, arguments, residence)
+            self._add_check(own, result, residence)
 
-    def _add_check(self, symbol: str, result: list[str], arguments: str, at: Residence) -> None:
+    def _add_check(self, helper: Call, result: list[str], at: Residence) -> None:
         """Adds the callee for a helper that another library may have replaced."""
+        symbol, arguments = helper.symbol, ", ".join(helper.arguments)
         own, slot, returned = self._derived(symbol, ".own"), self._slot, " ".join(result)
 
         def finishing(callee: str, name: str) -> list[str]:
@@ -286,7 +278,7 @@ class Residences:
             call = f"  {value}{' = ' * bool(value)}tail call {returned} {callee}"
             return [call, f"  ret {result[-1]} {value}"]
 
-        checked = self._with_slot(symbol, arguments, at.traced, ".checked")
+        checked = self._with_slot(helper, at.traced, ".checked")
         lines = [
             f"{own} = private alias i8, ptr {symbol}",
             f"define internal {returned} {checked} alwaysinline uwtable {{",
@@ -294,46 +286,10 @@ class Residences:
             f"  {slot}.is_own = icmp eq ptr {symbol}, {own}",
             f"  br i1 {slot}.is_own, label {slot}.own, label {slot}.other",
             f"{slot[1:]}.own:",
-            *finishing(self._with_slot(symbol, arguments, at.traced), "ours"),
+            *finishing(self._with_slot(helper, at.traced), "ours"),
             f"{slot[1:]}.other:",
             *at.lines(ANYTHING, f"{slot}.ended"),
             *finishing(f"{symbol}({arguments})", "theirs"),
             "}",
         ]
         self._module.append("\n".join(lines))
-
-    def _own_debug_information(self, header: str) -> tuple[str, str]:
-        """The wrapper's header and its calls' location. Two functions cannot share a subprogram."""
-        attached = re.search(r" !dbg (!\d+)", header)
-        if not attached:
-            return header, ""
-        subprogram, location = f"!{self._next_node}", f"!{self._next_node + 1}"
-        self._next_node += 2
-        text = re.sub(r", retainedNodes: !\d+", "", self._module.metadata[attached[1]])
-        line = re.search(r", line: (\d+)", text)
-        self._module.append(f"{subprogram} = {text}")
-        self._module.append(
-            f"{location} = !DILocation(line: {line[1] if line else 0}, scope: {subprogram})"
-        )
-        return header.replace(attached[0], f" !dbg {subprogram}"), f", !dbg {location}"
-
-
-def _around(text: str, symbol: str) -> tuple[str, str, str]:
-    """Splits `before @symbol(arguments) after`."""
-    start = text.index(symbol + "(")
-    listed = syntax.fields(text[start + len(symbol) :])[0][0]
-    return text[:start], listed[1:-1], text[start + len(symbol) + len(listed) :]
-
-
-def _without(words: Sequence[str], attributes: frozenset[str]) -> list[str]:
-    """Drops some attributes, with their bracketed values."""
-    return [
-        word
-        for previous, word in zip(["", *words], words, strict=False)
-        if word not in attributes and not (previous in attributes and word[0] == "(")
-    ]
-
-
-def _place_of(instruction: Instruction) -> str:
-    found = re.search(r", !dbg !\d+", instruction.text)
-    return found[0] if found else ""

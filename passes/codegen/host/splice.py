@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from passes.codegen.host.region import HostCode
-from passes.codegen.host.residence import BROKEN_PROMISES
 from passes.codegen.host.versions import Versions
 from passes.ir import syntax
 from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.attributes import without_promises
 from passes.ir.edits import edit_phis, incoming, new_phi, renamed, rewritten
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module, read_blocks
@@ -28,7 +28,7 @@ class Offload:
 
 def splice(module: Module, function: Function, offloads: Sequence[Offload]) -> None:
     """Goes by names alone, so the function may be another reading of the one that was analysed."""
-    module.set_attributes(function, BROKEN_PROMISES.sub("", module.attributes(function.header)))
+    module.set_attributes(function, without_promises(module.attributes(function.header)))
     blocks = {block.label: block for block in function.blocks}
     _drop_lifetimes(function, [blocks[b.label] for e in offloads for b in e.scop.region.blocks])
     for offload in (each for outer in offloads for each in (outer, *outer.fallbacks)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 
 from llvmlite import ir
@@ -11,15 +10,12 @@ from passes.codegen import types
 from passes.codegen.targets import nvptx, twin_instructions
 from passes.codegen.targets.twin_instructions import UnknownInstructionError
 from passes.errors import OptionError
-from passes.ir import syntax
+from passes.ir import portable, syntax
 from passes.ir.module import Module
 from passes.options import Options
 
 PREFIX = "polly_device_"
 """Starts the name of everything here. A twin calls `sin` as `polly_device_sin`."""
-_FOR_THE_GPU = re.compile(r" #\d+|, ![\w.]+ !\d+| addrspace\(1\)")
-_ASSEMBLY = re.compile(r'call (\{.*?\}|\w+) asm "([^"]*)", "[^"]*"(\(.*\))')
-_OPCODE = re.compile(r"(?<![.\w])(?!mov)[a-z]+(\.\w+)+")
 
 
 def definitions(additions: ir.Module, options: Options) -> dict[str, str]:
@@ -33,7 +29,7 @@ def definitions(additions: ir.Module, options: Options) -> dict[str, str]:
         *(f"{symbol} = {text}" for symbol, text in module.globals.items()),
         *map(str, module.functions.values()),
     ]
-    text = _FOR_THE_GPU.sub("", "\n".join(parts))
+    text = portable.without_target_details("\n".join(parts))
     try:
         text = _with_cpu_instructions(additions, module, text, own)
     except UnknownInstructionError as error:
@@ -41,10 +37,14 @@ def definitions(additions: ir.Module, options: Options) -> dict[str, str]:
             f"the emulator does not know the instruction '{error}' of this libdevice; "
             "the one in the 'math' extra works"
         ) from None
-    text = re.sub(r"(?m)^define (?!internal )", "define internal ", text)
+    text = portable.with_internal_linkage(text)
     result = Module(text + "\n")
     return {
-        **{s: _FOR_THE_GPU.sub("", line) for s, line in module.declarations.items() if s in text},
+        **{
+            s: portable.without_target_details(line)
+            for s, line in module.declarations.items()
+            if s in text
+        },
         **{symbol: f"{symbol} = {text}" for symbol, text in result.globals.items()},
         **{symbol: str(function) for symbol, function in result.functions.items()},
     }
@@ -65,14 +65,7 @@ def _with_cpu_instructions(
             twin_instructions.define(function, instruction)
         return f"@{name}"
 
-    def for_assembly(call: re.Match[str]) -> str:
-        result, code, arguments = call.groups()
-        opcode = _OPCODE.search(re.sub(r"\\\w\w", " ", code))
-        callee = stand_in(opcode[0] if opcode else code, result, arguments)
-        return f"call {result} {callee}{arguments}"
-
-    def renamed(match: re.Match[str]) -> str:
-        symbol = match[0]
+    def renamed(symbol: str) -> str:
         if symbol.startswith("@llvm.nvvm."):
             head, _, arguments = module.declarations[symbol].partition(symbol)
             instruction = symbol.removeprefix("@llvm.nvvm.")
@@ -80,4 +73,4 @@ def _with_cpu_instructions(
         is_private = symbol in own and not symbol.startswith(f"@{PREFIX}")
         return f"@{PREFIX}{symbol[1:]}" if is_private else symbol
 
-    return re.sub(r"@[\w.]+", renamed, _ASSEMBLY.sub(for_assembly, text))
+    return syntax.rename_symbols(portable.with_calls_for_assembly(text, stand_in), renamed)

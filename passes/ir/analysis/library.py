@@ -194,6 +194,17 @@ def name_of(call: Instruction) -> str:
     return re.sub(r"(\.p0|\.i32|\.i64)+$", "", call.parts.detail[1:])
 
 
+def stores_a_count(format_: str) -> bool:
+    """Says whether a format for `printf` has a `%n`."""
+    return re.search(r"%[-+ #0-9'.*$hlLqjzZtIwf]*n", format_) is not None
+
+
+def leaves_the_stack(name: str) -> bool:
+    """Says whether a function may go on in a new process, or on another stack."""
+    pattern = r"_?(v?fork|Fork|daemon|clone|forkpty|syscall|FortranAFork)_?|(swap|set)context"
+    return re.fullmatch(pattern, name) is not None
+
+
 class Library:
     """What one module may assume of the functions that it calls."""
 

@@ -10,6 +10,7 @@ from passes.ir import syntax
 from passes.ir.analysis import blockers
 from passes.ir.analysis.cfg import ControlFlow, Loop, has_loop, reverse_postorder
 from passes.ir.canonicalise import abstractions
+from passes.ir.edits import with_always_inline
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
 
@@ -104,9 +105,3 @@ class Choice:
 
 def _calls(block: Block) -> Iterator[Instruction]:
     return (each for each in block.instructions if each.opcode in ("call", "invoke"))
-
-
-def with_always_inline(call: Instruction) -> Instruction:
-    start = call.text.index(call.callee + "(") + len(call.callee)
-    end = start + len(syntax.fields(call.text[start:])[0][0])
-    return Instruction(f"{call.text[:end]} alwaysinline{call.text[end:]}")

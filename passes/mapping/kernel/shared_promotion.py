@@ -10,6 +10,7 @@ from functools import cached_property
 
 import islpy as isl
 
+from passes.algebra import intervals
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.algebra.sets import Sets
@@ -68,7 +69,9 @@ class Window:
 
     @cached_property
     def _box(self) -> list[range]:
-        ends = [[_ends(each, s.ranges) for each in self._sheared(s.local)] for s in self.sites]
+        ends = [
+            [intervals.ends(each, s.ranges) for each in self._sheared(s.local)] for s in self.sites
+        ]
         return [
             range(min(low for low, _ in axis), max(high for _, high in axis) + 1)
             for axis in zip(*ends, strict=True)
@@ -202,11 +205,6 @@ def _of_array(whole: Task, name: str, ranges: Mapping[Work, Ranges]) -> Iterator
 def _origin(subscript: Poly, ranges: Ranges) -> Poly:
     local = {(atom,) for atom in subscript.variables if atom.text in ranges}
     return Poly({m: f for m, f in subscript.terms.items() if m and m not in local})
-
-
-def _ends(value: Poly, ranges: Ranges) -> tuple[int, int]:
-    terms = [[f * end for end in ranges[m[0].text]] for m, f in value.terms.items() if m]
-    return value.offset + sum(map(min, terms)), value.offset + sum(map(max, terms))
 
 
 def _image(site: _Site, names: Sequence[str], values: Sequence[Poly]) -> isl.Set:

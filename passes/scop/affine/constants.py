@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly
 from passes.ir import syntax
-from passes.ir.analysis import linkage
+from passes.ir.analysis import escapes, linkage
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import memory_intrinsic
 from passes.ir.layout import Layout, scalar_bytes
+from passes.ir.variables import variable
 from passes.model.expr import Outside
 from passes.scop.analysis import Analysis
 
-_DEFINED = re.compile(r"(?:(?:private|internal|dso_local|\w*unnamed_addr) )*constant (\[.*)")
+_PLAIN_WORDS = frozenset(["private", "internal", "dso_local", "unnamed_addr", "local_unnamed_addr"])
 _LONGEST_TEXT = 4096
 
 
@@ -46,10 +47,12 @@ def entries(analysis: Analysis, load: Instruction) -> Entries | None:
     if address is None or not isinstance(origin, Outside) or not address.poly.is_affine:
         return None
     module = analysis.region.module
-    text = module.globals.get(_copied_from(analysis.flow, module.layout, origin.text), "")
-    is_known = len(text) < _LONGEST_TEXT and not linkage.is_replaceable(module, text)
-    defined = _DEFINED.match(text) if is_known else None
-    values = defined and _flattened(module.layout, syntax.fields(defined[1])[0], load.parts.type)
+    table = variable(module, _copied_from(analysis.flow, module.layout, origin.text))
+    if table is None or table.kind != "constant" or not _PLAIN_WORDS.issuperset(table.words):
+        return None
+    is_known = len(table.text) < _LONGEST_TEXT and not linkage.is_replaceable(module, table.text)
+    is_array = is_known and table.rest.startswith("[")
+    values = _flattened(module.layout, table.fields[0], load.parts.type) if is_array else None
     size, (varying, fixed) = scalar_bytes(load.parts.type), address.poly.split()
     if not values or address.poly.content % size:
         return None
@@ -62,7 +65,7 @@ def entries(analysis: Analysis, load: Instruction) -> Entries | None:
 def _flattened(layout: Layout, words: list[str], type_: str) -> list[int] | None:
     """The integers of `type constant`, an array of any number of dimensions."""
     own, text = words[0], words[-1]
-    if own == type_ and re.fullmatch(r"-?\d+", text):
+    if own == type_ and text.removeprefix("-").isdigit():
         return [int(text)]
     if text == "zeroinitializer":
         return [0] * (layout.size(own) // scalar_bytes(type_))
@@ -77,15 +80,11 @@ def _copied_from(flow: ControlFlow, layout: Layout, name: str) -> str:
     array = flow.definitions.get(name)
     if array is None or array.opcode != "alloca" or array.operands:
         return name
-    sources, pending = [], [array]
-    while pending:
-        pointer = pending.pop()
-        for user in flow.users.get(pointer.name, ()):
-            if user.opcode == "getelementptr":
-                pending.append(user)
-            elif pointer is array and user.parts.detail.startswith("@llvm.memcpy."):
-                is_whole = user.operands[2].integer == layout.size(array.parts.detail)
-                sources.append(user.operands[1].text if is_whole else name)
-            elif not (user.opcode == "load" or user.opcode[0] == "#" or user.is_lifetime_marker):
-                return name
+    sources = []
+    for user, pointer in escapes.uses(flow, name):
+        if pointer == name and memory_intrinsic(user) == "memcpy":
+            is_whole = user.operands[2].integer == layout.size(array.parts.detail)
+            sources.append(user.operands[1].text if is_whole else name)
+        elif user.opcode != "load":
+            return name
     return sources[0] if len(sources) == 1 else name

@@ -9,9 +9,9 @@ from collections.abc import Hashable
 from functools import cached_property
 
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import memory_intrinsic
 from passes.ir.syntax import Value
 from passes.scop.analysis import Part, memoised
-from passes.scop.lift.operations import memory_intrinsic
 
 _DEEPEST = 8
 

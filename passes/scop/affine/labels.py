@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.read import debug
@@ -25,9 +23,9 @@ class Labels(Part):
         source = self.flow.definitions.get(value.text)
         if source and source.opcode == "load":
             return self._loaded(source.operands[0])
-        symbol = re.search(rf"[%@]{syntax.NAME}", value.text)
+        symbols = syntax.symbols_in(value.text)
         # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
-        words = syntax.unquote(symbol[0] if symbol else "").split(".")
+        words = syntax.unquote(symbols[0] if symbols else "").split(".")
         parts = [each for each in words if each and not each.isdigit()] or ["value"]
         if value.text[0] == "@":
             return demangled_variable(parts[-1])

@@ -7,6 +7,7 @@ import re
 from collections.abc import Hashable
 
 from passes.algebra.poly import Condition, param
+from passes.ir import metadata
 from passes.ir.analysis import pointers
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
@@ -20,8 +21,6 @@ from passes.scop.affine.labels import Labels
 from passes.scop.analysis import Analysis, Part, memoised
 from passes.scop.lift.operations import KERNEL_TYPES
 from passes.scop.memory import objects
-
-_NUMBER = re.compile(r"-?\d|true|false|null")
 
 
 def alignment(access: Instruction, type_: str) -> int:
@@ -66,7 +65,7 @@ class Uniforms(Part):
     def of(self, value: Value) -> Uniform | Constant | None:
         if value.text in ("undef", "poison") and value.type in KERNEL_TYPES:
             return expr.constant(value.type, 0)
-        if _NUMBER.match(value.text):
+        if value.is_number:
             return Constant(value.type, (), value.text)
         instruction = self.analysis.inside(value)
         if instruction is None:
@@ -154,9 +153,11 @@ class Uniforms(Part):
 
     def _is_present(self, load: Instruction, slot: HostLoad) -> Condition | None:
         """An argument that is an array descriptor is all there, unless it is null."""
-        metadata, base = self.region.module.metadata, self.parameters[slot.base]
-        tag = re.search(r"!\d+", metadata.get(load.parts.options.get("!tbaa", ""), ""))
-        if not (tag and '"descriptor member"' in metadata[tag[0]]) or slot.offset.constant is None:
+        base, tags = (
+            self.parameters[slot.base],
+            metadata.operands(self.region.module, load, "!tbaa"),
+        )
+        if not (tags and '"descriptor member"' in tags[0]) or slot.offset.constant is None:
             return None
         if not isinstance(base.definition, Outside):
             return None

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import memory_intrinsic
 from passes.ir.syntax import Value
 from passes.rejection import no_parallelism
 from passes.scop.analysis import Analysis, Part
-from passes.scop.lift.operations import memory_intrinsic
 
 _ROUNDING = frozenset(["fadd", "fsub", "fmul", "fdiv", "fmuladd", "fma"])
 _ARITHMETIC = _ROUNDING | {"add", "sub", "mul", "xor", "fneg", "fpext", "fptrunc"}

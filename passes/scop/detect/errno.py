@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.analysis.math_functions import LIBRARY_FUNCTIONS
+from passes.ir.attributes import memory_effects
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Module
 from passes.model.region import Region
@@ -20,7 +20,6 @@ _SETTERS = frozenset(
     for suffix in ("", "f")
     if name not in ("atan", "tanh", "asinh", "cbrt", "erf")
 )
-_SPARES_ERRNO = re.compile(r"memory\(none\)")
 
 
 def reject_if_errno_is_read(region: Region) -> None:
@@ -29,7 +28,7 @@ def reject_if_errno_is_read(region: Region) -> None:
     if not any(each in module.declarations for each in (_LOCATION, *_REPORTERS)):
         return
     for call in (each for block in region.blocks for each in block.instructions):
-        if call.callee in _SETTERS and not _SPARES_ERRNO.search(module.attributes(call.text)):
+        if call.callee in _SETTERS and memory_effects(module.attributes(call.text)) != ["none"]:
             if _Search(module).reads(region.flow, region.exit, region.exit.instructions):
                 raise Rejection(Reason.SetsErrno, call, f"'{call.callee[1:]}'")
             return

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from passes.ir import llvm, syntax
+from passes.ir import intrinsics, llvm, syntax
 from passes.ir.analysis import blockers, linkage
 from passes.ir.analysis.math_functions import EXACT_FUNCTIONS, LIBRARY_FUNCTIONS
 from passes.ir.canonicalise.pairs import PAIR
 from passes.ir.instruction import BINARY, CASTS, Instruction
+from passes.ir.intrinsics import memory_intrinsic
 from passes.ir.read.demangle import demangled
 from passes.ir.syntax import Value
 from passes.model import complexes
@@ -31,14 +31,7 @@ _EXACT_IN_LIBM = (
     | {"copysign": ("copysign", 2), "fma": ("fma", 3)}
     | {"fmin": ("minnum", 2), "fmax": ("maxnum", 2)}
 )
-_NO_EFFECT = re.compile(
-    r"@llvm\.(lifetime\.|assume$|experimental\.noalias\.scope\.decl|dbg\.|prefetch|donothing"
-    r"|pseudoprobe|var\.annotation|fake\.use)"
-)
-_CHECKED = re.compile(r"@llvm\.([su](?:add|sub|mul))\.with\.overflow\.i\d+$")
 _ROUNDINGS = {"lround": "round", "llround": "round", "lrint": "rint", "llrint": "rint"}
-_MEMORY = re.compile(r"@llvm\.(memset|memcpy|memmove)\.")
-_INTRINSIC = re.compile(r"@llvm\.(.*?)(\.(v\d+)?[if]\d+)+$")
 _SIDE_EFFECTS = frozenset(
     [
         "alloca",
@@ -54,12 +47,6 @@ _SIDE_EFFECTS = frozenset(
     ]
 )
 _REORDER = frozenset(["reassoc", "fast"])
-
-
-def memory_intrinsic(call: Instruction) -> str | None:
-    """`memset`, `memcpy` or `memmove`, for a call of one of them."""
-    match = _MEMORY.match(call.parts.detail) if call.opcode == "call" else None
-    return match[1] if match else None
 
 
 def unsupported(instruction: Instruction) -> Rejection:
@@ -122,8 +109,8 @@ class Operations:
             if call.operands[3].text != "false":
                 raise Rejection(Reason.VolatileOrAtomic, call, "a volatile access")
         elif call.opcode == "invoke" or not (
-            _NO_EFFECT.match(callee)
-            or _CHECKED.match(callee)
+            intrinsics.has_no_effect(callee)
+            or intrinsics.checked_operation(callee)
             or self.function(call)
             or self._complex(call)
         ):
@@ -146,7 +133,7 @@ class Operations:
                 name += f", which calls '{demangled(syntax.unquote(blocker.symbol))}'"
             why = f"was not inlined: {blocker.why}" if blocker.why else "cannot run on the GPU"
             return f"{name}, which {why}"
-        if re.fullmatch(r"@__div[sd]c3", callee):
+        if callee in ("@__divsc3", "@__divdc3"):
             return f"{name} for a complex division; -fcx-limited-range does without it"
         if callee.startswith("@llvm."):
             return f"{name}, which has no GPU version"
@@ -158,8 +145,7 @@ class Operations:
     def function(self, call: Instruction) -> str | None:
         """Our name for the pure function that a call computes."""
         callee, type_ = call.parts.detail, call.parts.type
-        if intrinsic := _INTRINSIC.match(callee):
-            name = intrinsic[1]
+        if name := intrinsics.numeric_function(callee):
             known = name in EXACT_FUNCTIONS or name in LIBRARY_FUNCTIONS
             if name in ("powi", "is.fpclass"):
                 is_plain = call.operands[0].type in ("float", "double")
@@ -204,8 +190,12 @@ class Operations:
         if member.opcode != "extractvalue":
             return None
         call = self._region.flow.definitions.get(member.operands[0].text)
-        match = _CHECKED.match(call.parts.detail) if call and call.opcode == "call" else None
-        return (match[1], call) if call and match else None
+        operation = (
+            intrinsics.checked_operation(call.parts.detail)
+            if call and call.opcode == "call"
+            else None
+        )
+        return (operation, call) if call and operation else None
 
     def is_pure(self, instruction: Instruction) -> bool:
         """Whether `build` has an expression for it."""

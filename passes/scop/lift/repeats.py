@@ -14,13 +14,13 @@ from typing import Protocol
 from passes.algebra.poly import Condition
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import memory_intrinsic
 from passes.ir.syntax import Value
 from passes.model import expr
 from passes.model.expr import Carried, Expr, Final, Repeat
 from passes.model.region import Region
 from passes.scop.affine.predicates import Predicate
 from passes.scop.analysis import Analysis, Part
-from passes.scop.lift.operations import memory_intrinsic
 from passes.scop.memory.accesses import Memory, Point
 
 

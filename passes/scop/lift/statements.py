@@ -11,6 +11,7 @@ from passes.algebra.poly import TRUE, Condition, var
 from passes.ir import syntax
 from passes.ir.analysis.cfg import reverse_postorder
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import memory_intrinsic
 from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.model import expr
@@ -20,7 +21,7 @@ from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
 from passes.scop.affine.predicates import Predicate
 from passes.scop.analysis import Analysis, Part
-from passes.scop.lift.operations import KERNEL_TYPES, memory_intrinsic
+from passes.scop.lift.operations import KERNEL_TYPES
 from passes.scop.lift.values import Values
 from passes.scop.lift.variables import Variables
 from passes.scop.memory.accesses import Memory, Point

@@ -5,11 +5,10 @@ They give the part of an array that a lookup such as `table[bytes[i]]` can reach
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from passes.algebra import poly as algebra
 from passes.algebra.bounds import coefficients
+from passes.algebra.intervals import Interval, between
 from passes.algebra.poly import Poly, poly
 from passes.ir import syntax
 from passes.ir.analysis.cfg import Loop
@@ -28,52 +27,6 @@ _WIDEST_TYPE = 16
 _NEGATIVE = "a subscript or a row length is negative"
 
 
-@dataclass(frozen=True)
-class Span:
-    """`low <= signed value <= high`. None is no bound."""
-
-    low: Poly | None = None
-    high: Poly | None = None
-
-    @property
-    def is_natural(self) -> bool:
-        return self.low is not None and self.low.constant is not None and self.low.offset >= 0
-
-    def within(self, other: Span) -> Span:
-        return Span(
-            _tighter(algebra.maximum, self.low, other.low),
-            _tighter(algebra.minimum, self.high, other.high),
-        )
-
-    def combined(self, how: Callable[[Poly, Poly], Poly], other: Span) -> Span:
-        return Span(_both(how, self.low, other.low), _both(how, self.high, other.high))
-
-    def hull(self, other: Span) -> Span:
-        return Span(
-            _both(algebra.minimum, self.low, other.low),
-            _both(algebra.maximum, self.high, other.high),
-        )
-
-    def scaled(self, factor: Poly) -> Span:
-        """`factor` is a number, or is not negative."""
-        low, high = self.low and self.low * factor, self.high and self.high * factor
-        return Span(high, low) if (factor.constant or 0) < 0 else Span(low, high)
-
-
-def _both(how: Callable[[Poly, Poly], Poly], one: Poly | None, other: Poly | None) -> Poly | None:
-    return None if one is None or other is None else how(one, other)
-
-
-def _tighter(
-    how: Callable[[Poly, Poly], Poly], one: Poly | None, other: Poly | None
-) -> Poly | None:
-    return _both(how, one, other) or one or other
-
-
-def _between(low: int, high: int) -> Span:
-    return Span(poly(low), poly(high))
-
-
 class ValueRanges(Part):
     """For the values that one block uses."""
 
@@ -82,27 +35,27 @@ class ValueRanges(Part):
         self._memory = memory
         self._block = block
 
-    def offset(self, pointer: Value) -> Span:
+    def offset(self, pointer: Value) -> Interval:
         """How many bytes a pointer is above its base."""
         address = self.analysis.integers.at(pointer, self._block)
         if address and coefficients(address.poly) is not None:
             self.analysis.assume(self._block, address.needs)
-            return Span(address.poly, address.poly)
+            return Interval(address.poly, address.poly)
         gep = self.analysis.inside(pointer)
         if gep and gep in self.region.tables:
             entries = self.offset(gep.operands[0])
             if entries.low is None or entries.high is None:
-                return Span()
-            return Span(*self.analysis.rows.span(gep, self._block, [entries.low, entries.high]))
+                return Interval()
+            return Interval(*self.analysis.rows.span(gep, self._block, [entries.low, entries.high]))
         if gep is None or gep.opcode != "getelementptr":
-            return Span()
+            return Interval()
         result, known = self.offset(gep.operands[0]), self.analysis.control.predicate(self._block)
         for index, step in zip(gep.operands[1:], self.analysis.integers.steps(gep), strict=True):
             if step is None:
-                return Span()
+                return Interval()
             part = self._of(index, known, 0).scaled(poly(step[0]))
             result = result.combined(Poly.__add__, part)
-            result = result.combined(Poly.__add__, _between(step[1], step[1]))
+            result = result.combined(Poly.__add__, between(step[1], step[1]))
         return result
 
     def _exact(self, value: Value) -> Poly | None:
@@ -114,11 +67,11 @@ class ValueRanges(Part):
         self.analysis.assume(self._block, number.signed().needs)
         return number.signed().poly
 
-    def _of(self, value: Value, known: Predicate, depth: int) -> Span:
+    def _of(self, value: Value, known: Predicate, depth: int) -> Interval:
         if (exact := self._exact(value)) is not None:
-            return Span(exact, exact)
+            return Interval(exact, exact)
         bits, source = syntax.bits(value.type), self.analysis.inside(value)
-        result = Span()
+        result = Interval()
         if source and depth < _DEEPEST:
             result = self._compute(source, known, depth + 1)
         for order, limit in self._comparisons(value, known):
@@ -126,7 +79,7 @@ class ValueRanges(Part):
         if bits > _WIDEST_TYPE:
             return result
         half = 1 << (bits - 1)
-        return Span(result.low or poly(-half), result.high or poly(half - 1))
+        return Interval(result.low or poly(-half), result.high or poly(half - 1))
 
     def _comparisons(self, value: Value, known: Predicate) -> Iterator[tuple[str, Value]]:
         """Each `value predicate other` that is known to hold."""
@@ -143,13 +96,13 @@ class ValueRanges(Part):
                 elif self._memory.is_same(test.operands[1], value):
                     yield sign + MIRRORED[order], test.operands[0]
 
-    def _compared(self, order: str, other: Value) -> Span:
+    def _compared(self, order: str, other: Value) -> Interval:
         limit = None if order in ("ugt", "uge") else self._exact(other)
         if limit is None or (order[0] == "u" and not self._take_as_natural(limit)):
-            return Span()
+            return Interval()
         if order[1] == "g":
-            return Span(limit + int(order[2] == "t"), None)
-        return Span(poly(0) if order[0] == "u" else None, limit - int(order[2] == "t"))
+            return Interval(limit + int(order[2] == "t"), None)
+        return Interval(poly(0) if order[0] == "u" else None, limit - int(order[2] == "t"))
 
     def _take_as_natural(self, value: Poly) -> bool:
         """Leaves it to the guard to check that a value is not negative, if it may not be."""
@@ -157,16 +110,16 @@ class ValueRanges(Part):
             self.analysis.assume(self._block, [value >= 0], _NEGATIVE)
         return (value.constant or 0) >= 0
 
-    def _compute(self, source: Instruction, known: Predicate, depth: int) -> Span:
+    def _compute(self, source: Instruction, known: Predicate, depth: int) -> Interval:
         opcode, operands = source.opcode, source.operands
         if opcode == "select":
             sides = (
                 self._of(value, (*known, Flag(operands[0], (-1,), side)), depth)
                 for value, side in zip(operands[1:], (True, False), strict=True)
             )
-            return Span.hull(*sides)
+            return Interval.hull(*sides)
         if opcode == "phi" and (loop := self.analysis.induction.loop_of(source)):
-            return self._carried(source, loop, depth) if loop in self.region.folded else Span()
+            return self._carried(source, loop, depth) if loop in self.region.folded else Interval()
         if opcode == "phi":
             result, *others = (
                 self._of(source.incoming[each.label], known + predicate, depth + 1)
@@ -176,11 +129,11 @@ class ValueRanges(Part):
                 result = result.hull(other)
             return result
         if opcode == "load" and (found := constants.entries(self.analysis, source)):
-            return _between(min(found.values.values()), max(found.values.values()))
+            return between(min(found.values.values()), max(found.values.values()))
         if opcode == "call":
             opcode = self.analysis.operations.function(source) or ""
         if opcode not in _UNDERSTOOD or not syntax.bits(operands[0].type):
-            return Span()
+            return Interval()
         spans = [self._of(each, known, depth) for each in operands]
         if len(spans) == 1:
             return _converted(opcode, spans[0], syntax.bits(operands[0].type), source)
@@ -190,7 +143,7 @@ class ValueRanges(Part):
             return self._remainder(opcode, *spans)
         return _narrowed(opcode, spans[0], spans[1], syntax.bits(source.parts.type))
 
-    def _carried(self, phi: Instruction, loop: Loop, depth: int) -> Span:
+    def _carried(self, phi: Instruction, loop: Loop, depth: int) -> Interval:
         """What is known where the phi is used says nothing of the iteration before."""
         induction, control = self.analysis.induction, self.analysis.control
         first = self._of(induction.initial(phi, loop), control.predicate(loop.header), depth)
@@ -199,33 +152,33 @@ class ValueRanges(Part):
         step, flags = induction.increment(phi, loop) or (0, frozenset())
         if "nsw" not in flags:
             return result
-        return Span(first.low, result.high) if step > 0 else Span(result.low, first.high)
+        return Interval(first.low, result.high) if step > 0 else Interval(result.low, first.high)
 
-    def _arithmetic(self, source: Instruction, left: Span, right: Span) -> Span:
+    def _arithmetic(self, source: Instruction, left: Interval, right: Interval) -> Interval:
         if source.opcode == "or" and "disjoint" not in source.parts.flags:
-            return Span()
+            return Interval()
         if source.opcode in ("add", "sub", "or"):
             return left.combined(Poly.__add__, right.scaled(poly(1 - 2 * (source.opcode == "sub"))))
         if source.opcode == "shl":
             count = source.operands[1].integer
-            return left.scaled(poly(1 << count)) if count in range(32) and count else Span()
+            return left.scaled(poly(1 << count)) if count in range(32) and count else Interval()
         for one, other in ((left, right), (right, left)):
             if other.low is not None and other.low == other.high and other.low.is_invariant:
                 self._take_as_natural(other.low)
                 return one.scaled(other.low)
         if left.is_natural and right.is_natural:
             return left.combined(Poly.__mul__, right)
-        return Span()
+        return Interval()
 
-    def _remainder(self, opcode: str, left: Span, right: Span) -> Span:
+    def _remainder(self, opcode: str, left: Interval, right: Interval) -> Interval:
         if right.low is None or right.low != right.high or not self._take_as_natural(right.low):
-            return Span()
+            return Interval()
         is_counter = left.low is not None and left.low.constant is None
         if opcode == "urem" or left.is_natural:
-            return Span(poly(0), right.low - 1)
+            return Interval(poly(0), right.low - 1)
         if is_counter and left.low is not None and self._take_as_natural(left.low):
-            return Span(poly(0), right.low - 1)
-        return Span(1 - right.low, right.low - 1)
+            return Interval(poly(0), right.low - 1)
+        return Interval(1 - right.low, right.low - 1)
 
 
 _UNDERSTOOD = frozenset(
@@ -233,42 +186,42 @@ _UNDERSTOOD = frozenset(
 ) | {"lshr", "ashr", "udiv", "sdiv", "smin", "smax", "umin"}
 
 
-def _fits(span: Span, bits: int) -> bool:
+def _fits(span: Interval, bits: int) -> bool:
     ends = [end and end.constant for end in (span.low, span.high)]
     return all(isinstance(end, int) and -(1 << (bits - 1)) <= end < 1 << (bits - 1) for end in ends)
 
 
-def _without_wrapping(source: Instruction, span: Span) -> Span:
+def _without_wrapping(source: Instruction, span: Interval) -> Interval:
     is_exact = bool(source.parts.flags & {"nsw", "disjoint"})
-    return span if is_exact or _fits(span, syntax.bits(source.parts.type)) else Span()
+    return span if is_exact or _fits(span, syntax.bits(source.parts.type)) else Interval()
 
 
-def _converted(opcode: str, span: Span, bits: int, source: Instruction) -> Span:
+def _converted(opcode: str, span: Interval, bits: int, source: Instruction) -> Interval:
     if opcode == "trunc":
         return _without_wrapping(source, span)
     if opcode == "sext" or span.is_natural:
         return span
     if "nneg" in source.parts.flags:
-        return span.within(Span(poly(0), None))
-    return _between(0, (1 << bits) - 1) if bits <= _WIDEST_TYPE else Span(poly(0), None)
+        return span.within(Interval(poly(0), None))
+    return between(0, (1 << bits) - 1) if bits <= _WIDEST_TYPE else Interval(poly(0), None)
 
 
-def _narrowed(opcode: str, left: Span, right: Span, bits: int) -> Span:
+def _narrowed(opcode: str, left: Interval, right: Interval, bits: int) -> Interval:
     """The operations whose result is no larger than an operand."""
     if opcode == "smin":
-        return Span(left.hull(right).low, left.within(right).high)
+        return Interval(left.hull(right).low, left.within(right).high)
     if opcode == "smax":
-        return Span(left.within(right).low, left.hull(right).high)
+        return Interval(left.within(right).low, left.hull(right).high)
     if opcode in ("and", "umin"):
-        limits = [Span(poly(0), each.high) for each in (left, right) if each.is_natural]
-        return limits[0].within(limits[-1]) if limits else Span()
+        limits = [Interval(poly(0), each.high) for each in (left, right) if each.is_natural]
+        return limits[0].within(limits[-1]) if limits else Interval()
     divisor = right.low.constant if right.low is not None and right.low == right.high else None
     if opcode in ("lshr", "ashr") and divisor is not None:
         divisor = 1 << divisor if 0 <= divisor < bits else None
     if divisor is None or divisor < 2:
-        return Span()
+        return Interval()
     if left.is_natural or opcode == "ashr":
-        return Span(left.low and left.low // divisor, left.high and left.high // divisor)
+        return Interval(left.low and left.low // divisor, left.high and left.high // divisor)
     largest = ((1 << bits) - 1) // divisor
     is_small = opcode != "sdiv" and largest < 1 << _WIDEST_TYPE
-    return _between(0, largest) if is_small else Span()
+    return between(0, largest) if is_small else Interval()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from passes.algebra.bounds import coefficients
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import memory_intrinsic
 from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.ir.syntax import Value
@@ -15,7 +16,6 @@ from passes.model.expr import Access
 from passes.scop.affine.integer import Integer
 from passes.scop.affine.uniforms import alignment
 from passes.scop.analysis import Analysis, Part
-from passes.scop.lift.operations import memory_intrinsic
 from passes.scop.memory.pointers import Pointers, Way
 
 LAST = 1 << 30

@@ -1,0 +1,35 @@
+"""Finds the functions that depend on their stack frame, which limits how they can be edited."""
+
+from __future__ import annotations
+
+import re
+
+from passes.ir.module import Function, Module
+from passes.ir.syntax import NAME
+
+_NEEDS_ITS_STACK = re.compile(
+    r"\bmusttail call|alloca (inalloca|swifterror)|alloca [^\n]*(vscale|addrspace)"
+    r"|@llvm\.(coro\.|localescape|gcroot|stackprotector)"
+)
+_TIED_TO_ITS_FRAME = re.compile(
+    r"\bmusttail |@llvm\.(returnaddress|addressofreturnaddress|frameaddress|localescape|coro\.)"
+)
+_UNUSUAL_HEADER = re.compile(
+    r"\.\.\.\)| (byval|inalloca|preallocated)\("
+    r"| (swift\w+|prefix|prologue|gc|available_externally) "
+)
+
+
+def needs_its_stack(function: Function) -> bool:
+    """Says whether a variable's place on the stack matters, or nothing may precede a return."""
+    return _NEEDS_ITS_STACK.search(function.body) is not None
+
+
+def can_be_wrapped(function: Function) -> bool:
+    """Says whether a function would work the same if another passed its arguments on to it."""
+    return not (_UNUSUAL_HEADER.search(function.header) or _TIED_TO_ITS_FRAME.search(function.body))
+
+
+def jumped_into(module: Module) -> set[str]:
+    """Returns the functions that have a block whose address is taken."""
+    return set(re.findall(rf"blockaddress\((@{NAME})", str(module)))
