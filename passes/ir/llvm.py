@@ -20,7 +20,7 @@ TargetMachine = Any
 SAFE_SELECTION = "-fast-isel=false"
 """At -O0, LLVM 22 folds the load of a `select`'s scalar into an AVX blend, which reads 16 bytes."""
 
-_selects_safely = False
+_OPTIONS_SET: set[str] = set()
 
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _PLACE = re.compile(r"^<string>:(\d+):(\d+): error: (.*)$", re.MULTILINE)
@@ -149,7 +149,7 @@ def host_machine(module: ModuleRef, speed_level: int = 2, jit: bool = False) -> 
         raise InputError(f"cannot generate code for the target '{triple}'") from None
     _rehearse_if_unusual(triple, text, speed_level)
     return target.create_target_machine(
-        opt=speed_level if _selects_safely else max(speed_level, 1),
+        opt=speed_level if SAFE_SELECTION in _OPTIONS_SET else max(speed_level, 1),
         reloc="pic",
         codemodel="jitdefault" if jit else "small",
         jit=jit,
@@ -161,10 +161,9 @@ def select_instructions_safely() -> None:
 
     Without it, no code is generated at -O0, where LLVM would use its fast instruction selector.
     """
-    global _selects_safely
-    if not _selects_safely:
+    if SAFE_SELECTION not in _OPTIONS_SET:
         binding.set_option("", SAFE_SELECTION)
-    _selects_safely = True
+        _OPTIONS_SET.add(SAFE_SELECTION)
 
 
 def _rehearse_if_unusual(triple: str, text: str, speed_level: int) -> None:
@@ -253,7 +252,7 @@ def _for_linker(module: ModuleRef, machine: TargetMachine) -> ModuleRef:
         module.triple = machine.triple
     if not module.data_layout:
         module.data_layout = str(machine.target_data)
-    if not _selects_safely and " optnone" in (text := str(module)):
+    if SAFE_SELECTION not in _OPTIONS_SET and " optnone" in (text := str(module)):
         module = reparse(_UNOPTIMISED.sub(r"\1", text))
     # Only LLVM's own lists have this linkage. Names are no guide: llvmlite fails on some.
     has_lists = any(each.linkage == binding.Linkage.appending for each in module.global_variables)
