@@ -11,17 +11,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from passes.algebra.poly import Select, atoms
+from passes.algebra.poly import Poly, Select, atoms, poly
 from passes.codegen.assemble import Generated
 from passes.codegen.host.versions import can_copy
 from passes.ir.analysis.cfg import Loop
 from passes.mapping.plan import Plan
+from passes.model.expr import Outside
 from passes.model.levels import Level
 from passes.model.region import Region, steps_from
-from passes.model.scop import Scop
+from passes.model.scop import Array, HostLoad, Scop
 from passes.rejection import Rejection
 from passes.scop.affine.control import ENDLESS, TRAPS
 from passes.scop.assumptions import HUGE
+from passes.scop.memory.arrays import overruns
 from passes.scop.memory.sections import has_sections
 
 _HOPELESS = frozenset([HUGE, ENDLESS, TRAPS])
@@ -55,19 +57,45 @@ def narrower_regions(scop: Scop) -> Iterator[Region]:
 
 def _candidates(plan: Plan) -> Iterator[Region]:
     region = plan.scop.region
-    may_fail = (
-        plan.aliasing.pairs
-        or plan.aliasing.unchanged
-        or plan.scop.row_checks
-        or any(each.violation not in _HOPELESS for each in plan.scop.assumptions)
-    )
-    if not may_fail or not can_copy(region):
+    if not _may_well_fail(plan) or not can_copy(region):
         return
     nests = list(_nests(plan, region.level, region.loops, 0))
     if len(nests) > 1:
         yield from nests
     elif not region.in_sections and has_sections(plan.scop):
         yield replace(region, in_sections=True)
+
+
+def _may_well_fail(plan: Plan) -> bool:
+    """Says whether an ordinary program could fail the guard. Fallbacks double the compile time."""
+    scop = plan.scop
+    fixed_rows = {
+        overruns(array)
+        for array in scop.arrays.values()
+        if all(each.constant is not None for each in array.strides)
+    }
+    return (
+        bool(scop.row_checks)
+        or any(each.violation not in _HOPELESS | fixed_rows for each in scop.assumptions)
+        or any(not _are_unrelated(scop, each.written, each.other) for each in plan.aliasing.pairs)
+    )
+
+
+def _are_unrelated(scop: Scop, one: Array, other: Array) -> bool:
+    """Says whether two arrays are, or hang from, different global variables.
+
+    Programs often pass one array as two arguments, but seldom keep it under two global names.
+    """
+
+    def owner(array: Array) -> tuple[str, Poly] | None:
+        definition, offset = scop.parameters[array.base or ""].definition, poly(-1)
+        if isinstance(definition, HostLoad):
+            definition, offset = scop.parameters[definition.base].definition, definition.offset
+        is_global = isinstance(definition, Outside) and definition.text.startswith("@")
+        return (str(definition), offset) if is_global else None
+
+    owners = {owner(one), owner(other)}
+    return None not in owners and len(owners) == 2
 
 
 def _nests(plan: Plan, level: Level, loops: Sequence[Loop], depth: int) -> Iterator[Region]:

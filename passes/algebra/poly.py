@@ -11,9 +11,11 @@ Values are immutable, and equal when they print alike. Div rounds down; divisors
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache, reduce
-from typing import Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
+from weakref import WeakValueDictionary
 
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Operand: TypeAlias = "Poly | int"
@@ -45,7 +47,24 @@ class _Term:
         return all(isinstance(variable, Param) for variable in self.variables)
 
 
-class Atom(_Term):
+class _Interned(type):
+    """Makes equal atoms one object, since hashing them in Python would dominate the arithmetic."""
+
+    _atoms: ClassVar[WeakValueDictionary[Hashable, Any]] = WeakValueDictionary()
+    _lock = threading.Lock()
+
+    def __call__(cls, *parts: Any) -> Any:
+        key = cls, parts, *(each.variables for each in parts if not isinstance(each, str))
+        if (found := cls._atoms.get(key)) is None:
+            with cls._lock:
+                found = cls._atoms.setdefault(key, super().__call__(*parts))
+        return found
+
+
+class Atom(_Term, metaclass=_Interned):
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
     def substitute(self, values: Substitution) -> Poly:
         raise NotImplementedError
 
@@ -97,18 +116,16 @@ def _spelt(terms: Iterable[tuple[Monomial, int]]) -> str:
     return (words[0].strip("+") + " ".join(words[1:])) if words else "0"
 
 
-def _rank(term: tuple[Monomial, int]) -> str:
+@lru_cache(maxsize=1 << 14)
+def _rank(monomial: Monomial) -> str:
     """Orders terms by their atoms' texts, with the constant last."""
-    monomial = term[0]
     return monomial[0].text if len(monomial) == 1 else "\0".join(map(str, monomial)) or "\U0010ffff"
 
 
 class Poly(_Term):
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        kept = [term for term in terms.items() if term[1]]
-        if len(kept) > 1:
-            kept.sort(key=_rank)
-        self.terms: dict[Monomial, int] = dict(kept)
+        order = sorted(terms, key=_rank) if len(terms) > 1 else terms
+        self.terms: dict[Monomial, int] = {each: terms[each] for each in order if terms[each]}
 
     @cached_property
     def text(self) -> str:  # type: ignore[override]

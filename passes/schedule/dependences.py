@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import islpy as isl
 
-from passes.model.scop import Scop, Statement, Use
+from passes.algebra.poly import var
+from passes.model.scop import Scop, Statement, Use, iterator
 
 Edges = Mapping[tuple[str, str], isl.Map]
 """For a pair of statement names, { earlier instance -> later instance }."""
@@ -60,6 +62,24 @@ def source_order(scop: Scop, statements: Iterable[Statement]) -> isl.UnionMap:
     return union(scop, (each.schedule(depth) for each in statements))
 
 
+def _source_tree(statements: Sequence[Statement], level: int) -> isl.Schedule:
+    """Returns the order of the source as a tree, with which isl's dataflow analysis is quicker."""
+    sets, children = statements[0].sets, []
+    ordered = sorted(statements, key=lambda each: each.position)
+    for _, group in itertools.groupby(ordered, key=lambda each: each.position[level]):
+        first, *others = members = list(group)
+        if first.depth == level:
+            assert not others
+            instances = sets.lift(sets.universe, first.name, first.iterators)
+            children.append(isl.Schedule.from_domain(isl.UnionSet.from_set(instances)))
+            continue
+        counters = (each.relation(sets.universe, "", [var(iterator(level))]) for each in members)
+        loop = reduce(isl.UnionMap.union, map(isl.UnionMap.from_map, counters))
+        band = isl.MultiUnionPwAff.from_union_map(loop)
+        children.append(_source_tree(members, level + 1).insert_partial_schedule(band))
+    return reduce(isl.Schedule.sequence, children)
+
+
 def analyse(scop: Scop) -> Dependences:
     return Dependences({name: dataflow(scop, name) for name in sorted(scop.written)})
 
@@ -92,11 +112,11 @@ def _dataflow(scop: Scop, uses: list[tuple[Statement, Use]]) -> Dataflow:
     must = union(scop, (cells for use, cells in touched if use.is_write and use.is_certain))
     may = union(scop, (cells for use, cells in touched if use.is_write and not use.is_certain))
     users = {statement for statement, _ in uses}
-    order = source_order(scop, (each for each in scop.statements if each in users))
+    order = _source_tree([each for each in scop.statements if each in users], 0)
 
     def compute(sinks: isl.UnionMap, may_sources: isl.UnionMap) -> isl.UnionFlow:
         problem = isl.UnionAccessInfo.from_sink(sinks).set_must_source(must)
-        return problem.set_may_source(may_sources).set_schedule_map(order).compute_flow()
+        return problem.set_may_source(may_sources).set_schedule(order).compute_flow()
 
     flow = compute(reads, may)
     false = compute(must.union(may), may.union(reads))

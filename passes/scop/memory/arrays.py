@@ -38,6 +38,11 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
     return scop
 
 
+def overruns(array: Array) -> str:
+    """Returns the violation of the assumption that an array has the shape that it was given."""
+    return f"a subscript of '{array.label}' runs past the end of its row"
+
+
 def _shaped_whole_or_in_sections(scop: Scop, array: Array) -> Scop:
     """An array that fits no one shape may hold several matrices, as a multigrid's levels do."""
     if not scop.region.in_sections:
@@ -70,7 +75,7 @@ def _shaped(scop: Scop, array: Array, *, must_be_typical: bool) -> Scop:
     place = next(writers, pairs[0][0]).origin
     reason = Reason.NonAffineWrite if array.name in scop.written else Reason.NonAffineRead
     rejection = Rejection(reason, pairs[0][0].origin, f"'{array.label}' {_ODD_STRIDES}")
-    violation = f"a subscript of '{array.label}' runs past the end of its row"
+    violation = overruns(array)
     found: list[Scop] = []
     for shape in shapes(scop.sets, [use for _, use in pairs]):
         result = _with_shape(scop, array, shape)
