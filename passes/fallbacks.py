@@ -11,15 +11,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from passes.algebra.poly import Poly, Select, atoms, poly
+from passes.algebra.poly import Select, atoms
 from passes.codegen.assemble import Generated
 from passes.codegen.host.versions import can_copy
 from passes.ir.analysis.cfg import Loop
 from passes.mapping.plan import Plan
-from passes.model.expr import Outside
 from passes.model.levels import Level
 from passes.model.region import Region, steps_from
-from passes.model.scop import Array, HostLoad, Scop
+from passes.model.scop import Scop
 from passes.rejection import Rejection
 from passes.scop.affine.control import ENDLESS, TRAPS
 from passes.scop.assumptions import HUGE
@@ -77,25 +76,8 @@ def _may_well_fail(plan: Plan) -> bool:
     return (
         bool(scop.row_checks)
         or any(each.violation not in _HOPELESS | fixed_rows for each in scop.assumptions)
-        or any(not _are_unrelated(scop, each.written, each.other) for each in plan.aliasing.pairs)
+        or any(not scop.are_unrelated(each.written, each.other) for each in plan.aliasing.pairs)
     )
-
-
-def _are_unrelated(scop: Scop, one: Array, other: Array) -> bool:
-    """Says whether two arrays are, or hang from, different global variables.
-
-    Programs often pass one array as two arguments, but seldom keep it under two global names.
-    """
-
-    def owner(array: Array) -> tuple[str, Poly] | None:
-        definition, offset = scop.parameters[array.base or ""].definition, poly(-1)
-        if isinstance(definition, HostLoad):
-            definition, offset = scop.parameters[definition.base].definition, definition.offset
-        is_global = isinstance(definition, Outside) and definition.text.startswith("@")
-        return (str(definition), offset) if is_global else None
-
-    owners = {owner(one), owner(other)}
-    return None not in owners and len(owners) == 2
 
 
 def _nests(plan: Plan, level: Level, loops: Sequence[Loop], depth: int) -> Iterator[Region]:

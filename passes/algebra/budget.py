@@ -26,11 +26,18 @@ SCHEDULE_AGAIN = Limit(2_000_000)
 BAND = Limit(1_500_000)
 TILING = Limit(3_000_000)
 MAPPING = Limit(10_000_000)
+PARAMETERS = Limit(500_000)
+"""For the parameters with which anything runs. If that is hard, the mapping is far harder."""
 OVERLAP = Limit(200_000)
 EXTREMUM = (Limit(50_000, 0.5), Limit(500_000, 3))
 """An extremum over a set with existential variables is tried with each of these in turn."""
 SCHEDULE_CHECK = Limit(100_000_000, 15)
 PLAN_CHECK = Limit(10_000_000)
+
+LARGEST_SCHEDULING_PROBLEM = 1500
+"""isl's scheduler is not given more statements times pieces of dependences than this."""
+LARGEST_DATAFLOW_PROBLEM = 3000
+"""A region of many loops is split if one array has more writes times uses that may meet."""
 
 _MOST_SECONDS = 20
 _LEAST_SECONDS = 3

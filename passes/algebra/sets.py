@@ -10,8 +10,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import reduce
-from typing import Any, TypeVar
+from functools import reduce, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import islpy as isl
 
@@ -22,10 +22,28 @@ from passes.algebra.poly import Atom, Binary, Compare, Condition, Junction, Mono
 
 _Points = TypeVar("_Points", isl.Set, isl.Map)
 _Found = TypeVar("_Found")
+_P = ParamSpec("_P")
 _PARAM = isl.dim_type.param
 # islpy's stubs give these enumerations, and the methods that return them, the wrong types.
 _Op: Any = isl.ast_expr_op_type
 _Kind: Any = isl.ast_expr_type
+
+
+def _remembered(
+    method: Callable[Concatenate[Sets, _P], _Found],
+) -> Callable[Concatenate[Sets, _P], _Found]:
+    """Asks isl each question once. Equal sets are made many times over, and print alike."""
+
+    @wraps(method)
+    def wrapper(self: Sets, /, *arguments: _P.args, **keywords: _P.kwargs) -> _Found:
+        key = method, *map(str, arguments), *map(str, keywords.items())
+        if key not in self._answers:
+            answer = method(self, *arguments, **keywords)
+            self._require_budget()
+            self._answers[key] = answer
+        return cast(_Found, self._answers[key])
+
+    return wrapper
 
 
 class Sets:
@@ -48,6 +66,7 @@ class Sets:
         self._tuples: dict[str, isl.MultiId] = {}
         self._relations: dict[Hashable, tuple[isl.Map, isl.Set]] = {}
         """Each keeps its flat set alive, since that set's identity is part of the key."""
+        self._answers: dict[Hashable, object] = {}
         self._one = isl.PwAff.val_on_domain(self.universe, self._number(1))
 
     @contextmanager
@@ -227,9 +246,27 @@ class Sets:
         """The one-dimensional set of what `value` can be, for fixed `given` variables."""
         return self.lift(self.keep(self.bind(flat, ["_0"], [value]), [*given, "_0"]), "", ["_0"])
 
-    def all_values(self, pairs: Iterable[tuple[isl.Set, Poly]]) -> isl.Set:
-        """The union of the `values` of several polynomials, each in its own set."""
-        return reduce(lambda a, b: a.union(b).coalesce(), itertools.starmap(self.values, pairs))
+    def outer_values(self, pairs: Iterable[tuple[isl.Set, Poly]]) -> isl.Set:
+        """Returns enough `values` of polynomials, each in its own set, to hold their extremes."""
+        groups: dict[tuple[str, Poly], tuple[isl.Set, list[int]]] = {}
+        for flat, value in pairs:
+            groups.setdefault((str(flat), value - value.offset), (flat, []))[1].append(value.offset)
+        parts = (
+            self.values(flat, value + offset)
+            for (_, value), (flat, offsets) in groups.items()
+            for offset in sorted({min(offsets), max(offsets)})
+        )
+        return reduce(lambda a, b: a.union(b).coalesce(), parts)
+
+    @_remembered
+    def spread(self, points: isl.Set) -> Poly:
+        """Returns the distance from the least of some `values` to the greatest."""
+        return self.optimum(points, lambda each: self.poly(each.dim_max(0).sub(each.dim_min(0))))
+
+    @_remembered
+    def for_all(self, flat: isl.Set, names: list[str]) -> isl.Set:
+        """Returns where the set holds for every value of the named variables."""
+        return self.drop(flat.complement(), names).complement() if names else flat
 
     def optimum(self, points: _Points, find: Callable[[_Points], _Found]) -> _Found:
         """Lets `find` call isl's parametric solver, as `dim_min` and `lexmax` do."""
@@ -243,10 +280,12 @@ class Sets:
                 return find(points.compute_divs() if resolves else points)
         raise BudgetExceededError
 
+    @_remembered
     def extremes(self, points: isl.Set) -> tuple[Poly, Poly]:
         """The least and the greatest of some `values`."""
         return self.optimum(points, lambda p: (self.poly(p.dim_min(0)), self.poly(p.dim_max(0))))
 
+    @_remembered
     def least(self, points: isl.Set, known: isl.Set | None = None) -> Poly:
         return self.optimum(points, lambda each: self.poly(each.dim_min(0), known))
 
@@ -271,6 +310,14 @@ class Sets:
 
     def constant_extent(self, flat: isl.Set, value: Poly) -> tuple[int | None, int | None]:
         """Bounds on `value` that hold for all parameters, where there are any."""
+        low, high = self._constant_extent(flat, value - value.offset)
+        return (
+            None if low is None else low + value.offset,
+            None if high is None else high + value.offset,
+        )
+
+    @_remembered
+    def _constant_extent(self, flat: isl.Set, value: Poly) -> tuple[int | None, int | None]:
         points = self.lift(self.bind(flat, ["_0"], [value]), "", ["_0"])
         points = points.project_out_all_params()
         low, high = points.dim_min_val(0), points.dim_max_val(0)
@@ -292,6 +339,7 @@ class Sets:
 
     # From isl to polynomials.
 
+    @_remembered
     def poly(self, function: isl.PwAff, known: isl.Set | None = None) -> Poly:
         """An expression that agrees with a piecewise function wherever that is defined."""
         domain = function.domain() if known is None else function.domain().intersect(known)
@@ -305,6 +353,7 @@ class Sets:
         """`poly` for a function of `name[variables]`."""
         return self.poly(function.bind_domain(self._tuple(name, variables)))
 
+    @_remembered
     def condition(self, flat: isl.Set, known: isl.Set | None = None) -> Condition:
         """A condition that agrees with a flat set wherever `known` holds."""
         if known is not None:

@@ -67,9 +67,9 @@ def plan(source: Scop, schedule: Schedule, tiled: Schedule, options: Options) ->
     scop, sets = schedule.scop, schedule.scop.sets
     with sets.within(budget.MAPPING):
         cost.reject_if_tiny(schedule, options)
-        runs = sets.union(
-            sets.keep(part.domain) for part in tree.parts(schedule.nodes) if part.is_parallel
-        )
+        with sets.within(budget.PARAMETERS):
+            parallel = (part for part in tree.parts(schedule.nodes) if part.is_parallel)
+            runs = sets.union(sets.keep(part.domain) for part in parallel)
         try:
             with sets.within(budget.MAPPING):
                 host, scratch = host_program(tiled, runs, options)

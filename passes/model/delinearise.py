@@ -148,8 +148,8 @@ def distinct_cells(
         return Distinctness(TRUE, is_typical=True)
     spans = []
     for axis in range(len(strides)):
-        merged = sets.all_values((domain, subscripts[axis]) for domain, subscripts in touched)
-        spans.append(sets.optimum(merged, lambda p: sets.poly(p.dim_max(0).sub(p.dim_min(0)))))
+        merged = sets.outer_values((domain, subscripts[axis]) for domain, subscripts in touched)
+        spans.append(sets.spread(merged))
     axes = list(range(len(strides)))[::-1]
     is_nested = all(ratio(a, b) is not None for a, b in itertools.pairwise(strides))
     orders = (

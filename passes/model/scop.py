@@ -115,16 +115,14 @@ def reads_of(sets: Sets, domain: isl.Set, value: Expr, guard: Expr | None) -> tu
     for node, when in expr.evaluations(root).items():
         if isinstance(node, Load):
             found[node.access] = found[node.access].merged(when) if node.access in found else when
-    uses = (
-        Use(
-            access,
-            domain.intersect(sets.where(when.condition)),
-            False,
-            when.is_certain and access.is_affine,
-        )
+    domains = {TRUE: domain}
+    for when in found.values():
+        if when.condition not in domains:
+            domains[when.condition] = domain.intersect(sets.where(when.condition))
+    return tuple(
+        Use(access, domains[when.condition], False, when.is_certain and access.is_affine)
         for access, when in found.items()
     )
-    return tuple(uses)
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,6 +273,23 @@ class Scop:
     @cached_property
     def written(self) -> frozenset[str]:
         return frozenset(statement.target.array for statement in self.statements)
+
+    def are_unrelated(self, one: Array, other: Array) -> bool:
+        """Says whether two arrays are, or hang from, different global variables.
+
+        Programs often pass one array as two arguments, but seldom keep it under two global names.
+        The guard still checks, but little effort goes into the case that they overlap.
+        """
+
+        def owner(array: Array) -> tuple[str, Poly | None] | None:
+            definition, offset = self.parameters[array.base or ""].definition, None
+            if isinstance(definition, HostLoad):
+                offset, definition = definition.offset, self.parameters[definition.base].definition
+            is_global = isinstance(definition, expr.Outside) and definition.text.startswith("@")
+            return (str(definition), offset) if is_global else None
+
+        owners = {owner(one), owner(other)}
+        return None not in owners and len(owners) == 2
 
     def is_affine(self, array: str) -> bool:
         """Says whether no access of an array depends on data."""

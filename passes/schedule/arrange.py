@@ -8,13 +8,14 @@ Last, neighbouring kernels are fused again where that saves memory traffic.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from passes.algebra.poly import total, var
 from passes.model.scop import Scop, iterator
 from passes.schedule import graph, tree
-from passes.schedule.bands import Band, Row, is_one_loop, isl_rows, outer_band
+from passes.schedule.bands import Band, Row, has_no_parallel_loop, is_one_loop, isl_rows, outer_band
 from passes.schedule.dependences import Dependences, Edges
 from passes.schedule.fuse import fuse
 from passes.schedule.transforms import sums
@@ -86,8 +87,19 @@ def _ties(scop: Scop, parts: Sequence[Part], level: int) -> list[tuple[str, str]
 
 
 def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[Node]:
+    shared = min(cluster[0].statement.shared_depth(part.statement) for part in cluster)
+
+    @functools.cache
+    def in_source_loop() -> Node:
+        row = {part.name: var(iterator(level)) for part in cluster}
+        return _host_loop(scop, cluster, edges, row, level + 1)
+
+    components = graph.components(cluster, edges)
+    may_step = shared == level + 1 and len(components) == 1 and len(cluster) > 1
+    if may_step and has_no_parallel_loop(cluster, edges) and _is_wide(in_source_loop()):
+        return [in_source_loop()]
     pieces: list[tuple[list[Part], Edges, Band]] = []
-    for component in graph.components(cluster, edges):
+    for component in components:
         own = graph.among(edges, component)
         parts = sums.marked(scop, component)
         band = Band() if parts[0].is_reduction else outer_band(scop, parts, own)
@@ -97,10 +109,8 @@ def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[
     ):
         return [_launch(parts, band.parallel) for parts, _, band in pieces]
     candidates = []
-    shared = min(cluster[0].statement.shared_depth(part.statement) for part in cluster)
     if shared > level:
-        row = {part.name: var(iterator(level)) for part in cluster}
-        candidates.append([_host_loop(scop, cluster, edges, row, level + 1)])
+        candidates.append([in_source_loop()])
         placed = tree.parts(candidates[0])
         host_depth = len(cluster[0].hosts) + 1
         if all(len(p.hosts) == host_depth and (p.point or not p.serial_loops) for p in placed):
@@ -118,6 +128,14 @@ def _cluster(scop: Scop, cluster: list[Part], edges: Edges, level: int) -> list[
         row = {part.name: diagonal for part in cluster}
         candidates.append([_host_loop(scop, cluster, edges, row, _NO_SOURCE_LOOP)])
     return min(candidates, key=_sequential_work)
+
+
+def _is_wide(node: Node) -> bool:
+    """Says whether a host loop leaves isl's scheduler nothing to find: its kernels are all grid."""
+    if not isinstance(node, HostLoop) or not all(isinstance(e, Parallel) for e in node.body):
+        return False
+    parts = tree.parts([node])
+    return not any(part.serial_loops for part in parts) and max(len(p.point) for p in parts) > 1
 
 
 def _launch(parts: Sequence[Part], rows: Sequence[Row]) -> Parallel:

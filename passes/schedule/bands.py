@@ -50,6 +50,14 @@ def outer_band(scop: Scop, parts: Sequence[Part], edges: Edges) -> Band:
     return Band((), rows[0] if rows else None)
 
 
+def has_no_parallel_loop(parts: Sequence[Part], edges: Edges) -> bool:
+    """Says whether a dependence crosses each shared loop, and each subscript of the stores."""
+    targets = {part.name: part.statement.target.subscripts for part in parts}
+    rank = min(map(len, targets.values()))
+    axes = [{name: each[-1 - axis] for name, each in targets.items()} for axis in range(rank)]
+    return not _parallel_rows(parts, edges, [*_source_rows(parts), *axes])
+
+
 def is_one_loop(parts: Sequence[Part]) -> bool:
     """One statement in one loop, which leaves a schedule no choice."""
     return len(parts) == 1 and parts[0].statement.depth == 1

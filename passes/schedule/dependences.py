@@ -9,8 +9,11 @@ from functools import reduce
 
 import islpy as isl
 
+from passes.algebra.budget import LARGEST_DATAFLOW_PROBLEM, BudgetExceededError
 from passes.algebra.poly import var
 from passes.model.scop import Scop, Statement, Use, iterator
+
+_FEW_LOOPS = 8
 
 Edges = Mapping[tuple[str, str], isl.Map]
 """For a pair of statement names, { earlier instance -> later instance }."""
@@ -56,12 +59,6 @@ def maps(relation: isl.UnionMap) -> list[isl.Map]:
     )
 
 
-def source_order(scop: Scop, statements: Iterable[Statement]) -> isl.UnionMap:
-    """{ instance -> when it runs in the source program }."""
-    depth = max(each.depth for each in scop.statements)
-    return union(scop, (each.schedule(depth) for each in statements))
-
-
 def _source_tree(statements: Sequence[Statement], level: int) -> isl.Schedule:
     """Returns the order of the source as a tree, with which isl's dataflow analysis is quicker."""
     sets, children = statements[0].sets, []
@@ -81,6 +78,10 @@ def _source_tree(statements: Sequence[Statement], level: int) -> isl.Schedule:
 
 
 def analyse(scop: Scop) -> Dependences:
+    for uses in (each for name in scop.written for each in _slices(scop, name)):
+        size = len(uses) * sum(use.is_write for _, use in uses)
+        if size > LARGEST_DATAFLOW_PROBLEM and len(scop.region.levels) > _FEW_LOOPS:
+            raise BudgetExceededError
     return Dependences({name: dataflow(scop, name) for name in sorted(scop.written)})
 
 

@@ -6,7 +6,7 @@ import time
 
 import islpy as isl
 
-from passes.algebra.budget import BudgetExceededError
+from passes.algebra.budget import LARGEST_SCHEDULING_PROBLEM, BudgetExceededError
 from passes.algebra.sets import Sets
 
 _OPTIONS = {
@@ -16,15 +16,13 @@ _OPTIONS = {
     "max_coefficient": 8,
     "max_constant_term": 32,
 }
-_LARGEST_PROBLEM = 4000
-"""Statements times pieces of dependences."""
 
 
 def solve(sets: Sets, domain: isl.UnionSet, order: isl.UnionMap) -> isl.Schedule | None:
     """A schedule that keeps an order, with its parallel loops outermost; or None."""
     relations = order.get_map_list()
     pieces = sum(relations.get_at(each).n_basic_map() for each in range(len(relations)))
-    if domain.n_set() * pieces > _LARGEST_PROBLEM:
+    if domain.n_set() * pieces > LARGEST_SCHEDULING_PROBLEM:
         return None
     problem = isl.ScheduleConstraints.on_domain(domain).set_validity(order)
     problem = problem.set_coincidence(order).set_proximity(order)

@@ -244,6 +244,8 @@ def _reads_first(scop: Scop, written: str, read: str, runs: isl.Set) -> Conditio
     ]
     if not ordered:
         return TRUE
+    if scop.are_unrelated(target, source):
+        return FALSE
     if target.cell != source.cell or len(target.strides) != len(source.strides):
         return FALSE
     try:

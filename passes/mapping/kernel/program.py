@@ -8,7 +8,8 @@ from typing import Any
 
 import islpy as isl
 
-from passes.algebra.poly import var
+from passes.algebra.poly import Poly, var
+from passes.algebra.sets import Sets
 from passes.mapping.kernel.task import Work
 from passes.mapping.looptree import For, If, Node, walk
 from passes.model.expr import Placement, in_place
@@ -23,9 +24,10 @@ def program(
     if not works:
         return []
     sets = works[0].sets
-    orders = (sets.relation(each.domain, each.name, each.loops, "", each.time) for each in works)
+    times = _telling_times(works)
+    orders = (sets.relation(each.domain, each.name, each.loops, "", times[each]) for each in works)
     order = reduce(isl.UnionMap.union, map(isl.UnionMap.from_map, orders))
-    build = isl.AstBuild.from_context(known).set_options(_unshifted(works[0]))
+    build = isl.AstBuild.from_context(known).set_options(_unshifted(sets, len(times[works[0]])))
     root = build.node_from_schedule_map(order)
     by_name = {work.name: work for work in works}
 
@@ -57,11 +59,22 @@ def program(
     return convert(root)
 
 
-def _unshifted(work: Work) -> isl.UnionMap:
+def _telling_times(works: Sequence[Work]) -> dict[Work, list[Poly]]:
+    """Drops the dimensions of time that order nothing, since each one costs isl a pass."""
+    loops = {name for work in works for name in work.loops}
+    axes = [
+        axis
+        for axis, value in enumerate(works[0].time)
+        if not loops.isdisjoint(value.names) or any(work.time[axis] != value for work in works)
+    ]
+    return {work: [work.time[axis] for axis in axes] for work in works}
+
+
+def _unshifted(sets: Sets, depth: int) -> isl.UnionMap:
     """Keeps isl from shifting statements against each other to give their loop a stride.
 
     It compares each with one chosen statement, and so reorders the others wherever that one does
     not run. It leaves alone a loop that any option mentions, even one without a meaning.
     """
-    time = ", ".join(f"c{level}" for level in range(len(work.time)))
-    return isl.UnionMap.read_from_str(work.sets.context, f"{{ [{time}] -> unshifted[{time}] }}")
+    time = ", ".join(f"c{level}" for level in range(depth))
+    return isl.UnionMap.read_from_str(sets.context, f"{{ [{time}] -> unshifted[{time}] }}")

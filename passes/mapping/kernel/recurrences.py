@@ -25,12 +25,13 @@ _LAST_IN_ITERATION = 1 << 20
 
 
 def forward_recurrences(task: Task) -> Task:
-    for name in [work.name for work in task.works if work.loops and task.options.use_private]:
-        stages = Stages.of(task)
+    stages = Stages.of(task) if task.options.use_private else None
+    for name in [work.name for work in task.works if work.loops]:
         if stages is None:
             break
         writer = next(work for work in stages.during if work.name == name)
-        task = _forwarded(stages, writer) or task
+        if changed := _forwarded(stages, writer):
+            task, stages = changed, Stages.of(changed)
     return task
 
 

@@ -80,10 +80,13 @@ class Work:
     def precedes(self, other: Work) -> bool:
         """Whether, in every thread, all its instances run before all of another's."""
         apart = {name: var(f"{name}_other") for name in other.loops}
+        pairs = zip_longest(self.time, other.time, fillvalue=poly(0))
+        gaps = [their.substitute(apart) - own for own, their in pairs]
+        if (next((gap for gap in gaps if gap != 0), poly(0)).constant or 0) > 0:
+            return True
         theirs = other.domain if not apart else self.sets.substitute(other.domain, apart)
         is_earlier: Condition = algebra.FALSE
-        for own, their in reversed(list(zip_longest(self.time, other.time, fillvalue=poly(0)))):
-            gap = their.substitute(apart) - own
+        for gap in reversed(gaps):
             is_earlier = (gap > 0) | (gap.equals(0) & is_earlier)
         return self.sets.implies(self.domain.intersect(theirs), is_earlier)
 

@@ -230,7 +230,7 @@ class Rows(Part):
 
     def _extent(self, uses: Sequence[tuple[Block, Poly]]) -> tuple[Poly, Poly, Condition]:
         sets, domain = self.sets, self.analysis.control.domain
-        rows = sets.all_values((domain(block), row) for block, row in uses)
+        rows = sets.outer_values((domain(block), row) for block, row in uses)
         return *sets.extremes(rows), sets.condition(rows.params())
 
     def _definitions(

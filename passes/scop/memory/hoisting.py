@@ -170,8 +170,7 @@ class Hoisting(Part):
 
     def _always(self, where: isl.Set) -> isl.Set:
         """Where a set holds whatever the later values are."""
-        later = self._later(where)
-        return self.sets.drop(where.complement(), later).complement() if later else where
+        return self.sets.for_all(where, self._later(where))
 
 
 def _unread(parameter: Parameter) -> str:
