@@ -56,6 +56,9 @@ def narrower_regions(scop: Scop) -> Iterator[Region]:
 
 def _candidates(plan: Plan) -> Iterator[Region]:
     region = plan.scop.region
+    outer = region.loops[0].parent
+    if outer and outer.parent:
+        return  # It is a small piece of a nest on the CPU, and its own pieces would never pay.
     if not _may_well_fail(plan) or not can_copy(region):
         return
     nests = list(_nests(plan, region.level, region.loops, 0))

@@ -26,8 +26,12 @@ SCHEDULE_AGAIN = Limit(2_000_000)
 BAND = Limit(1_500_000)
 TILING = Limit(3_000_000)
 MAPPING = Limit(10_000_000)
-PARAMETERS = Limit(500_000)
+PARAMETERS = Limit(100_000)
 """For the parameters with which anything runs. If that is hard, the mapping is far harder."""
+GLANCE = Limit(20_000)
+"""For a question whose answer only spares the guard a check."""
+COVER = Limit(100_000)
+"""For whether the writes cover a range of an array. Past it, the range is copied in."""
 OVERLAP = Limit(200_000)
 EXTREMUM = (Limit(50_000, 0.5), Limit(500_000, 3))
 """An extremum over a set with existential variables is tried with each of these in turn."""

@@ -57,7 +57,7 @@ class Generator:
     """Numbers the kernels of one module."""
 
     def __init__(self, module: Module, options: Options) -> None:
-        self._module, self._options = module, options
+        self._module, self._compiler = module, nvptx.Compiler(options)
         self._taken: set[str] = set()
 
     def _names(self) -> Iterator[str]:
@@ -73,7 +73,7 @@ class Generator:
             Kernel.of(name, launch, plan)
             for launch, name in zip(plan.launches, self._names(), strict=False)
         ]
-        compiled = tuple((k, tuple(nvptx.compile_kernel(k, self._options))) for k in kernels)
+        compiled = tuple((each, self._compiler.variants(each)) for each in kernels)
         self._taken.update(kernel.name for kernel in kernels)
         return Generated(plan, compiled, tuple(differences))
 

@@ -156,6 +156,11 @@ def host_machine(module: ModuleRef, speed_level: int = 2, jit: bool = False) -> 
     )
 
 
+def selects_safely(code: str) -> bool:
+    """Says whether some instructions can do without `SAFE_SELECTION` even when unoptimised."""
+    return re.search(r"= select [^,\n]*, (float|double|half) ", code) is None
+
+
 def select_instructions_safely() -> None:
     """Sets `SAFE_SELECTION` for the whole process, which only a command may do.
 

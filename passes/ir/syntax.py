@@ -155,7 +155,7 @@ def nodes_in(text: str) -> list[str]:
 
 def without_needless_quotes(text: str) -> str:
     """Spells local names and labels as LLVM prints them. llvmlite's builder quotes them all."""
-    return re.sub(r'(?m)(%|^)"([A-Za-z_][\w.]*)"', r"\1\2", text)
+    return "".join(re.split(r'"(?<![^%\n]")([A-Za-z_][\w.]*)"', text))
 
 
 def with_inert_strings(text: str) -> str:

@@ -20,9 +20,12 @@ from passes.algebra.bounds import coefficients
 from passes.algebra.poly import TRUE, Atom, Condition, Poly, poly
 from passes.algebra.sets import Sets
 from passes.ir.layout import scalar_bytes
+from passes.model.extents import Extent, hull
 from passes.model.scop import Use
 from passes.model.strides import constant_strides, divide, field_stride, guesses, ratio
 from passes.model.typical import is_typical
+
+_FEW_PIECES = 3
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ def distinct_cells(
     spans = []
     for axis in range(len(strides)):
         merged = sets.outer_values((domain, subscripts[axis]) for domain, subscripts in touched)
-        spans.append(sets.spread(merged))
+        spans.append(_spread(sets, merged, strides))
     axes = list(range(len(strides)))[::-1]
     is_nested = all(ratio(a, b) is not None for a, b in itertools.pairwise(strides))
     orders = (
@@ -176,3 +179,12 @@ def distinct_cells(
     leading = (name for stride in reversed(strides) for name in sorted(stride.names - bounding))
     is_likely = is_typical(holds, is_used & is_spread, list(dict.fromkeys(leading)))
     return Distinctness(~is_used | holds, is_likely)
+
+
+def _spread(sets: Sets, values: isl.Set, strides: Sequence[Poly]) -> Poly:
+    """Returns the distance between the extremes. isl has a case for each choice of empty pieces."""
+    pieces = [isl.Set.from_basic_set(each) for each in values.get_basic_sets()]
+    if len(pieces) <= _FEW_PIECES or all(each.constant is not None for each in strides):
+        return sets.spread(values)
+    whole = hull(Extent(*sets.extremes(each), sets.condition(each.params())) for each in pieces)
+    return whole.size

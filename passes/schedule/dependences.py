@@ -61,14 +61,14 @@ def maps(relation: isl.UnionMap) -> list[isl.Map]:
 
 def _source_tree(statements: Sequence[Statement], level: int) -> isl.Schedule:
     """Returns the order of the source as a tree, with which isl's dataflow analysis is quicker."""
-    sets, children = statements[0].sets, []
+    sets = statements[0].sets
+    children: list[isl.Schedule] = []
     ordered = sorted(statements, key=lambda each: each.position)
     for _, group in itertools.groupby(ordered, key=lambda each: each.position[level]):
-        first, *others = members = list(group)
-        if first.depth == level:
-            assert not others
-            instances = sets.lift(sets.universe, first.name, first.iterators)
-            children.append(isl.Schedule.from_domain(isl.UnionSet.from_set(instances)))
+        members = list(group)
+        if members[0].depth == level:  # They are one statement, or the disjoint pieces of one.
+            points = (sets.lift(sets.universe, each.name, each.iterators) for each in members)
+            children += (isl.Schedule.from_domain(isl.UnionSet.from_set(each)) for each in points)
             continue
         counters = (each.relation(sets.universe, "", [var(iterator(level))]) for each in members)
         loop = reduce(isl.UnionMap.union, map(isl.UnionMap.from_map, counters))

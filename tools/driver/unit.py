@@ -39,6 +39,8 @@ class Unit:
     ir: str | None = None
     """The new module. Without one, the real compiler does the whole job."""
     front_end: subprocess.CompletedProcess[bytes] | None = None
+    has_optnone: bool = False
+    """Whether the program asks for any of its functions to be left unoptimised."""
 
 
 def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
@@ -71,14 +73,16 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
 
     try:
         with compilation.diagnosing(job.source):
-            result = compilation.run(llvm.FromCompiler(source), settings)
+            result = compilation.run(llvm.FromCompiler(source), settings, is_cached=True)
     except Exception as error:
         if not compilation.is_tolerable(error, settings):
             raise
         report(job.source, "warning", f"nothing is offloaded, after an internal error: {error!r}")
         return Unit(job)
     changed = result.kernels or (rewrites and "@polly_" in result.ir)
-    return Unit(job, result.remarks, result.ir if changed else None, front_end)
+    return Unit(
+        job, result.remarks, result.ir if changed else None, front_end, b" optnone" in source
+    )
 
 
 def _profile_flags(job: Job) -> list[str]:
@@ -141,7 +145,9 @@ def finish(unit: Unit, version: int, scratch: Path) -> int:
         if job.value(flag)
         for word in (flag, str(scratch / "unused"))
     ]
-    added = [*elsewhere, "-mllvm", SAFE_SELECTION]
+    # The fast selector halves the time for our guards, which are the only `optnone` code otherwise.
+    is_optimised = job.last(r"-O([1-9]|s|z|g|fast|)") and not job.last("-O0")
+    added = [*elsewhere, *["-mllvm", SAFE_SELECTION] * (unit.has_optnone or not is_optimised)]
     dropped = ["-discard-value-names", *_profile_flags(job)]
     return run(job.edited(add=added, drop=dropped).reading("ir", str(path)))
 

@@ -16,6 +16,7 @@ from passes.codegen.host.guard import GuardEmitter
 from passes.codegen.host.region import HostCode, detached_function
 from passes.codegen.host.residence import Residence
 from passes.codegen.types import I1, I8, I64, PTR, IrValue
+from passes.ir import llvm
 from passes.ir.instruction import Instruction
 from passes.ir.module import read_blocks
 from passes.mapping.looptree import address
@@ -72,9 +73,13 @@ def gated(
     }
     gate.continue_in(original)
     header = f'define internal {convention} i8 @"{name}"'
-    attributes += " noinline nounwind" + " optnone" * (code.blocks.count("\n") > _LONGEST_OPTIMISED)
+    attributes += " noinline nounwind" + " optnone" * _is_left_unoptimised(code)
     outlined = _function(header, inputs, outputs, attributes, code)
     return HostCode.of(builder.function, original, done, live_outs, illegal), outlined
+
+
+def _is_left_unoptimised(code: HostCode) -> bool:
+    return code.blocks.count("\n") > _LONGEST_OPTIMISED and llvm.selects_safely(code.blocks)
 
 
 class _Gate(GuardEmitter):

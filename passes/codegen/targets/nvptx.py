@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import re
 from collections.abc import Iterable, Mapping
@@ -94,43 +93,59 @@ def requested_architecture(options: Options) -> int | None:
     return int(match[1])
 
 
-def compile_kernel(kernel: Kernel, options: Options) -> list[Compiled]:
-    """Every variant, or only the best one for the target that was asked for."""
-    targets = [(each, each.architecture or PORTABLE) for each in kernel.launch.variants]
-    if requested := requested_architecture(options):
-        targets = [
-            (each, requested) for each in kernel.launch.variants if each.architecture <= requested
-        ][-1:]
-    return [_compile(kernel, variant, architecture, options) for variant, architecture in targets]
+class Compiler:
+    """Compiles one module's kernels. Those that differ only in their names are compiled once."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._done: dict[tuple[int, str], tuple[str, str]] = {}
+        """For an architecture and IR without names, the first such kernel's name and its PTX."""
+
+    def variants(self, kernel: Kernel) -> tuple[Compiled, ...]:
+        """Returns every variant, or only the best one for the target that was asked for."""
+        targets = [(each, each.architecture or PORTABLE) for each in kernel.launch.variants]
+        if requested := requested_architecture(self._options):
+            fitting = [each for each in kernel.launch.variants if each.architecture <= requested]
+            targets = [(each, requested) for each in fitting[-1:]]
+        return tuple(self._compile(kernel, *each) for each in targets)
+
+    def _compile(self, kernel: Kernel, variant: Variant, architecture: int) -> Compiled:
+        emitter, machine = _NvptxEmitter(kernel, variant, architecture), _machine(architecture)
+        text = _printed(emitter.module, machine)
+        nameless = text.replace(f'"{kernel.name}"', "")
+        for number, each in enumerate(kernel.arguments):
+            nameless = nameless.replace(f'%"{each.name}"', f"%{number}")
+        if (architecture, nameless) not in self._done:
+            module = _optimised(text, machine, emitter.library_functions, self._options)
+            if " fcmp " in text:
+                module = _with_exact_choices(module)
+            self._done[architecture, nameless] = kernel.name, _tidy(machine.emit_assembly(module))
+        name, ptx = self._done[architecture, nameless]
+        return Compiled(variant, architecture, text, ptx.replace(name, kernel.name))
 
 
-@functools.cache
-def _target() -> binding.Target:
+def _machine(architecture: int) -> llvm.TargetMachine:
     llvm.initialise()
-    return binding.Target.from_triple(_TRIPLE)
+    target = binding.Target.from_triple(_TRIPLE)
+    return target.create_target_machine(cpu=f"sm_{architecture}", opt=3)
 
 
-def _compile(kernel: Kernel, variant: Variant, architecture: int, options: Options) -> Compiled:
-    emitter = _NvptxEmitter(kernel, variant, architecture)
-    machine = _target().create_target_machine(cpu=f"sm_{architecture}", opt=3)
-    text, module = _optimised(emitter.module, machine, emitter.library_functions, options)
-    if " fcmp " in text:
-        module = _with_exact_choices(module)
-    return Compiled(variant, architecture, text, _tidy(machine.emit_assembly(module)))
+def _printed(module: ir.Module, machine: llvm.TargetMachine) -> str:
+    module.triple, module.data_layout = _TRIPLE, str(machine.target_data)
+    return str(module)
 
 
 def _optimised(
-    source: ir.Module, machine: llvm.TargetMachine, library: Mapping[str, str], options: Options
-) -> tuple[str, llvm.ModuleRef]:
-    """Returns a module's text, and the module linked with libdevice and optimised."""
-    source.triple, source.data_layout = _TRIPLE, str(machine.target_data)
-    text, context = str(source), binding.create_context()
+    text: str, machine: llvm.TargetMachine, library: Mapping[str, str], options: Options
+) -> llvm.ModuleRef:
+    """Returns the module, linked with libdevice and optimised."""
+    context = binding.create_context()
     module = binding.parse_assembly(text, context)
     module.verify()
     if library:
         libdevice.link(module, context, options, library)
     llvm.optimise(module, machine, 2, vectorise=False)
-    return text, module
+    return module
 
 
 def _with_exact_choices(module: llvm.ModuleRef) -> llvm.ModuleRef:
@@ -165,8 +180,8 @@ def optimised_library(declarations: Iterable[ir.Function], prefix: str, options:
         builder = ir.IRBuilder(function.append_basic_block())
         builder.ret(types.call(builder, f"__nv_{name}", each.ftype.return_type, function.args))
         names[f"__nv_{name}"] = name
-    machine = _target().create_target_machine(cpu=f"sm_{PORTABLE}", opt=3)
-    return str(_optimised(source, machine, names, options)[1])
+    machine = _machine(PORTABLE)
+    return str(_optimised(_printed(source, machine), machine, names, options))
 
 
 def _tidy(ptx: str) -> str:

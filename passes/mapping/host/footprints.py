@@ -8,6 +8,7 @@ from functools import partial, reduce
 
 import islpy as isl
 
+from passes.algebra import budget
 from passes.algebra import poly as algebra
 from passes.algebra.bounds import bounds, coefficients
 from passes.algebra.budget import BudgetExceededError
@@ -89,7 +90,11 @@ def _footprint(schedule: Schedule, array: Array, measure: _Measure) -> Footprint
     touched = hull(found for found, _ in measured.values())
     writes = [(statement, use) for statement, use in pairs if use.is_write]
     written = hull(measured[use][0] for _, use in writes)
-    is_overwritten = _is_overwritten(scop, array, writes, written, measure) if writes else TRUE
+    try:
+        with scop.sets.within(budget.COVER):
+            is_overwritten = _is_overwritten(scop, array, writes, written, measure)
+    except BudgetExceededError:
+        is_overwritten = FALSE
     flow = schedule.dependences.by_array.get(array.name)
     live_in = [
         measured[use][0]
@@ -155,17 +160,14 @@ def _is_overwritten(
     sets = scop.sets
     certain = [scop.touched(statement, use).range() for statement, use in writes if use.is_certain]
     if not certain:
-        return FALSE
+        return FALSE if writes else TRUE
     cells = reduce(isl.Set.union, certain).coalesce().intersect_params(measure.runs)
     box, volume = isl.Set.universe(cells.get_space()), poly(array.cell)
     for axis in range(len(array.strides)):
         position = isl.PwAff.var_on_domain(
             isl.LocalSpace.from_space(cells.get_space()), isl.dim_type.set, axis
         )
-        try:
-            low, high = sets.optimum(cells, partial(_ends, axis))
-        except BudgetExceededError:
-            return FALSE
+        low, high = sets.optimum(cells, partial(_ends, axis))
         box = box.intersect(position.ge_set(low.insert_domain(cells.get_space())))
         box = box.intersect(position.le_set(high.insert_domain(cells.get_space())))
         volume *= sets.poly(high.sub(low)) + 1

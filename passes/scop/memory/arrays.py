@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from passes.algebra.poly import TRUE, poly
+import islpy as isl
+
+from passes.algebra import budget
+from passes.algebra.poly import TRUE, Condition, poly
+from passes.algebra.sets import Sets
 from passes.ir.layout import scalar_bytes
 from passes.model.delinearise import Shape, distinct_cells, shapes
 from passes.model.expr import Access, moving
@@ -86,20 +92,28 @@ def _shaped(scop: Scop, array: Array, *, must_be_typical: bool) -> Scop:
             continue
         touched = [result.cells(use) for _, use in result.affine_uses_of(array.name)]
         distinct = distinct_cells(scop.sets, shape.strides, shape.cell, touched)
+        if must_be_typical and not distinct.is_typical:
+            continue
         if distinct.condition != TRUE:
-            runs = scop.sets.intersection(scop.sets.keep(domain) for domain, _ in touched)
-            if scop.sets.implies(runs, ~distinct.condition):
+            if _never_holds(scop.sets, distinct.condition, [domain for domain, _ in touched]):
                 continue
             added = Assumption(violation, distinct.condition, place)
             result = replace(result, assumptions=(*result.assumptions, added))
         if distinct.is_typical:
             found = [result]
             break
-        found += [] if must_be_typical else [result]
+        found.append(result)
     if not found:
         raise rejection
     _limit_offsets(found[0], array.name)
     return found[0]
+
+
+def _never_holds(sets: Sets, condition: Condition, domains: Sequence[isl.Set]) -> bool:
+    """Says whether a condition plainly fails wherever all the domains have an instance."""
+    with suppress(budget.BudgetExceededError), sets.within(budget.GLANCE):
+        return sets.implies(sets.intersection(map(sets.keep, domains)), ~condition)
+    return False
 
 
 def _with_shape(scop: Scop, array: Array, shape: Shape) -> Scop:

@@ -117,16 +117,20 @@ class Hoisting(Part):
         if not runs.is_subset(safe):
             reached = sets.union(sets.keep(control.domain(block)) for block in certain)
             safe = safe.union(self._without_rivals(parameter.name, waiting, self._always(reached)))
-        for failure in self._failures:
-            is_open = bool(self._later(failure))
-            safe = safe.subtract(self._always(sets.union([failure, *self._endless * is_open])))
-        checked = (e.condition for e in self._others if e.condition.names <= self.parameters.keys())
-        own = sets.condition(safe.coalesce())
-        if own == FALSE and not runs.is_empty():
+        safe = safe.coalesce()
+        # The guard fails wherever one of these holds, so there the value does not matter.
+        doomed = [
+            self._always(sets.union([failure, *self._endless]) if self._later(failure) else failure)
+            for failure in self._failures
+        ]
+        own = sets.condition(safe)
+        is_exact = algebra.all_of(~sets.condition(e, safe) for e in doomed if not e.is_empty())
+        if FALSE in (own, is_exact) and not runs.is_empty():
             raise self._rejection(parameter)
         if not runs.is_subset(safe):
             self._assume_readable(parameter, own | ~sets.condition(runs))
-        return algebra.all_of([own, *checked]) if own != FALSE else FALSE
+        checked = (e.condition for e in self._others if e.condition.names <= self.parameters.keys())
+        return algebra.all_of([own, is_exact, *checked])
 
     def _at_once(self, block: Block) -> isl.Set:
         """Where a block runs in the first iteration of every loop around it."""
