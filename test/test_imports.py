@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 
 import pytest
 
@@ -86,3 +87,19 @@ def test_only_the_ir_package_matches_patterns_in_ir():
     using = {m for m, path in MODULES.items() if "\nimport re\n" in path.read_text()}
     outside = {each for each in using if each.startswith("passes.") and ".ir." not in each}
     assert outside == {"passes.codegen.targets.nvptx", "passes.scop.affine.uniforms"}
+
+
+RUNTIME = ROOT / "gpujit/runtime"
+FOLDERS = "core device alloc transfer cost region residency managed streams entry"
+"""The runtime's, from the bottom up."""
+
+
+def test_the_runtime_includes_only_headers_of_earlier_folders():
+    order = FOLDERS.split()
+    includes = [
+        (path, folder)
+        for path in RUNTIME.glob("*/*.[ch]")
+        for folder in re.findall(r'#include "(.*)/', path.read_text())
+    ]
+    assert {path.parent.name for path, _ in includes} == set(order)
+    assert [(p, f) for p, f in includes if order.index(f) > order.index(p.parent.name)] == []

@@ -1,4 +1,4 @@
-"""The small loops that `calibrate-py` times. gpujit/runtime/costs.h defines each constant."""
+"""The small loops that `calibrate-py` times. gpujit/runtime/core/costs.h defines each constant."""
 
 from __future__ import annotations
 

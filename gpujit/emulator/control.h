@@ -2,7 +2,7 @@
 #ifndef GPUEMU_CONTROL_H
 #define GPUEMU_CONTROL_H
 
-#include "driver.h"
+#include "core/driver.h"
 
 typedef struct {
   uint64_t seed;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "arena.h"
-#include "process.h"
+#include "core/process.h"
 
 enum { MAX_QUEUED = 1 << 16, PARAM_ALIGNMENT = 16 };
 

@@ -1,9 +1,13 @@
 """Each kernel shape and each scheduling transformation, on random data at awkward sizes."""
 
+import re
+import textwrap
+
 import numpy as np
 import pytest
 
-from support import check, compile_c
+from passes.mapping.host import launches
+from support import ROOT, check, compile_c
 from support.shapes import FUSED, matrices, shapes
 
 CONTRACTIONS = {
@@ -250,3 +254,13 @@ def test_counters_beyond_32_bits(device):
     assert "contraction" in shapes(device, ir)
     for low in (5, -(2**26), 2**26, 2**31 - 9, -(2**40)):
         check(device, ir, "f", low, *matrices(*[(20, 20)] * 3))
+
+
+def test_the_manuals_recipe_for_a_new_shape_works(device, monkeypatch):
+    recipe = (ROOT / "docs/architecture.md").read_text().partition("### Adding one")[2]
+    module = {}
+    exec(textwrap.dedent(re.search(r"```python\n(.*?) *```", recipe, re.DOTALL)[1]), module)
+    monkeypatch.setattr(launches, "_SHAPES", (module["line"], *launches._SHAPES))
+    ir = compile_c("void f(int n, double *x) { for (int i = 3; i < n; i++) x[i] *= i - 0.125; }")
+    assert "line" in shapes(device, ir)
+    check(device, ir, "f", 300, *matrices(300))

@@ -16,7 +16,7 @@ from support import ROOT, Outcome, assert_same, compile_c, offload, random_array
 from support.memory import Snapshot
 from tools.dev import native
 
-CALLS = re.findall(r"X\((cu\w+),", (native.PACKAGE / "runtime/driver.h").read_text())
+CALLS = re.findall(r"X\((cu\w+),", (native.PACKAGE / "runtime/core/driver.h").read_text())
 
 # Running any part twice would show. It has two kernels, an array written in part, and a result.
 SOURCE = """long f(int n, double A[n][n], double *x, long *k) {

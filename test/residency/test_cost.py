@@ -143,7 +143,7 @@ def test_calibration_gives_constants_that_the_runtime_reads(run, tmp_path):
     lines = [f"{name} = {value}" for name, value in probes.gpu_costs(64).items()]
     text = (tmp_path / "costs").read_text() + "\n".join(lines)
     assert not run("scale", 200_000, 1, costs=text).stderr
-    known = re.findall(r"\n +COST\((\w+)", (ROOT / "gpujit/runtime/costs.h").read_text())
+    known = re.findall(r"\n +COST\((\w+)", (ROOT / "gpujit/runtime/core/costs.h").read_text())
     unmeasured = set(known) - set(re.findall(r"(?m)^(\w+) = ", text))
     assert unmeasured == {"launch", "context", "kernels", "warm_up", "patience"}
 

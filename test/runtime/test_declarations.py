@@ -12,7 +12,7 @@ from cuda.bindings import driver
 
 from tools.dev import native
 
-HEADER = (native.PACKAGE / "runtime/driver.h").read_text().replace("\\\n", "")
+HEADER = (native.PACKAGE / "runtime/core/driver.h").read_text().replace("\\\n", "")
 CALLS = re.findall(r'X\((cu\w+), "(\w*)",\s+\(([^)]*)\)\)', HEADER)
 CUDA_H = [
     *Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")).glob("include/cuda.h"),

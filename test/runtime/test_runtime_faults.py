@@ -9,7 +9,7 @@ import pytest
 
 from tools.dev import native
 
-CALLS = re.findall(r"X\((cu\w+),", (native.PACKAGE / "runtime/driver.h").read_text())
+CALLS = re.findall(r"X\((cu\w+),", (native.PACKAGE / "runtime/core/driver.h").read_text())
 MOST_OCCURRENCES = 4
 
 # Through the stand-in for libcuda, the pools are in use as they are on a GPU.

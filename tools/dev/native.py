@@ -62,7 +62,7 @@ def compile_bytecode() -> None:
 
 def _files(pattern: str) -> list[Path]:
     return sorted(
-        path for part in ("runtime", "emulator") for path in (PACKAGE / part).glob(pattern)
+        path for part in ("runtime", "emulator") for path in (PACKAGE / part).rglob(pattern)
     )
 
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "driver.h"
+#include "core/driver.h"
 #include "harness.h"
 
 static Program program;

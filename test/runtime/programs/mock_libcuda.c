@@ -6,7 +6,7 @@
  * `clock`, `memory_clock`, `bus` and `ratio`. */
 #include <unistd.h>
 
-#include "driver.h"
+#include "core/driver.h"
 #include "harness.h"
 
 static int setting(const char *name) {

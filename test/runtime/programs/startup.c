@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "card.h"
+#include "cost/card.h"
 #include "harness.h"
 
 /* The regions a, b and c give the same bits on both sides, and x does not. */

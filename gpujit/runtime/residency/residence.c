@@ -1,0 +1,334 @@
+/* The entry points for data that stays on the device, and when it stops staying. */
+#include "residency/residence.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "alloc/backlog.h"
+#include "core/caller.h"
+#include "core/cancellation.h"
+#include "core/process.h"
+#include "cost/startup.h"
+#include "device/samples.h"
+#include "device/thread.h"
+#include "region/arrays.h"
+#include "transfer/masks.h"
+
+/* Each bounds the bookkeeping for a pattern in which keeping data does not help. */
+enum {
+  MOST_MIRRORS = 64,
+  MOST_GROWTHS = 8,
+  FREE_MISSES = 16,
+  BYTES_PER_MISS = 256 << 10,
+  FREE_QUESTIONS = 1024,
+  BYTES_PER_QUESTION = 256,
+  IDLE_QUESTIONS = 24
+};
+
+/* The driver is slow to say how much memory is free, so smaller requests just try. */
+enum { LEAST_CHECKED_BYTES = 1 << 20 };
+
+static const Range everything = {0, UINTPTR_MAX};
+
+/* A range that would wrap ends with the address space. */
+static Range rangeAt(const void *base, int64_t offset, int64_t bytes) {
+  uintptr_t start = (uintptr_t)base + (uintptr_t)offset;
+  uintptr_t end = start + (uintptr_t)(bytes > 0 ? bytes : 0);
+  return (Range){start, end < start ? UINTPTR_MAX : end};
+}
+
+static Range touched(const PollyUse *use) { return rangeAt(use->start, 0, use->bytes); }
+
+static Range needed(const PollyUse *use) {
+  return rangeAt(use->start, use->needed_offset, use->needed_bytes);
+}
+
+static Range written(const PollyUse *use) {
+  return rangeAt(use->start, use->written_offset, use->written_bytes);
+}
+
+bool gpurt_openResidence(PollyResidence **residence) {
+  if (!*residence && (*residence = calloc(1, sizeof **residence)))
+    (*residence)->basis = gpurt_basis();
+  return *residence != NULL;
+}
+
+Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uint32_t count) {
+  const Spans *spans = residence ? &residence->mirrors.spans : &(const Spans){0};
+  Traffic traffic = {0};
+  for (const PollyUse *use = uses; use < uses + count; use++) {
+    /* Without a mask, finding the cells that changed takes the snapshot across as well. */
+    bool is_masked = gpurt_suitsMask(gpurt_length(written(use)), (size_t)use->cell_bytes);
+    double copies = use->cell_bytes && !is_masked ? 2 : 1;
+    traffic.missing += (double)gpurt_bytesIn(spans, needed(use), SPAN_ABSENT);
+    traffic.unsaved += copies * (double)gpurt_bytesIn(spans, written(use), ~SPAN_UNSAVED);
+    traffic.stranded += (double)gpurt_bytesIn(spans, needed(use), SPAN_UNSAVED);
+    traffic.outdated += (double)gpurt_bytesIn(spans, written(use), SPAN_PRESENT);
+  }
+  return traffic;
+}
+
+/* ---- The host's accesses ---- */
+
+static void evict(Mirrors *mirrors, Mirror *mirror) {
+  gpurt_bringBack(mirrors, mirror, everything);
+  gpurt_dropMirror(mirrors, mirror);
+}
+
+static void share(Mirrors *mirrors, Range range, uint32_t access) {
+  unsigned affected = access == POLLY_HOST_READS ? SPAN_UNSAVED : SPAN_PRESENT;
+  for (Mirror *mirror = mirrors->first, *next; mirror; mirror = next) {
+    next = mirror->next;
+    Range part = gpurt_common(range, mirror->range);
+    size_t bytes = gpurt_length(mirror->range);
+    if (!gpurt_length(part) ||
+        (gpurt_length(part) < bytes && !gpurt_bytesIn(&mirrors->spans, part, affected)))
+      continue;
+    if (access != POLLY_HOST_DISCARDS && ++mirror->misses > FREE_MISSES + bytes / BYTES_PER_MISS)
+      gpurt_bringBack(mirrors, mirror, part = mirror->range);
+    else if (access != POLLY_HOST_DISCARDS && access != POLLY_HOST_OVERWRITES)
+      gpurt_bringBack(mirrors, mirror, part);
+    if (access != POLLY_HOST_READS && gpurt_length(part) == bytes)
+      gpurt_dropMirror(mirrors, mirror);
+    else if (access != POLLY_HOST_READS)
+      gpurt_paint(&mirrors->spans, part, SPAN_ABSENT);
+  }
+}
+
+void gpurt_evictAll(PollyResidence *residence) {
+  share(&residence->mirrors, everything, POLLY_HOST_WRITES);
+}
+
+static void leave(PollyResidence **residence, uint32_t access) {
+  if (!*residence)
+    return;
+  gpurt_awaitBacklog();
+  share(&(*residence)->mirrors, everything, access);
+  gpurt_closeLedger(&(*residence)->ledger, (*residence)->basis);
+  gpurt_freeSpans(&(*residence)->mirrors.spans);
+  gpurt_freeLabels(&(*residence)->labels);
+  free(*residence);
+  *residence = NULL;
+}
+
+void gpurt_endResidence(PollyResidence **residence) { leave(residence, POLLY_HOST_WRITES); }
+
+/* The host stops asking once that has taken as long as a round trip of the data, and a small part
+ * of the time that its regions have at stake. */
+static void countQuestion(PollyResidence **residence) {
+  size_t bytes = (*residence)->mirrors.bytes;
+  double most = bytes ? FREE_QUESTIONS + (double)bytes / BYTES_PER_QUESTION : IDLE_QUESTIONS;
+  if ((double)++(*residence)->questions > most && !gpurt_affordsQuestion(&(*residence)->ledger))
+    leave(residence, POLLY_HOST_WRITES);
+}
+
+PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int64_t bytes,
+                                    uint32_t access) {
+  PRESERVE_CALLER();
+  gpurt_trace(__func__);
+  gpurt_endCpuSample(true);
+  if (access == POLLY_HOST_WAITS) {
+    gpurt_awaitBacklog();
+  } else if (bytes < 0 && access != POLLY_HOST_READS) {
+    leave(&residence, POLLY_HOST_WRITES);
+  } else if (residence && (start || bytes < 0)) { /* null is from a malloc that failed */
+    share(&residence->mirrors, bytes < 0 ? everything : rangeAt(start, 0, bytes), access);
+    if (bytes < 0)
+      gpurt_closeLedger(&residence->ledger, residence->basis);
+    else if (access != POLLY_HOST_DISCARDS)
+      gpurt_chargeHostAccess(&residence->ledger, (double)bytes);
+    countQuestion(&residence);
+  }
+  return residence;
+}
+
+PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const void *from,
+                                      int64_t bytes) {
+  PRESERVE_CALLER();
+  gpurt_trace(__func__);
+  gpurt_endCpuSample(true);
+  Mirrors *mirrors = residence ? &residence->mirrors : &(Mirrors){0};
+  Range rest = rangeAt(from, 0, bytes);
+  bool overlap = gpurt_length(gpurt_common(rest, rangeAt(to, 0, bytes))) != 0;
+  Spans taken = {0};
+  if (!overlap)
+    gpurt_copyUnsaved(mirrors, (uintptr_t)to, rest, &taken, residence && residence->may_queue);
+  for (Span span; gpurt_nextSpan(&taken, &rest, SPAN_ABSENT, &span);) {
+    size_t skip = span.range.start - (uintptr_t)from, length = gpurt_length(span.range);
+    share(mirrors, span.range, POLLY_HOST_READS);
+    /* Typically the boundary of a grid, which both arrays have already. */
+    Range target = rangeAt(to, (int64_t)skip, (int64_t)length);
+    if (gpurt_bytesIn(&mirrors->spans, target, SPAN_CLEAN) &&
+        !gpurt_bytesIn(&mirrors->spans, target, SPAN_UNSAVED) &&
+        memcmp((char *)to + skip, (const char *)from + skip, length) == 0)
+      continue;
+    share(mirrors, target, POLLY_HOST_DISCARDS);
+    memmove((char *)to + skip, (const char *)from + skip, length);
+  }
+  gpurt_freeSpans(&taken);
+  if (residence)
+    countQuestion(&residence);
+  return residence;
+}
+
+void gpurt_yieldToHost(PollyResidence **residence, const PollyUse *uses, uint32_t count) {
+  if (!*residence)
+    return;
+  /* Two uses may be of one array, so nothing is given up until all have what they read. */
+  for (const PollyUse *use = uses; use < uses + count; use++)
+    share(&(*residence)->mirrors, needed(use), POLLY_HOST_READS);
+  for (const PollyUse *use = uses; use < uses + count; use++)
+    share(&(*residence)->mirrors, written(use),
+          use->cell_bytes ? POLLY_HOST_WRITES : POLLY_HOST_OVERWRITES);
+  countQuestion(residence);
+}
+
+/* ---- Regions ---- */
+
+static bool isCovered(const Mirrors *mirrors, const PollyUse *use) {
+  Range range = touched(use);
+  for (const Mirror *mirror = mirrors->first; mirror; mirror = mirror->next)
+    if (mirror->range.start <= range.start && range.end <= mirror->range.end)
+      return true;
+  return !gpurt_length(range);
+}
+
+/* Whether a mirror serves one of the uses as it is, or else would have to grow for one. */
+static void classify(const Mirror *mirror, const PollyUse *uses, uint32_t count, bool *serves,
+                     bool *grows) {
+  *serves = *grows = false;
+  for (const PollyUse *use = uses; use < uses + count; use++) {
+    size_t common = gpurt_length(gpurt_common(mirror->range, touched(use)));
+    *serves |= common && common == gpurt_length(touched(use));
+    *grows |= common && common < gpurt_length(touched(use));
+  }
+}
+
+/* Whether the device might lack room for the region beside what is kept there already. */
+static bool isCrowded(PollyResidence *residence, const PollyArray *arrays, uint32_t array_count,
+                      const PollyUse *uses, uint32_t use_count) {
+  const Mirrors *mirrors = &residence->mirrors;
+  double wanted = 0, scratch = 0;
+  for (uint32_t i = 0; i < array_count; i++) {
+    if (i >= use_count)
+      scratch += (double)arrays[i].bytes;
+    else if (!isCovered(mirrors, &uses[i]))
+      wanted += 2 * (double)uses[i].bytes;
+    else if (uses[i].cell_bytes && gpurt_bytesIn(&mirrors->spans, written(&uses[i]), ~SPAN_UNSAVED))
+      wanted += (double)uses[i].bytes;
+  }
+  if (wanted == 0 && scratch <= residence->scratch_found)
+    return false;
+  residence->scratch_found = scratch;
+  wanted += scratch;
+  Device *device = mirrors->device;
+  if (wanted < LEAST_CHECKED_BYTES)
+    return false;
+  char why[MESSAGE_BYTES];
+  Activation activation;
+  size_t available = 0, total;
+  if (gpurt_activate(&activation, device, why))
+    device->driver->cuMemGetInfo(&available, &total);
+  gpurt_deactivate(&activation);
+  return wanted > (double)available;
+}
+
+static void makeRoom(PollyResidence *residence, const PollyArray *arrays, uint32_t array_count,
+                     const PollyUse *uses, uint32_t use_count) {
+  Mirrors *mirrors = &residence->mirrors;
+  bool crowded = mirrors->first && isCrowded(residence, arrays, array_count, uses, use_count);
+  size_t rank = 0;
+  for (Mirror *mirror = mirrors->first, *next; mirror; mirror = next) {
+    next = mirror->next;
+    bool serves, grows;
+    classify(mirror, uses, use_count, &serves, &grows);
+    bool is_old = ++rank > MOST_MIRRORS;
+    if (grows ? crowded || mirror->growths >= MOST_GROWTHS : !serves && (crowded || is_old))
+      evict(mirrors, mirror);
+  }
+}
+
+static void place(PollyResidence *residence, PollyUse *uses, uint32_t count) {
+  Mirrors *mirrors = &residence->mirrors;
+  Device *device = gpurt_thread.active.device;
+  if (mirrors->first && mirrors->device != device) {
+    gpurt_fail("the arrays are on another device");
+    return;
+  }
+  mirrors->device = device;
+  /* A later array may move an earlier one's mirror, so addresses are taken afterwards. */
+  for (PollyUse *use = uses; use < uses + count; use++) {
+    residence->at_stake |= gpurt_bytesIn(&mirrors->spans, written(use), SPAN_UNSAVED) != 0;
+    if (use->bytes > 0 && !gpurt_mirrorFor(mirrors, touched(use)))
+      return;
+  }
+  for (PollyUse *use = uses; use < uses + count; use++) {
+    if (use->bytes <= 0)
+      continue;
+    Mirror *mirror = gpurt_mirrorFor(mirrors, touched(use));
+    if (!gpurt_bringIn(mirrors, mirror, needed(use)) ||
+        (use->cell_bytes && !gpurt_watch(mirrors, mirror, written(use), (size_t)use->cell_bytes)))
+      return;
+    if (use->written_bytes > 0)
+      mirror->user = gpurt_thread.region;
+    use->on_device = (void *)(uintptr_t)gpurt_mirroredAddress(mirror, (uintptr_t)use->start);
+  }
+}
+
+int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_count,
+                              PollyUse *uses, uint32_t use_count, PollyResidence **residence) {
+  gpurt_trace(__func__);
+  if (*residence) {
+    PRESERVE_CALLER();
+    Mirrors *mirrors = &(*residence)->mirrors;
+    makeRoom(*residence, arrays, array_count, uses, use_count);
+    /* What is there already needs no room, and no check that it can be copied. */
+    for (uint32_t i = 0; i < use_count; i++)
+      if (isCovered(mirrors, &uses[i]) &&
+          !(arrays[i].flags & POLLY_ARRAY_UNCERTAIN &&
+            gpurt_bytesIn(&mirrors->spans, needed(&uses[i]), SPAN_ABSENT)))
+        arrays[i].bytes = 0;
+  }
+  if (!polly_beginRegion(region, arrays, array_count))
+    return 0;
+  for (PollyUse *use = uses; use < uses + use_count; use++)
+    use->on_device = NULL;
+  if (!gpurt_openResidence(residence)) {
+    gpurt_fail(OUT_OF_HOST_MEMORY);
+  } else {
+    (*residence)->questions = 0;
+    (*residence)->at_stake = false;
+    place(*residence, uses, use_count);
+  }
+  return 1;
+}
+
+int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t use_count,
+                            PollyResidence **residence) {
+  gpurt_trace(__func__);
+  bool launched = gpurt_thread.figures.launches != 0;
+  Thread *thread = &gpurt_thread;
+  thread->committed |= launched && (*residence)->at_stake;
+  if (*residence)
+    (*residence)->may_queue =
+        __atomic_load_n(&region->flags, __ATOMIC_RELAXED) & POLLY_REGION_MAY_QUEUE;
+  /* A region that could still fall back has to know whether its kernels ran. */
+  if (thread->region == region && thread->kernels_queued && thread->committed && !thread->failed &&
+      (*residence)->may_queue && !gpurt_isSamplingGpu())
+    gpurt_deferWork(thread->active.device, region);
+  int outcome = polly_endRegion(region);
+  PRESERVE_CALLER();
+  if (outcome == POLLY_REGION_FAILED)
+    leave(residence, POLLY_HOST_DISCARDS);
+  for (const PollyUse *use = uses; *residence && use < uses + use_count; use++) {
+    Spans *spans = &(*residence)->mirrors.spans;
+    if (outcome == POLLY_REGION_DONE && !use->cell_bytes)
+      gpurt_paint(spans, written(use), SPAN_DIRTY);
+    else if (outcome == POLLY_REGION_RUN_ORIGINAL && launched)
+      gpurt_paint(spans, written(use), SPAN_ABSENT);
+  }
+  /* A cancelled thread would never bring its data back. */
+  if (gpurt_mayBeCancelled(region->module))
+    gpurt_endResidence(residence);
+  return outcome;
+}
