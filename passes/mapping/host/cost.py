@@ -1,6 +1,6 @@
 """How much work a region does, as a function of its parameters.
 
-The runtime turns these counts into times, with the constants in gpujit/runtime/costs.h.
+The runtime turns these counts into times, with the constants in gpujit/runtime/core/costs.h.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 glibc uses the algorithms of Arm's Optimized Routines. A result depends on their constants and on
 which operations are fused, so every `fma` here stands where GCC puts one in glibc's build. The
-runtime compares the host's libm with a sample of these results (gpujit/runtime/libm.c).
+runtime compares the host's libm with a sample of these results (gpujit/runtime/entry/libm.c).
 """
 
 from __future__ import annotations
