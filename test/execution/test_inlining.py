@@ -2,6 +2,7 @@
 
 import pytest
 
+import passes
 from passes.ir import llvm
 from passes.ir.canonicalise import normalise
 from passes.ir.module import Module
@@ -89,3 +90,16 @@ def test_functions_without_a_region_stay_as_they_came():
     before, after = (Module(each).functions["@f"].body for each in (ir, offload(ir).ir))
     assert offload(ir).kernels
     assert (after.count("alloca"), after.count("@twice(")) == (before.count("alloca"), 1)
+
+
+def test_a_loop_that_drives_many_nests_shares_their_kernels(device):
+    calls = " ".join(f"scale(n, a, {number}.5);" for number in range(7))
+    ir = compile_c(
+        f"""static void scale(int n, double a[n][n], double by) {{
+              for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) a[i][j] *= by; }}
+            void f(int n, double a[n][n]) {{ for (int t = 0; t < 2; t++) {{ {calls} }} }}"""
+    )
+    result = passes.offload(ir)
+    assert [each.function for each in result.kernels] == ["scale"]
+    assert any("offloaded one by one" in each.message for each in result.remarks)
+    assert check(device, ir, "f", 9, random_array((9, 9)))["launches"] == 14

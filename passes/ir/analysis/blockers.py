@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from passes.ir import llvm, syntax
 from passes.ir.analysis import linkage
-from passes.ir.analysis.cfg import reverse_postorder
+from passes.ir.analysis.cfg import ControlFlow, Loop, has_loop, reverse_postorder
 from passes.ir.module import Function, Module, outline
 
 _DEEPEST = 16
@@ -20,6 +20,7 @@ _LARGEST_HELPER = 400
 """In lines of IR."""
 _LARGEST_INTERPOSABLE = 100
 """Clang inlines a helper this small itself, although another library could replace it."""
+_MOST_NESTS = 6
 _CALL = re.compile(rf" (?:call|invoke) ([^@\n]*)(@{syntax.NAME})\((.*)")
 _CONSTANT = re.compile(r" (-?\d[^ ,)]*|true|false|null)[,)]")
 _MAY_VANISH = re.compile(r"@(llvm\.|mem(cpy|move|set)\b|(sincos|frexp|modf)f?\b|NRT_|_Fortran)")
@@ -136,3 +137,14 @@ def _obstacle(module: Module, caller: Function, function: Function, of_call: str
 
 def is_inlinable(module: Module, caller: Function, function: Function, call: str) -> bool:
     return _obstacle(module, caller, function, module.attributes(call)) is None
+
+
+def drives_many_nests(module: Module, loop: Loop) -> bool:
+    """Says whether a loop calls so many nests that each is better left in its helper.
+
+    No kernel would span them, and each call would get another copy of its helper's kernels.
+    """
+    calls = (e for b in loop.blocks for e in b.instructions if e.opcode in ("call", "invoke"))
+    callees = filter(None, (module.functions.get(each.callee) for each in calls))
+    loops = (ControlFlow(each).loops for each in callees if has_loop(each))
+    return sum(any(inner.children for inner in each) for each in loops) > _MOST_NESTS

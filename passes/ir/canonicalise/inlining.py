@@ -16,7 +16,6 @@ from passes.ir.module import Block, Function, Module
 
 _LARGEST_ACCESSOR = 40
 """In lines of IR."""
-_MOST_NESTS = 6
 _CONSTANT_TEST = re.compile(
     r" = (icmp \w+ \w+ (-?\d+|null), (-?\d|null)|trunc( n\w+)* i\d+ \d+ to i1)"
 )
@@ -81,22 +80,13 @@ class Choice:
             return False
         if (loop := self._flow.loop_of.get(block)) is None:
             return call in self.feeding and self._is_adapter(callee)
-        if has_loop(callee) and self._calls_many_nests(loop):
+        if has_loop(callee) and blockers.drives_many_nests(self._module, loop):
             return False
         if not self._blocked[loop]:
             return True
         # Inner loops, the helper's own too, may still join in one region with the code between.
         has_hope = not all(self._blocked[each] for each in loop.nest()) or has_loop(callee)
         return self._callees[call].is_clean and (has_hope or self._may_unblock(call, loop))
-
-    def _calls_many_nests(self, loop: Loop) -> bool:
-        """Says whether a loop drives so many nests that each is better left in its helper.
-
-        No kernel would span them, and each call would get another copy of its helper's kernels.
-        """
-        symbols = (call.callee for block in loop.blocks for call in _calls(block))
-        callees = filter(None, map(self._module.functions.get, symbols))
-        return sum(_is_nest(each) for each in callees) > _MOST_NESTS
 
     def _is_adapter(self, callee: Function) -> bool:
         """Whether a function has no loop, and is meant to be inlined."""
@@ -113,10 +103,6 @@ class Choice:
             return False
         sources = (flow.definitions.get(each.text) for each in call.operands if each.is_local)
         return all(each and each.opcode == "alloca" for each in sources)
-
-
-def _is_nest(function: Function) -> bool:
-    return has_loop(function) and any(loop.children for loop in ControlFlow(function).loops)
 
 
 def _calls(block: Block) -> Iterator[Instruction]:

@@ -128,6 +128,10 @@ class Operations:
             return "a function through a pointer; call it by name, so that it can be inlined"
         if callee in module.functions:
             blocker = blockers.callee(module, self._region.flow.function, call.text).blocker
+            flow = self._region.flow
+            loop = flow.loop_of.get(flow.block_of[call])
+            if not blocker and loop and blockers.drives_many_nests(module, loop):
+                return f"{name} among many helpers with loops, which are offloaded one by one"
             blocker = blocker or blockers.Blocker(callee, "the calls nest too deeply")
             if blocker.symbol != callee:
                 name += f", which calls '{demangled(syntax.unquote(blocker.symbol))}'"
