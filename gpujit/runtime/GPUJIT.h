@@ -323,6 +323,7 @@ enum {
   POLLY_WORK_LAUNCHES,
   POLLY_WORK_SERIAL,  /* operations that a GPU thread does one after another */
   POLLY_WORK_DOUBLES, /* double-precision instructions in the kernels */
+  POLLY_WORK_INSPECTED, /* the host's operations in an inspector that each offload needs anew */
   POLLY_WORK_KINDS
 };
 
@@ -331,6 +332,31 @@ enum {
  * keeps nothing on the device, and in managed mode there are no uses. Loads no driver. */
 int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_kinds,
                        const PollyUse *uses, uint32_t use_count, PollyResidence **residence);
+
+/* ---- Inspectors ------------------------------------------------------------------------------
+ *
+ * Where a region's lookups go depends on arrays of indices, which the host reads beforehand. The
+ * `findings` of such an inspector follow from those arrays and from the words of `key`. */
+
+enum { POLLY_MOST_FINDINGS = 31 };
+
+enum {
+  POLLY_FINDINGS_KNOWN,    /* they are those of an earlier call, whose indices have not changed */
+  POLLY_FINDINGS_GUESSED,  /* they serve to weigh the call, and the inspector must run if it pays */
+  POLLY_FINDINGS_NEEDED,   /* the inspector must run now */
+  POLLY_FINDINGS_POINTLESS /* there is no device; the skip is recorded */
+};
+
+/* `findings` holds a guess, which the call may replace. One more word after them is set to whether
+ * the inspector is expected to run again for each call. Loads no driver. */
+int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_words,
+                         int64_t *findings, uint32_t count, int may_guess,
+                         PollyResidence **residence);
+/* `read` has the start and the end of each range that the inspector has read. The findings are
+ * known for as long as the residence lasts and nothing writes there. Returns whether they are. */
+int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key_words,
+                           const int64_t *findings, uint32_t count, const uintptr_t *read,
+                           uint32_t range_count, PollyResidence **residence);
 
 /* ---- What the managed-memory rewrite calls ------------------------------------------------- */
 

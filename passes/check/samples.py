@@ -84,6 +84,7 @@ class Samples:
         self._fixed = {name: self._random.getrandbits(62) for name in scop.parameters}
         for name in (*scop.parameters, *plan.arrays):
             self._fixed[str(address(name))] = 4096 + 8 * (self._random.random() < 0.3)
+        self._fixed |= dict.fromkeys(scop.findings, 0)
         bits = {name: syntax.bits(each.type) for name, each in scop.parameters.items()}
         self._ranges = {name: 1 << count - 1 for name, count in bits.items() if count}
         self._ranges |= {

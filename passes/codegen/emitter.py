@@ -16,7 +16,7 @@ from passes.ir import syntax
 from passes.ir.analysis.math_functions import EXACT_FUNCTIONS
 from passes.ir.instruction import CASTS
 from passes.mapping.looptree import Assign, Fetch, For, If, Let, Node, While
-from passes.model import complexes
+from passes.model import complexes, expr
 from passes.model.expr import (
     Access,
     Choice,
@@ -81,7 +81,7 @@ class Emitter:
         done = {} if done is None else done
         pending = [node]
         while pending:
-            missing = [each for each in _always_needed(pending[-1]) if each not in done]
+            missing = [each for each in expr.always_needed(pending[-1]) if each not in done]
             if pending[-1] in done:
                 pending.pop()
             elif missing:
@@ -89,11 +89,11 @@ class Emitter:
             else:
                 each = pending.pop()
                 done[each] = (
-                    self.choose(each, done) if isinstance(each, Choice) else self._leaf(each, done)
+                    self.choose(each, done) if isinstance(each, Choice) else self.leaf(each, done)
                 )
         return done[node]
 
-    def _leaf(self, node: Expr, done: dict[Expr, IrValue]) -> IrValue:
+    def leaf(self, node: Expr, done: dict[Expr, IrValue]) -> IrValue:
         builder, type_ = self.builder, ir_type(node.type)
         if isinstance(node, Repeat):
             return repeat(self, node, done)
@@ -140,7 +140,7 @@ class Emitter:
 
     def choose(self, node: Choice, done: dict[Expr, IrValue]) -> IrValue:
         """Evaluates only the chosen side, after whatever both sides need."""
-        left, right = map(_certain_nodes, node.operands[1:])
+        left, right = map(expr.certain_nodes, node.operands[1:])
         for each in (each for each in left if each in right):
             self.value(each, done)
         results = []
@@ -263,20 +263,3 @@ class _Comparison(ir.Instruction):  # type: ignore[misc]
     def descr(self, buf: list[str]) -> None:
         left, right = self.operands
         buf.append(f"{self.opname} {left.type} {left.get_reference()}, {right.get_reference()}\n")
-
-
-def _always_needed(node: Expr) -> tuple[Expr, ...]:
-    if isinstance(node, Repeat):
-        return node.beforehand
-    return node.operands[:1] if isinstance(node, Choice) else node.operands
-
-
-def _certain_nodes(root: Expr) -> dict[Expr, None]:
-    """The nodes that every evaluation of an expression needs, whatever it chooses."""
-    found, pending = {root: None}, [root]
-    while pending:
-        for operand in _always_needed(pending.pop()):
-            if operand not in found:
-                found[operand] = None
-                pending.append(operand)
-    return found

@@ -14,6 +14,7 @@ from passes.mapping import looptree
 from passes.mapping.host import cost
 from passes.mapping.host.aliasing import Aliasing, aliasing
 from passes.mapping.host.footprints import Footprint, footprints
+from passes.mapping.host.inspector import Inspector, inspector
 from passes.mapping.host.launches import host_program
 from passes.mapping.kernel.storage import Scratch
 from passes.mapping.looptree import Body, Launch
@@ -39,6 +40,7 @@ class Plan:
     host: Body
     host_depths: Mapping[Instruction, int]
     """For the instruction behind each statement, how many host loops are around its kernel."""
+    inspector: Inspector | None
 
     @property
     def arrays(self) -> Mapping[str, Array]:
@@ -51,7 +53,9 @@ class Plan:
         return [node for node in looptree.walk(self.host) if isinstance(node, Launch)]
 
     def __str__(self) -> str:
-        lines = []
+        lines = [
+            f"inspect {', '.join(each.arrays)} for {each.name}" for each in self.scop.inspections
+        ]
         for each in self.footprints:
             for verb, moved in (("in", each.copied_in), ("out", each.written)):
                 if moved.size != 0:
@@ -82,9 +86,10 @@ def plan(source: Scop, schedule: Schedule, tiled: Schedule, options: Options) ->
         # The rows of different matrices may alternate without any two pointers aliasing.
         is_trusted = options.ignore_aliasing and not scop.row_checks
         overlaps = Aliasing() if is_trusted else aliasing(source, scop, touched, runs)
+        guesses: dict[str, Poly] = {}
         if options.min_compute is None:
-            work = cost.work(schedule, touched)
-            is_profitable = cost.is_worth_weighing(work)
+            work, guesses = cost.with_inspections(cost.work(schedule, touched), source)
+            is_profitable = cost.is_worth_weighing(work).substitute(guesses)
         else:
             work, is_profitable = None, cost.is_large(schedule, options.min_compute)
         return Plan(
@@ -97,6 +102,7 @@ def plan(source: Scop, schedule: Schedule, tiled: Schedule, options: Options) ->
             tuple(scratch),
             host,
             {e.statement.origin: len(e.hosts) for e in tree.parts(schedule.nodes)},
+            inspector(source, guesses, runs),
         )
 
 

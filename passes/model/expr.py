@@ -233,6 +233,23 @@ def walk(*roots: Expr | None) -> Iterator[Expr]:
             stack += [(node, True), *((each, False) for each in reversed(node.operands))]
 
 
+def always_needed(node: Expr) -> tuple[Expr, ...]:
+    if isinstance(node, Repeat):
+        return node.beforehand
+    return node.operands[:1] if isinstance(node, Choice) else node.operands
+
+
+def certain_nodes(root: Expr) -> dict[Expr, None]:
+    """The nodes that every evaluation of an expression needs, whatever it chooses."""
+    found, pending = {root: None}, [root]
+    while pending:
+        for operand in always_needed(pending.pop()):
+            if operand not in found:
+                found[operand] = None
+                pending.append(operand)
+    return found
+
+
 def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Applies `change` to every node, from the leaves up."""
     new: dict[Expr, Expr] = {}
@@ -373,6 +390,7 @@ def _text(node: Expr, depth: int) -> str:
         steps = zip(node.names, parts[1 + len(node.names) :], parts[1:], strict=False)
         listed = "; ".join(f"{name} = {first}, {following}" for name, first, following in steps)
         return f"while({parts[0]}; {listed})"
-    assert isinstance(node, Op)
+    if not isinstance(node, Op):
+        return f"{type(node).__name__}({', '.join(parts)})"
     name = node.detail if node.opcode == "call" else f"{node.opcode} {node.detail}".strip()
     return f"{name}({', '.join(parts)})"

@@ -16,6 +16,7 @@ from passes.ir.syntax import Value
 from passes.model import expr
 from passes.model.arithmetic import Arithmetic
 from passes.model.expr import Access, Expr, Load, Placement
+from passes.model.inspection import Inspection, inspected_extent
 from passes.model.region import Region
 
 
@@ -246,6 +247,7 @@ class Scop:
     rewrites: Mapping[str, str] = field(default_factory=dict)
     """New text for instructions of the original loops, so that they round as the model does."""
     row_checks: tuple[RowCheck, ...] = ()
+    inspections: tuple[Inspection, ...] = ()
 
     def statement(self, name: str) -> Statement:
         return next(each for each in self.statements if each.name == name)
@@ -269,6 +271,20 @@ class Scop:
         """The region's values that only its original loops compute."""
         names = {each.name for block in self.region.blocks for each in block.instructions}
         return names - {each.original.text for each in self.live_outs}
+
+    @property
+    def inspected(self) -> list[str]:
+        """The arrays whose extents the inspector finds."""
+        return list(dict.fromkeys(name for each in self.inspections for name in each.arrays))
+
+    @property
+    def findings(self) -> list[str]:
+        """The variables that the inspector defines."""
+        extents = map(inspected_extent, self.inspected)
+        values = [end for each in extents for end in (each.start, each.end)]
+        counted = (each for each in self.inspections if each.turn_operations)
+        values += [value for each in counted for value in (each.operations, each.longest)]
+        return list(map(str, values))
 
     @cached_property
     def written(self) -> frozenset[str]:

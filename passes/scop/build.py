@@ -26,6 +26,7 @@ from passes.scop.lift.statements import Statements
 from passes.scop.memory.arrays import shape_arrays
 from passes.scop.memory.flat import split_flat_loops
 from passes.scop.memory.hoisting import with_unchanged_slots
+from passes.scop.memory.inspectors import with_inspections
 
 _MOST_STATEMENTS = 128
 _MOST_PARAMETERS = 256
@@ -76,6 +77,7 @@ def _build(region: Region, options: Options) -> Scop:
         scop = split_flat_loops(with_unchanged_slots(analysis, scop))
         scop = Assumptions(analysis, shape_arrays(analysis, lifted, scop)).completed()
         scop = analysis.rows.completed(scop) if region.tables else scop
+        scop = with_inspections(scop, lifted.values.unbounded)
     scop = _without_unused_parameters(scop)
     limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
     return scop

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "GPUJIT.h"
+
 /* What a decision may depend on. The two keep separate books, so that no measured time can reach a
  * decision that has to be the same in every run. */
 typedef enum { BY_TIMES, BY_COUNTS, BASES } Basis;
@@ -28,11 +30,19 @@ typedef struct {
   _Atomic int64_t untried; /* the CPU's time since the GPU last had a call */
 } SizeClass;
 
+/* What the inspector found when it last ran. Threads may mix theirs up, since it is only a guess. */
+typedef struct {
+  _Atomic uint64_t key; /* a hash of the values that it was given, or 0 */
+  _Atomic int64_t findings[POLLY_MOST_FINDINGS];
+  _Atomic bool was_of_use; /* a later call has done without the inspector */
+} Guess;
+
 enum { SIZE_CLASSES = 12 };
 
 typedef struct {
   Tally tallies[BASES];
   SizeClass sizes[SIZE_CLASSES];
+  Guess guess;
   _Atomic bool was_called;
   _Atomic uint64_t request; /* for its kernels to be loaded in the background, or 0 */
 } Account;

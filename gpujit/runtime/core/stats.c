@@ -112,6 +112,7 @@ static Record *recordFor(PollyRegion *region) {
 
 static void addFigures(Figures *sum, const Figures *more) {
   sum->launches += more->launches;
+  sum->inspections += more->inspections;
   sum->bytes_to_device += more->bytes_to_device;
   sum->bytes_to_host += more->bytes_to_host;
   sum->offloaded += more->offloaded;
@@ -232,6 +233,7 @@ static Figures figuresOf(const Record *record) {
 
 static void writeFigures(Json *json, const Figures *figures) {
   gpurt_jsonCount(json, "launches", figures->launches);
+  gpurt_jsonCount(json, "inspections", figures->inspections);
   gpurt_jsonCount(json, "bytes_to_device", figures->bytes_to_device);
   gpurt_jsonCount(json, "bytes_to_host", figures->bytes_to_host);
   gpurt_jsonCount(json, "regions_offloaded", figures->offloaded);

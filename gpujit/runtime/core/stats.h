@@ -8,7 +8,7 @@
 #include "core/account.h"
 
 typedef struct {
-  uint64_t launches, bytes_to_device, bytes_to_host;
+  uint64_t launches, inspections, bytes_to_device, bytes_to_host;
   uint64_t offloaded, on_cpu, failed;
   uint64_t device_ns, transfer_ns, startup_ns, region_ns;
 } Figures;

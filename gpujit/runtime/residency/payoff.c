@@ -51,7 +51,8 @@ static double gpuTime(const Costs *costs, const double *work) {
   return costs->region + work[POLLY_WORK_LAUNCHES] * costs->launch +
          gpurt_larger(work[POLLY_WORK_OPERATIONS] * costs->gpu_operation,
                       work[POLLY_WORK_DOUBLES] * costs->gpu_double) +
-         work[POLLY_WORK_SERIAL] * costs->gpu_serial;
+         work[POLLY_WORK_SERIAL] * costs->gpu_serial +
+         work[POLLY_WORK_INSPECTED] * costs->cpu_operation;
 }
 
 static double copyTime(const Costs *costs, double bytes) {

@@ -75,7 +75,10 @@ static void evict(Mirrors *mirrors, Mirror *mirror) {
   gpurt_dropMirror(mirrors, mirror);
 }
 
-static void share(Mirrors *mirrors, Range range, uint32_t access) {
+static void share(PollyResidence *residence, Range range, uint32_t access) {
+  Mirrors *mirrors = &residence->mirrors;
+  if (access != POLLY_HOST_READS)
+    gpurt_forgetFindings(&residence->memos, range);
   unsigned affected = access == POLLY_HOST_READS ? SPAN_UNSAVED : SPAN_PRESENT;
   for (Mirror *mirror = mirrors->first, *next; mirror; mirror = next) {
     next = mirror->next;
@@ -96,16 +99,17 @@ static void share(Mirrors *mirrors, Range range, uint32_t access) {
 }
 
 void gpurt_evictAll(PollyResidence *residence) {
-  share(&residence->mirrors, everything, POLLY_HOST_WRITES);
+  share(residence, everything, POLLY_HOST_WRITES);
 }
 
 static void leave(PollyResidence **residence, uint32_t access) {
   if (!*residence)
     return;
   gpurt_awaitBacklog();
-  share(&(*residence)->mirrors, everything, access);
+  share(*residence, everything, access);
   gpurt_closeLedger(&(*residence)->ledger, (*residence)->basis);
   gpurt_freeSpans(&(*residence)->mirrors.spans);
+  gpurt_freeFindings(&(*residence)->memos);
   gpurt_freeLabels(&(*residence)->labels);
   free(*residence);
   *residence = NULL;
@@ -132,7 +136,7 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
   } else if (bytes < 0 && access != POLLY_HOST_READS) {
     leave(&residence, POLLY_HOST_WRITES);
   } else if (residence && (start || bytes < 0)) { /* null is from a malloc that failed */
-    share(&residence->mirrors, bytes < 0 ? everything : rangeAt(start, 0, bytes), access);
+    share(residence, bytes < 0 ? everything : rangeAt(start, 0, bytes), access);
     if (bytes < 0)
       gpurt_closeLedger(&residence->ledger, residence->basis);
     else if (access != POLLY_HOST_DISCARDS)
@@ -147,7 +151,9 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
   PRESERVE_CALLER();
   gpurt_trace(__func__);
   gpurt_endCpuSample(true);
-  Mirrors *mirrors = residence ? &residence->mirrors : &(Mirrors){0};
+  PollyResidence *owner = residence ? residence : &(PollyResidence){0};
+  Mirrors *mirrors = &owner->mirrors;
+  gpurt_forgetFindings(&owner->memos, rangeAt(to, 0, bytes));
   Range rest = rangeAt(from, 0, bytes);
   bool overlap = gpurt_length(gpurt_common(rest, rangeAt(to, 0, bytes))) != 0;
   Spans taken = {0};
@@ -155,14 +161,14 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
     gpurt_copyUnsaved(mirrors, (uintptr_t)to, rest, &taken, residence && residence->may_queue);
   for (Span span; gpurt_nextSpan(&taken, &rest, SPAN_ABSENT, &span);) {
     size_t skip = span.range.start - (uintptr_t)from, length = gpurt_length(span.range);
-    share(mirrors, span.range, POLLY_HOST_READS);
+    share(owner, span.range, POLLY_HOST_READS);
     /* Typically the boundary of a grid, which both arrays have already. */
     Range target = rangeAt(to, (int64_t)skip, (int64_t)length);
     if (gpurt_bytesIn(&mirrors->spans, target, SPAN_CLEAN) &&
         !gpurt_bytesIn(&mirrors->spans, target, SPAN_UNSAVED) &&
         memcmp((char *)to + skip, (const char *)from + skip, length) == 0)
       continue;
-    share(mirrors, target, POLLY_HOST_DISCARDS);
+    share(owner, target, POLLY_HOST_DISCARDS);
     memmove((char *)to + skip, (const char *)from + skip, length);
   }
   gpurt_freeSpans(&taken);
@@ -176,9 +182,9 @@ void gpurt_yieldToHost(PollyResidence **residence, const PollyUse *uses, uint32_
     return;
   /* Two uses may be of one array, so nothing is given up until all have what they read. */
   for (const PollyUse *use = uses; use < uses + count; use++)
-    share(&(*residence)->mirrors, needed(use), POLLY_HOST_READS);
+    share(*residence, needed(use), POLLY_HOST_READS);
   for (const PollyUse *use = uses; use < uses + count; use++)
-    share(&(*residence)->mirrors, written(use),
+    share(*residence, written(use),
           use->cell_bytes ? POLLY_HOST_WRITES : POLLY_HOST_OVERWRITES);
   countQuestion(residence);
 }
@@ -322,6 +328,7 @@ int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t 
     leave(residence, POLLY_HOST_DISCARDS);
   for (const PollyUse *use = uses; *residence && use < uses + use_count; use++) {
     Spans *spans = &(*residence)->mirrors.spans;
+    gpurt_forgetFindings(&(*residence)->memos, written(use));
     if (outcome == POLLY_REGION_DONE && !use->cell_bytes)
       gpurt_paint(spans, written(use), SPAN_DIRTY);
     else if (outcome == POLLY_REGION_RUN_ORIGINAL && launched)

@@ -2,6 +2,7 @@
 #ifndef GPURT_RESIDENCE_H
 #define GPURT_RESIDENCE_H
 
+#include "residency/findings.h"
 #include "residency/labels.h"
 #include "residency/mirrors.h"
 #include "residency/payoff.h"
@@ -10,6 +11,7 @@ struct PollyResidenceT {
   Mirrors mirrors;
   Labels labels;
   Ledger ledger;
+  Memo *memos;
   Basis basis;          /* of the decisions that have made it what it is */
   size_t questions;     /* calls for host code since the last region that was worth a GPU */
   double scratch_found; /* the bytes of scratch memory for which there has been room */

@@ -45,12 +45,34 @@ class GuardEmitter(Emitter):
         self.plan, self.descriptor, self.residence = plan, descriptor, residence
         self.overwritten: dict[str, IrValue] = {}
         """For arrays that the region only reads, whether it writes their memory by another name."""
+        self.is_lenient: IrValue | None = None
+        """Whether the findings of an inspector are only guesses, on which no check may fail."""
 
     def runtime(
         self, name: str, *arguments: IrValue | Poly, result: types.IrType = VOID
     ) -> IrValue:
         values = [self.indices.poly(each) if isinstance(each, Poly) else each for each in arguments]
         return types.call(self.builder, f"polly_{name}", result, values)
+
+    def with_residence(self, name: str, *arguments: IrValue) -> IrValue:
+        """The runtime gets a copy of the slot, so that LLVM can keep the slot in a register."""
+        builder = self.builder
+        if self.residence is None:
+            return self.runtime(name, self.descriptor, *arguments, PTR(None), result=I32)
+        slot = types.spelled("ptr", self.residence.slot)
+        copy = self.table("residence", [builder.load(slot, typ=PTR)])
+        answer = self.runtime(name, self.descriptor, *arguments, copy, result=I32)
+        builder.store(builder.load(copy, typ=PTR), slot)
+        return answer
+
+    def find_extents(self, declined: ir.Block) -> None:
+        """Defines the variables that an inspector finds, where the region has one."""
+
+    def require_no_overflow(self) -> None:
+        self._require(self._exactly(algebra.TRUE), _ASSUMPTION, "an array is too large", None)
+
+    def require_apart(self, holds: IrValue, violation: str) -> None:
+        self._require(holds, _OVERLAP, violation, None)
 
     def guard(self, unprofitable: ir.Block, illegal: ir.Block) -> None:
         """Goes on in a block that is reached only if offloading is legal, and may pay."""
@@ -66,7 +88,7 @@ class GuardEmitter(Emitter):
             self.leave_unless(builder.or_(is_large, self._may_follow_data()), small)
         indices.overflow = overflow
         self.leave_unless(self._exactly(plan.has_work), small)
-        self._legality()
+        self._legality(unprofitable)
         indices.overflow = None
         passed = builder.block
         self.continue_in(small)
@@ -89,22 +111,25 @@ class GuardEmitter(Emitter):
         name = module.get_unique_name(f"{self.descriptor.name}.condition")
         condition = ir.GlobalVariable(module, value.type, name)
         condition.linkage, condition.initializer, condition.global_constant = "private", value, True
+        if self.is_lenient is not None:
+            holds = self.builder.or_(holds, self.is_lenient)
         self._failure.add_incoming(types.opaque(condition), self.builder.block)
         self.leave_unless(holds, self._failure.parent)
 
-    def _legality(self) -> None:
+    def _legality(self, declined: ir.Block) -> None:
         plan, indices = self.plan, self.indices
         for each in plan.scop.assumptions:
             self._require(self._exactly(each.condition), _ASSUMPTION, each.violation, each.place)
-        for footprint in plan.footprints:
-            indices.poly(footprint.allocated[1])
-        for scratch in plan.scratch:
-            indices.poly(scratch.size)
-        self._require(self._exactly(algebra.TRUE), _ASSUMPTION, "an array is too large", None)
         for check in plan.scop.row_checks:
             label = plan.scop.parameters[check.table].label
             violation = f"the rows of '{label}' are not evenly spaced"
             self._require(self._are_evenly_spaced(check), _UNEVEN_ROWS, violation, None)
+        self.find_extents(declined)
+        for footprint in plan.footprints:
+            indices.poly(footprint.allocated[1])
+        for scratch in plan.scratch:
+            indices.poly(scratch.size)
+        self.require_no_overflow()
         for name, value in plan.aliasing.addresses.items():
             indices.define(name, indices.poly(value))
         for each in plan.aliasing.unchanged:
@@ -196,15 +221,15 @@ class GuardEmitter(Emitter):
         held = self.builder.load(types.spelled("ptr", self.residence.slot), typ=PTR)
         return self.builder.icmp_unsigned("!=", held, PTR(None))
 
-    def counts(self, work: Sequence[Poly]) -> list[IrValue]:
+    def counts(self, work: Sequence[Poly], huge: int = limits.GUARD_INFINITY) -> list[IrValue]:
         """If any count overflows, the first is huge and the others are zero."""
         indices = self.indices
         with indices.scope():
-            indices.overflow = I1(0)
+            before, indices.overflow = indices.overflow, I1(0)
             values = [indices.poly(each) for each in work]
-            overflow, indices.overflow = indices.overflow, None
+            overflow, indices.overflow = indices.overflow, before
         return [
-            self.builder.select(overflow, I64(0 if number else limits.GUARD_INFINITY), value)
+            self.builder.select(overflow, I64(0 if number else huge), value)
             for number, value in enumerate(values)
         ]
 

@@ -9,9 +9,10 @@ from llvmlite import ir
 from llvmlite.ir._utils import NameScope
 
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Condition, Poly, poly
+from passes.algebra.poly import Condition, Poly, poly, var
 from passes.codegen import types
 from passes.codegen.device.kernel import Argument, Kernel
+from passes.codegen.host.findings import RECURRING, Findings, findings
 from passes.codegen.host.guard import GuardEmitter
 from passes.codegen.host.residence import Residence
 from passes.codegen.types import I8, I32, I64, PTR, VOID, IrValue
@@ -127,6 +128,12 @@ class _HostEmitter(GuardEmitter):
         super().__init__(builder, plan, descriptor, residence)
         self._kernels, self._options = kernels, options
         self._on_host = [each for each in plan.footprints if not each.array.is_on_device]
+        self._findings: Findings | None = None
+
+    def find_extents(self, declined: ir.Block) -> None:
+        if self.plan.inspector:
+            self._findings = findings(self, declined)
+            self.is_lenient = self.builder.not_(self._findings.are_exact)
 
     def emit(self, illegal: ir.Block | None) -> HostCode:
         builder, plan = self.builder, self.plan
@@ -136,6 +143,11 @@ class _HostEmitter(GuardEmitter):
         uses = self._uses() if self.residence or plan.work else ()
         if plan.work:
             self._choose(plan.work, uses, original)
+        if plan.work and self._findings:
+            guessed = builder.append_basic_block("guessed")
+            self.leave_unless(self._findings.are_exact, guessed)
+            with builder.goto_block(guessed):
+                self._findings.inspect()
         self._begin(uses, declined)
         self.pointers |= {each.array.name: self._base(each) for each in plan.footprints}
         is_direct = self._options.managed_memory or (plan.footprints and not self._on_host)
@@ -220,14 +232,10 @@ class _HostEmitter(GuardEmitter):
         return self.table("uses", words), I32(len(footprints))
 
     def _with_residence(self, name: str, *arguments: IrValue) -> IrValue:
-        """The runtime gets a copy of the slot, so that LLVM can keep the slot in a register."""
-        builder = self.builder
+        """Calls the runtime, and then labels the arrays."""
+        builder, answer = self.builder, self.with_residence(name, *arguments)
         if self.residence is None:
-            return self.runtime(name, self.descriptor, *arguments, PTR(None), result=I32)
-        slot = types.spelled("ptr", self.residence.slot)
-        copy = self.table("residence", [builder.load(slot, typ=PTR)])
-        answer = self.runtime(name, self.descriptor, *arguments, copy, result=I32)
-        builder.store(builder.load(copy, typ=PTR), slot)
+            return answer
         for each in self._on_host if name != "beginResidentRegion" else ():
             if labels := self.residence.labels.get(each.array.base or ""):
                 size = self.indices.poly(each.allocated[1])
@@ -235,6 +243,7 @@ class _HostEmitter(GuardEmitter):
         return answer
 
     def _choose(self, work: Sequence[Poly], uses: Sequence[IrValue], original: ir.Block) -> None:
+        work = [*work[:-1], work[-1] * var(RECURRING)] if self._findings else work[:-1]
         counts = self.table("work", self.counts(work))
         chosen = self._with_residence("chooseDevice", counts, I32(len(work)), *uses)
         self.leave_unless(self.builder.icmp_signed("!=", chosen, I32(0)), original)

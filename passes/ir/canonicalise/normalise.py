@@ -14,7 +14,7 @@ import llvmlite.binding as binding
 
 from passes.ir import llvm, syntax
 from passes.ir.analysis.cfg import ControlFlow, has_loop
-from passes.ir.canonicalise import abstractions, counters, excerpt, pairs
+from passes.ir.canonicalise import abstractions, counters, excerpt, pairs, stack_arrays
 from passes.ir.canonicalise.inlining import Choice
 from passes.ir.module import Function, Module
 
@@ -79,6 +79,8 @@ def _dissolve(module: Module, symbols: Collection[str]) -> None:
     def next_passes(symbol: str, last: Sequence[str]) -> Sequence[str]:
         flow = ControlFlow(module.functions[symbol])
         if abstractions.straighten_single_trips(flow) or abstractions.localise_arguments(flow):
+            return _CLEAN_UP
+        if stack_arrays.fix_lengths(flow, module.layout):
             return _CLEAN_UP
         choice = Choice(module, flow)
         if growth := choice.mark(budgets[symbol]):

@@ -14,12 +14,13 @@ import islpy as isl
 
 from passes.algebra import limits
 from passes.algebra import poly as algebra
-from passes.algebra.poly import Binary, Condition, Poly, var
+from passes.algebra.poly import Binary, Condition, Poly, poly, var
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.target import TARGET
 from passes.model import expr
 from passes.model.arithmetic import is_division, is_library_call
 from passes.model.expr import Expr, Op, Read
+from passes.model.inspection import TYPICAL_TURNS
 from passes.model.scop import Array, Scop, Statement, affine
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -106,6 +107,7 @@ class Work(NamedTuple):
     launches: Poly
     serial: Poly
     doubles: Poly
+    inspected: Poly
 
 
 def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
@@ -133,7 +135,31 @@ def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
         algebra.total(_count(part, part.domain, part.hosts) for part in firsts),
         algebra.total(_serial(part) for part in parts if part.loops),
         total(lambda each: sum(_doubles(schedule.scop, step) for step in _steps(each))),
+        poly(0),
     )
+
+
+def with_inspections(counts: Work, source: Scop) -> tuple[Work, dict[str, Poly]]:
+    """Adds the inner loops that an inspector counts, and returns a guess for each such count."""
+    guesses: dict[str, Poly] = {}
+    for each in source.inspections:
+        part = Part(statement := source.statement(each.name), statement.domain)
+        points = _count(part, each.domain, each.iterators)
+        size = sum(bool(node.operands) for node in expr.walk(each.probes))
+        counts = counts._replace(inspected=counts.inspected + points * size)
+        if not each.turn_operations:
+            continue
+        others = [name for name in statement.iterators if name not in each.iterators]
+        repeats = _count(part, statement.domain, others)
+        guesses[str(each.longest)] = poly(each.turn_operations * TYPICAL_TURNS)
+        guesses[str(each.operations)] = points * guesses[str(each.longest)]
+        counts = counts._replace(
+            operations=counts.operations + each.operations * repeats,
+            chained=counts.chained + each.operations // each.turn_operations * repeats,
+            serial=counts.serial + each.longest * repeats,
+            inspected=counts.inspected + each.operations,
+        )
+    return counts, guesses
 
 
 def _serial(part: Part) -> Poly:

@@ -18,6 +18,7 @@ from passes.ir.syntax import Value
 from passes.model import expr
 from passes.model.expr import Access, Expr, Gather, Index, Load, Op
 from passes.model.extents import NOTHING, Extent
+from passes.model.inspection import inspected_extent
 from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
 from passes.scop.affine.predicates import Either, Flag, Predicate
@@ -40,6 +41,8 @@ class Values(Part):
         self._homes: dict[Instruction, Access] = {}
         self.saved: dict[str, tuple[Access, Instruction]] = {}
         """The scalars that hold a value which cannot move to its use."""
+        self.unbounded: dict[str, tuple[Instruction, str]] = {}
+        """For each array that needs an inspector, its first such load and what that reads."""
 
     def at(self, value: Value, point: Point) -> Expr:
         if uniform := self.analysis.uniforms.of(value):
@@ -171,8 +174,12 @@ class Values(Part):
         ends = [end for end in (span.low, span.high) if end and coefficients(end) is not None]
         if len(ends) < 2:
             size = objects.allocated_size(self.analysis, base)
-            if size is None:
+            if size is None and self.analysis.rows.is_origin(base):
                 raise Rejection(Reason.NonAffineRead, load, self._place(pointer))
+            if size is None:
+                array = self._memory.array(base)
+                self.unbounded.setdefault(array, (load, self._place(pointer)))
+                return inspected_extent(array)
             ends = [poly(0), size - scalar_bytes(load.parts.type)]
         domain = self.analysis.control.domain(block)
         if domain.is_empty():

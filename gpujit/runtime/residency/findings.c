@@ -1,0 +1,125 @@
+#include "residency/findings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/caller.h"
+#include "core/cancellation.h"
+#include "core/process.h"
+#include "core/stats.h"
+#include "residency/residence.h"
+
+/* Each of the host's writes is compared with all memos, so the oldest make way beyond this. */
+enum { MOST_MEMOS = 64 };
+
+struct Memo {
+  Memo *next;
+  const PollyRegion *region;
+  uint32_t key_words, count, range_count;
+  int64_t words[]; /* the key, the findings, and then the start and end of each range */
+};
+
+static void drop(Memo **link) {
+  Memo *memo = *link;
+  *link = memo->next;
+  free(memo);
+}
+
+void gpurt_freeFindings(Memo **list) {
+  while (*list)
+    drop(list);
+}
+
+static bool hasRead(const Memo *memo, Range range) {
+  const int64_t *ends = memo->words + memo->key_words + memo->count;
+  for (uint32_t i = 0; i < memo->range_count; i++, ends += 2)
+    if (gpurt_length(gpurt_common(range, (Range){(uintptr_t)ends[0], (uintptr_t)ends[1]})))
+      return true;
+  return false;
+}
+
+void gpurt_forgetFindings(Memo **list, Range written) {
+  while (*list)
+    if (hasRead(*list, written))
+      drop(list);
+    else
+      list = &(*list)->next;
+}
+
+static const Memo *find(const Memo *memo, const PollyRegion *region, const int64_t *key,
+                        uint32_t key_words) {
+  while (memo && (memo->region != region || memo->key_words != key_words ||
+                  memcmp(memo->words, key, key_words * sizeof *key) != 0))
+    memo = memo->next;
+  return memo;
+}
+
+/* Never 0, which stands for no guess. */
+static uint64_t hashOf(const int64_t *key, uint32_t key_words) {
+  uint64_t hash = 0;
+  for (uint32_t i = 0; i < key_words; i++)
+    hash = (hash ^ (uint64_t)key[i]) * 0x9E3779B97F4A7C15u + (hash >> 32);
+  return hash | 1;
+}
+
+int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_words,
+                         int64_t *findings, uint32_t count, int may_guess,
+                         PollyResidence **residence) {
+  gpurt_trace(__func__);
+  /* Only polly_beginRegion can say why there is no device. */
+  if (gpurt_outlook() == OUTLOOK_NO_DEVICE) {
+    if (polly_beginRegion(region, NULL, 0))
+      polly_endRegion(region);
+    return POLLY_FINDINGS_POINTLESS;
+  }
+  PRESERVE_CALLER();
+  Account *account = gpurt_accountOf(region);
+  Guess *guess = account && count <= POLLY_MOST_FINDINGS ? &account->guess : NULL;
+  const PollyResidence *held = residence ? *residence : NULL;
+  const Memo *memo = held ? find(held->memos, region, key, key_words) : NULL;
+  if (memo) {
+    memcpy(findings, memo->words + key_words, count * sizeof *findings);
+    findings[count] = 0;
+    if (guess)
+      guess->was_of_use = true;
+    return POLLY_FINDINGS_KNOWN;
+  }
+  bool has_guess = guess && guess->key == hashOf(key, key_words);
+  findings[count] = !residence || (has_guess && !guess->was_of_use);
+  /* The original loops need the exact ranges of whatever is on the device. */
+  if (!may_guess || (held && held->mirrors.first))
+    return POLLY_FINDINGS_NEEDED;
+  for (uint32_t i = 0; has_guess && i < count; i++)
+    findings[i] = guess->findings[i];
+  return POLLY_FINDINGS_GUESSED;
+}
+
+int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key_words,
+                           const int64_t *findings, uint32_t count, const uintptr_t *read,
+                           uint32_t range_count, PollyResidence **residence) {
+  PRESERVE_CALLER();
+  gpurt_trace(__func__);
+  gpurt_countRegion(region, &(Figures){.inspections = 1}, NULL, NULL);
+  Account *account = gpurt_accountOf(region);
+  if (account && count <= POLLY_MOST_FINDINGS) {
+    account->guess.key = hashOf(key, key_words);
+    account->guess.was_of_use = false;
+    for (uint32_t i = 0; i < count; i++)
+      account->guess.findings[i] = findings[i];
+  }
+  if (!residence || gpurt_mayBeCancelled(region->module) || !gpurt_openResidence(residence))
+    return 0;
+  Memo *memo = malloc(sizeof *memo + (key_words + count + 2 * (size_t)range_count) * sizeof *key);
+  if (!memo)
+    return 0;
+  *memo = (Memo){(*residence)->memos, region, key_words, count, range_count};
+  memcpy(memo->words, key, key_words * sizeof *key);
+  memcpy(memo->words + key_words, findings, count * sizeof *key);
+  memcpy(memo->words + key_words + count, read, 2 * (size_t)range_count * sizeof *key);
+  Memo **link = &(*residence)->memos;
+  *link = memo;
+  for (unsigned i = 0; *link && i < MOST_MEMOS; i++)
+    link = &(*link)->next;
+  gpurt_freeFindings(link);
+  return 1;
+}
