@@ -26,6 +26,7 @@ from passes.model.strides import constant_strides, divide, field_stride, guesses
 from passes.model.typical import is_typical
 
 _FEW_PIECES = 3
+_MOST_ORDERS = 4
 
 
 @dataclass(frozen=True)
@@ -153,17 +154,8 @@ def distinct_cells(
     for axis in range(len(strides)):
         merged = sets.outer_values((domain, subscripts[axis]) for domain, subscripts in touched)
         spans.append(_spread(sets, merged, strides))
-    axes = list(range(len(strides)))[::-1]
-    is_nested = all(ratio(a, b) is not None for a, b in itertools.pairwise(strides))
-    orders = (
-        [axes]
-        if is_nested
-        else [axes, axes[::-1]]
-        if len(axes) > 3
-        else itertools.permutations(axes)
-    )
     layouts = []
-    for order in orders:
+    for order in _orders(strides):
         covered, fits = poly(cell), []
         for axis in order:
             size = algebra.maximum(strides[axis], -strides[axis])
@@ -179,6 +171,27 @@ def distinct_cells(
     leading = (name for stride in reversed(strides) for name in sorted(stride.names - bounding))
     is_likely = is_typical(holds, is_used & is_spread, list(dict.fromkeys(leading)))
     return Distinctness(~is_used | holds, is_likely)
+
+
+def _orders(strides: Sequence[Poly]) -> list[tuple[int, ...]]:
+    """Returns the ways in which the axes may nest in memory, each from the innermost on."""
+    axes = tuple(reversed(range(len(strides))))
+    if all(ratio(a, b) is not None for a, b in itertools.pairwise(strides)):
+        return [axes]
+    if len(axes) <= 3:
+        return list(itertools.permutations(axes))
+
+    def completions(rest: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        """An axis lies outside each other one whose stride divides its own."""
+        if not rest:
+            yield ()
+        for axis in rest:
+            others = tuple(each for each in rest if each != axis)
+            if all(ratio(strides[axis], strides[each]) is None for each in others):
+                yield from ((axis, *each) for each in completions(others))
+
+    likely = list(itertools.islice(completions(axes), _MOST_ORDERS + 1))
+    return list(dict.fromkeys([axes, axes[::-1], *likely * (len(likely) <= _MOST_ORDERS)]))
 
 
 def _spread(sets: Sets, values: isl.Set, strides: Sequence[Poly]) -> Poly:

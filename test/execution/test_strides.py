@@ -191,3 +191,17 @@ def test_clamped_neighbours_in_a_do_loop(device):
     assert (few["launches"], many["launches"]) == (3, 9)
     assert many["bytes_to_device"] == few["bytes_to_device"] <= 2 * 4 * 512
     assert many["bytes_to_host"] == few["bytes_to_host"]
+
+
+def test_heads_within_interleaved_fields(device):
+    source = """void f(int batches, int n, int width, int heads, double *u, double *d) {
+      int size = width / heads;
+      for (int b = 0; b < batches; b++) for (int t = 0; t < n; t++)
+        for (int h = 0; h < heads; h++) for (int i = 0; i < size; i++) {
+          double *at = u + b * n * 3 * width + t * 3 * width + h * size + i;
+          at[0] += d[t + i];
+          at[width] -= d[h];
+          at[2 * width] *= d[b];
+        }
+    }"""
+    assert_all_offloaded(check(device, compile_c(source), "f", 2, 5, 12, 3, doubles(), doubles()))

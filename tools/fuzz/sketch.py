@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from random import Random
 
 INDEX_TYPES = {
@@ -17,7 +18,8 @@ INDEX_TYPES = {
     "short": 3, "unsigned short": 2, "unsigned char": 2, "signed char": 1,
 }  # fmt: skip
 _LOOP = re.compile(r"for (\w+) = (.+) \.\. (.+?)( down)?$")
-_CELL = re.compile(r"\b([A-Z])\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+_BALANCED = reduce(lambda inner, _: rf"(?:[^()]|\({inner}\))*", range(5), "[^()]*")
+_CELL = re.compile(rf"\b([A-Z])\(({_BALANCED})\)")
 
 
 def weighted(random: Random, weights: dict[str, int]) -> str:
@@ -159,7 +161,9 @@ class Lowering:
     def _cell(self, found: re.Match[str]) -> str:
         random, name = self.random, found[1]
         if _CELL.search(found[2]):
-            self.rows.setdefault(name, ())
+            if commas := re.sub(rf"\({_BALANCED}\)", "", found[2]).count(","):
+                self.irregular.add(name)
+            self.rows.setdefault(name, ("ld",) * commas)
             return f"{name}({self._cells(found[2])})"
         subscripts = found[2].split(", ")
         words = [re.findall(r"\w+", each) for each in subscripts[1:]]
