@@ -19,6 +19,8 @@ class Limit:
 
 
 MODEL = Limit(3_000_000)
+MODEL_OF_SEVERAL = Limit(700_000)
+"""A region of several nests loses little by being split, so it is given up sooner."""
 SCHEDULE = Limit(6_000_000)
 """This holds for the first schedule, and again for each attempt to improve it."""
 SCHEDULE_AGAIN = Limit(2_000_000)

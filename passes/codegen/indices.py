@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -34,6 +35,7 @@ class Indices:
         self.narrows = False
         """Whether 32-bit arithmetic is worth having."""
         self._emitted: dict[tuple[Poly | Atom | Condition, int], IrValue] = {}
+        self._bounds: dict[Atom, int] = {}
         self._unrolled: frozenset[str] = frozenset()
         """Counters that will be constants once LLVM has written their loops out."""
         self._expansions: dict[str, Poly] = {}
@@ -43,6 +45,7 @@ class Indices:
 
     def define(self, name: str, value: IrValue, bound: int = UNKNOWN) -> None:
         if name in self.variables:
+            self._bounds = {}
             self._emitted = {k: v for k, v in self._emitted.items() if name not in k[0].names}
         self.variables[name], self.magnitudes[name] = value, bound
         self._expansions.pop(name, None)
@@ -68,10 +71,10 @@ class Indices:
     def scope(self) -> Iterator[None]:
         """For code that does not dominate what follows it."""
         saved = dict(self.variables), dict(self._emitted), dict(self._expansions)
-        magnitudes = dict(self.magnitudes)
+        magnitudes, bounds = dict(self.magnitudes), dict(self._bounds)
         yield
         self.variables, self._emitted, self._expansions = saved
-        self.magnitudes = magnitudes
+        self.magnitudes, self._bounds = magnitudes, bounds
 
     def split(self, value: Poly) -> tuple[Poly, Poly]:
         """The terms that are the same in all iterations of the unrolled loops, and the others."""
@@ -114,14 +117,14 @@ class Indices:
         return self._emitted[value, type_.width]
 
     def _sum(self, value: Poly, type_: IrType) -> IrValue:
-        total = None
+        total, is_safe = None, self.overflow is not None and self._bound(value) < UNKNOWN
         for monomial, factor in sorted(
             value.terms.items(), key=lambda term: (not term[0], term[1] < 0)
         ):
             subtracts = total is not None and factor < 0
             term = self._term(monomial, -factor if subtracts else factor, type_)
             operation = "sub" if subtracts else "add"
-            total = term if total is None else self._arithmetic(operation, total, term)
+            total = term if total is None else self._arithmetic(operation, total, term, is_safe)
         return total
 
     def _term(self, monomial: Monomial, factor: int, type_: IrType) -> IrValue:
@@ -131,11 +134,25 @@ class Indices:
             parts = [self._cast(self._atom(each), type_) for each in monomial]
             if factor != 1 or not parts:
                 parts.append(self._number(factor, type_))
-            term = reduce(lambda a, b: self._arithmetic("mul", a, b), parts)
+            is_safe = self.overflow is not None and self._bound(key[0]) < UNKNOWN
+            term = reduce(lambda a, b: self._arithmetic("mul", a, b, is_safe), parts)
             if self.overflow is None:
                 return term
             self._emitted[key] = term
         return self._emitted[key]
+
+    def _bound(self, value: Poly) -> int:
+        """Returns a `magnitude`, remembering each atom's, since a guard's are deeply nested."""
+        for each in {atom for monomial in value.terms for atom in monomial} - self._bounds.keys():
+            if isinstance(each, Binary | Select):
+                sides = max(self._bound(each.left), self._bound(each.right))
+                self._bounds[each] = min(sides + 1, UNKNOWN)
+            else:
+                self._bounds[each] = self.magnitudes.get(each.text, UNKNOWN)
+        return sum(
+            abs(factor) * math.prod(max(1, self._bounds[each]) for each in monomial)
+            for monomial, factor in value.terms.items()
+        )
 
     def _number(self, value: int, type_: IrType) -> IrValue:
         wrapped = (value + (1 << 63)) % (1 << 64) - (1 << 63)
@@ -143,8 +160,8 @@ class Indices:
             self.overflow = I1(1)
         return type_(wrapped)
 
-    def _arithmetic(self, operation: str, left: IrValue, right: IrValue) -> IrValue:
-        if self.overflow is None:
+    def _arithmetic(self, operation: str, left: IrValue, right: IrValue, is_safe: bool) -> IrValue:
+        if self.overflow is None or is_safe:
             return getattr(self.builder, operation)(left, right, flags=["nsw"] * (left.type == I32))
         pair = getattr(self.builder, f"s{operation}_with_overflow")(left, right)
         self.overflow = self.builder.or_(self.overflow, self.builder.extract_value(pair, 1))

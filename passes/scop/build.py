@@ -49,7 +49,7 @@ def _build(region: Region, options: Options) -> Scop:
     analysis = _analysis(region, options)
     screen(analysis)
     reject_if_errno_is_read(region)
-    with analysis.sets.within(budget.MODEL):
+    with analysis.sets.within(budget.MODEL if len(region.loops) == 1 else budget.MODEL_OF_SEVERAL):
         names = {n for b in region.blocks for n in analysis.sets.names(analysis.control.domain(b))}
         if len(region.loops) > 1:
             bounds = [name for name in names if analysis.sets.meaning(name).is_invariant]

@@ -276,7 +276,7 @@ class GuardEmitter(Emitter):
             else:
                 value = self.value(definition)
             frozen = types.frozen(builder, value, name)
-            self.define_parameter(name, frozen)
+            self.define_parameter(name, frozen, 1 << min(syntax.bits(parameter.type) or 64, 64) - 1)
             if parameter.type == "ptr":
                 self.indices.define(str(address(name)), builder.ptrtoint(frozen, I64))
 
