@@ -358,6 +358,10 @@ int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key
                            const int64_t *findings, uint32_t count, const uintptr_t *read,
                            uint32_t range_count, PollyResidence **residence);
 
+/* A zero byte for each cell that a scatter may write. Null if there are too many for the check. */
+unsigned char *polly_allocateMarks(int64_t cells);
+void polly_freeMarks(unsigned char *marks);
+
 /* ---- What the managed-memory rewrite calls ------------------------------------------------- */
 
 /* calloc, realloc, reallocarray, aligned_alloc, posix_memalign and malloc_usable_size. */

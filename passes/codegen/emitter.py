@@ -29,6 +29,7 @@ from passes.model.expr import (
     Outside,
     Read,
     Repeat,
+    Scatter,
     Test,
     Uniform,
 )
@@ -207,9 +208,12 @@ class Emitter:
         done: dict[Expr, IrValue] = {}
 
         def store() -> None:
-            self.builder.store(
-                self.value(node.value, done), self.address(node.target), node.target.align
-            )
+            if isinstance(node.value, Scatter):
+                value, offset = (self.value(each, done) for each in node.value.operands)
+                place = types.offset(self.builder, self.pointers[node.target.array], offset)
+            else:
+                value, place = self.value(node.value, done), self.address(node.target)
+            self.builder.store(value, place, node.target.align)
 
         if node.guard is None:
             store()

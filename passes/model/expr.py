@@ -1,7 +1,8 @@
 """The values that statements compute.
 
     Expr = Constant | Outside | Uniform | Index(Poly) | Test(Condition) | Read(Access)
-         | Gather(Access, Expr) | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
+         | Gather(Access, Expr) | Scatter(Expr, Expr)
+         | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
          | Final(Repeat(Expr...), number) | Carried
 
 Expressions share nodes, so they compare by identity and every walk visits a node once.
@@ -27,8 +28,9 @@ INTEGER_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 class Access:
     """One value in an array.
 
-    An affine access names its cell by `subscripts`. One whose place depends on data has none, and
-    may touch any cell within its `extent`.
+    An affine access names its cell by `subscripts`. One whose place depends on data may touch any
+    cell within its `extent`. It has subscripts only if the guard checks that different ones lead to
+    different cells.
     """
 
     array: str
@@ -131,6 +133,11 @@ class Read(Load):
 @dataclass(frozen=True, eq=False, repr=False)
 class Gather(Load):
     """A load at a byte offset, its operand, that depends on data."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scatter(Expr):
+    """The value of a statement whose target is not affine: what to store, and at what byte."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -265,6 +272,8 @@ def instantiate(root: Expr, values: Substitution, place: Placement = in_place) -
     def change(node: Expr) -> Expr:
         if isinstance(node, Read):
             return read(place(node.access).substitute(values))
+        if isinstance(node, Gather):
+            return replace(node, access=node.access.substitute(values))
         if isinstance(node, Index):
             return replace(node, value=node.value.substitute(values))
         if isinstance(node, Test):

@@ -27,6 +27,7 @@ from passes.scop.memory.arrays import shape_arrays
 from passes.scop.memory.flat import split_flat_loops
 from passes.scop.memory.hoisting import with_unchanged_slots
 from passes.scop.memory.inspectors import with_inspections
+from passes.scop.memory.scatters import require_own_arrays
 
 _MOST_STATEMENTS = 128
 _MOST_PARAMETERS = 256
@@ -59,6 +60,7 @@ def _build(region: Region, options: Options) -> Scop:
         lifted = Statements(analysis)
         analysis.rows.note_needs()
         statements = simplified(lifted.finished(), list(lifted.variables.labels))
+        require_own_arrays(statements, lifted.values.scattered)
         if not statements:
             analysis.control.reject_endless()
             raise Rejection(Reason.NoEffect)
@@ -77,7 +79,7 @@ def _build(region: Region, options: Options) -> Scop:
         scop = split_flat_loops(with_unchanged_slots(analysis, scop))
         scop = Assumptions(analysis, shape_arrays(analysis, lifted, scop)).completed()
         scop = analysis.rows.completed(scop) if region.tables else scop
-        scop = with_inspections(scop, lifted.values.unbounded)
+        scop = with_inspections(scop, lifted.values.unbounded, lifted.values.scattered)
     scop = _without_unused_parameters(scop)
     limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
     return scop

@@ -18,9 +18,9 @@ double chain{0}(int n, double *x) {{
   for (int i = 1; i < n; i++) s = x[i] = x[i - 1] * s + 1;
   return s;
 }}
-double dot{0}(int n, double *x, double *y) {{
+double product{0}(int n, double *x, double *y) {{
   double s = {0};
-  for (int i = 0; i < n; i++) if (x[i] > 0) s += x[i] * y[i];
+  for (int i = 0; i < n; i++) if (x[i] > 0) s *= x[i] + y[i];
   return s;
 }}
 void prefix{0}(int n, double *x) {{ for (int i = 1; i < n; i++) x[i] += x[i - 1] * {0}; }}

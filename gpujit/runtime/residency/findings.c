@@ -11,6 +11,7 @@
 
 /* Each of the host's writes is compared with all memos, so the oldest make way beyond this. */
 enum { MOST_MEMOS = 64 };
+enum { MOST_MARKS = 1 << 30 };
 
 struct Memo {
   Memo *next;
@@ -86,8 +87,8 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
   }
   bool has_guess = guess && guess->key == hashOf(key, key_words);
   findings[count] = !residence || (has_guess && !guess->was_of_use);
-  /* The original loops need the exact ranges of whatever is on the device. */
-  if (!may_guess || (held && held->mirrors.first))
+  /* The original loops need the exact ranges of whatever is on the device, or is remembered. */
+  if (!may_guess || (held && (held->mirrors.first || held->memos)))
     return POLLY_FINDINGS_NEEDED;
   for (uint32_t i = 0; has_guess && i < count; i++)
     findings[i] = guess->findings[i];
@@ -122,4 +123,14 @@ int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key
     link = &(*link)->next;
   gpurt_freeFindings(link);
   return 1;
+}
+
+unsigned char *polly_allocateMarks(int64_t cells) {
+  PRESERVE_CALLER();
+  return cells > 0 && cells <= MOST_MARKS ? calloc((size_t)cells, 1) : NULL;
+}
+
+void polly_freeMarks(unsigned char *marks) {
+  PRESERVE_CALLER();
+  free(marks);
 }

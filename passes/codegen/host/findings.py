@@ -67,6 +67,12 @@ def findings(guard: GuardEmitter, declined: ir.Block) -> Findings:
         builder.branch(head)
 
     guard.branch(must_inspect, remember)
+    for each in plan.scop.inspections:
+        if each.scattered:
+            violation = (
+                f"two iterations write the same cell of '{plan.arrays[each.scattered.array].label}'"
+            )
+            guard.require_apart(indices.condition(each.repeats.equals(0)), violation)
     return Findings(builder.icmp_signed("!=", state, I32(_GUESSED)), inspect)
 
 
@@ -76,6 +82,7 @@ def _inspection(
     """Computes the ranges that the inspector needs, and returns what emits a run of it."""
     builder, plan, indices = guard.builder, guard.plan, guard.indices
     written = [each for each in plan.footprints if each.array.name in plan.scop.written]
+    written = [each for each in written if each.written.names.isdisjoint(plan.scop.findings)]
     ends = [indices.poly(end) for each in written for end in _ends(each, each.written)]
     ranges = [(PTR(None), I64(-1))]
     if all(each.touched.names.isdisjoint(plan.scop.findings) for each in read):

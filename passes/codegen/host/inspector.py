@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from llvmlite import ir
 
 from passes.algebra.limits import LARGEST_TERM
 from passes.codegen import types
 from passes.codegen.emitter import Emitter
-from passes.codegen.types import I1, I64, PTR, IrValue
+from passes.codegen.types import I1, I8, I64, PTR, VOID, IrValue
 from passes.ir.layout import scalar_bytes
 from passes.mapping import looptree
 from passes.mapping.host.inspector import Inspect
@@ -29,7 +29,10 @@ def arguments(plan: Plan) -> list[str]:
     """Returns the parameters that the findings depend on, besides the contents of the inputs."""
     assert plan.inspector
     arrays = [plan.arrays[name] for name in inputs(plan)]
-    terms = [*looptree.control(plan.inspector.body), *(s for a in arrays for s in a.strides)]
+    terms = [
+        *looptree.control(n for each in plan.inspector.loops.values() for n in each),
+        *(s for a in arrays for s in a.strides),
+    ]
     names = expr.names(*(each.probes for each in plan.scop.inspections))
     names = names.union((each.base or "" for each in arrays), *(each.names for each in terms))
     return [name for name in plan.scop.parameters if name in names]
@@ -51,7 +54,7 @@ def inspector_function(module: ir.Module, name: str, plan: Plan, written: int) -
     emitter = _InspectorEmitter(function, plan, values[len(parameters) :])
     for parameter, value in zip(parameters, values, strict=False):
         emitter.define_parameter(parameter.name, value)
-    emitter.emit(plan.inspector.body, findings)
+    emitter.emit(plan.inspector.loops, findings)
     return function
 
 
@@ -62,9 +65,13 @@ class _InspectorEmitter(Emitter):
         self._slots = {name: types.stack_slot(self.builder, I64) for name in plan.scop.findings}
         self._own = types.stack_slot(self.builder, I64)
         """The operations of the inner loops at the present point."""
+        self._last = types.stack_slot(self.builder, I64)
+        """The offset of a scatter's latest store."""
         self._inspection: Inspection | None = None
+        self._marks: IrValue | None = None
+        """In a scatter's second pass, a byte for each cell that says whether it has been seen."""
 
-    def emit(self, body: looptree.Body, findings: IrValue) -> None:
+    def emit(self, loops: Mapping[Inspection, looptree.Body], findings: IrValue) -> None:
         builder, plan = self.builder, self._plan
         for name in inputs(plan):
             self.pointers[name] = self.uniforms[plan.arrays[name].base or ""]
@@ -73,10 +80,56 @@ class _InspectorEmitter(Emitter):
             firsts |= {str(extent.start): LARGEST_TERM, str(extent.end): -LARGEST_TERM}
         for name, slot in self._slots.items():
             builder.store(I64(firsts[name]), slot)
-        self.nodes(body)
+        for inspection, body in loops.items():
+            builder.store(I64(-LARGEST_TERM), self._last)
+            self.nodes(body)
+            if inspection.scattered:
+                self._look_for_repeats(inspection, body)
         for number, slot in enumerate(self._slots.values()):
             builder.store(builder.load(slot, typ=I64), types.offset(builder, findings, 8 * number))
         builder.ret(I1(1))
+
+    def _look_for_repeats(self, inspection: Inspection, body: looptree.Body) -> None:
+        """The first pass has only seen whether the offsets rise, as they often do."""
+        assert inspection.scattered
+        builder, repeats = self.builder, self._slots[str(inspection.repeats)]
+        extent = inspected_extent(inspection.scattered.array)
+
+        def second_pass() -> None:
+            first, end = (
+                builder.load(self._slots[str(e)], typ=I64) for e in (extent.start, extent.end)
+            )
+            cells = builder.udiv(builder.sub(end, first), size)
+            marks = types.call(builder, "polly_allocateMarks", PTR, [cells])
+
+            def mark_all() -> None:
+                builder.store(I64(0), repeats)
+                self._marks = marks
+                self.nodes(body)
+                self._marks = None
+                types.call(builder, "polly_freeMarks", VOID, [marks])
+
+            self.branch(builder.icmp_unsigned("!=", marks, PTR(None)), mark_all)
+
+        size = I64(scalar_bytes(inspection.scattered.type))
+        self.branch(builder.icmp_signed("!=", builder.load(repeats, typ=I64), I64(0)), second_pass)
+
+    def _note_store(self, inspection: Inspection, access: Access, offset: IrValue) -> None:
+        """A store that is not a whole number of cells from the others counts as a repeat."""
+        builder, size = self.builder, I64(scalar_bytes(access.type))
+        first = self._slots[str(inspected_extent(access.array).start)]
+        distance = builder.sub(offset, builder.load(first, typ=I64))
+        if self._marks is None:
+            is_bad = builder.icmp_signed("<=", offset, builder.load(self._last, typ=I64))
+            builder.store(offset, self._last)
+        else:
+            mark = types.offset(builder, self._marks, builder.udiv(distance, size))
+            is_bad = builder.icmp_unsigned("!=", builder.load(mark, typ=I8), I8(0))
+            builder.store(I8(1), mark)
+        is_bad = builder.or_(
+            is_bad, builder.icmp_signed("!=", builder.urem(distance, size), I64(0))
+        )
+        self._fold(self._slots[str(inspection.repeats)], "smax", builder.zext(is_bad, I64))
 
     def special(self, node: Node) -> None:
         assert isinstance(node, Inspect)
@@ -105,6 +158,8 @@ class _InspectorEmitter(Emitter):
             extent, size = inspected_extent(node.access.array), scalar_bytes(node.access.type)
             self._fold(self._slots[str(extent.start)], "smin", offset)
             self._fold(self._slots[str(extent.end)], "smax", self.builder.add(offset, I64(size)))
+            if self._inspection.scattered:
+                self._note_store(self._inspection, node.access, offset)
             return I64(0)
         if isinstance(node, Load) and node in self._inspection.steering:
             self._give_up_if_written(node, done)

@@ -143,7 +143,7 @@ def with_inspections(counts: Work, source: Scop) -> tuple[Work, dict[str, Poly]]
     """Adds the inner loops that an inspector counts, and returns a guess for each such count."""
     guesses: dict[str, Poly] = {}
     for each in source.inspections:
-        part = Part(statement := source.statement(each.name), statement.domain)
+        part = Part(statement := source.statement(each.statement), statement.domain)
         points = _count(part, each.domain, each.iterators)
         size = sum(bool(node.operands) for node in expr.walk(each.probes))
         counts = counts._replace(inspected=counts.inspected + points * size)

@@ -25,17 +25,17 @@ class Inspect(Node):
 
 @dataclass(frozen=True, eq=False)
 class Inspector:
-    body: Body
+    loops: Mapping[Inspection, Body]
     guesses: Mapping[str, Poly]
     """What to assume of a finding until the inspector has run. Without one, it is zero."""
 
 
 def inspector(scop: Scop, guesses: Mapping[str, Poly], runs: isl.Set) -> Inspector | None:
-    nodes = [node for each in scop.inspections for node in _loops(scop, each, runs)]
-    return Inspector(tuple(nodes), guesses) if scop.inspections else None
+    loops = {each: _loops(scop, each, runs) for each in scop.inspections}
+    return Inspector(loops, guesses) if loops else None
 
 
-def _loops(scop: Scop, inspection: Inspection, runs: isl.Set) -> list[Node]:
+def _loops(scop: Scop, inspection: Inspection, runs: isl.Set) -> Body:
     """The probes stay as they are, and a dummy store tells where each instance is."""
     names = inspection.iterators
     point = tuple(map(var, names))
@@ -56,4 +56,4 @@ def _loops(scop: Scop, inspection: Inspection, runs: isl.Set) -> list[Node]:
                 result.append(replace(node, body=placed(node.body)))
         return tuple(result)
 
-    return list(placed(tuple(program([work], runs))))
+    return placed(tuple(program([work], runs)))

@@ -91,7 +91,10 @@ class Statements(Part):
     def _store(self, store: Instruction) -> None:
         accesses = self.memory.accesses(store)
         if not accesses:
-            raise self.values.reject_write(store, store.operands[1])
+            point = self.memory.point(store)
+            self._drafts.append(
+                _Draft(point, store, *self.values.scatter(store), self._guard(point))
+            )
         for step, (way, target) in enumerate(accesses):
             point = self.memory.point(store, step)
             value, guard = (

@@ -16,7 +16,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.model import expr
-from passes.model.expr import Access, Expr, Gather, Index, Load, Op
+from passes.model.expr import Access, Expr, Gather, Index, Load, Op, Scatter
 from passes.model.extents import NOTHING, Extent
 from passes.model.inspection import inspected_extent
 from passes.rejection import Reason, Rejection
@@ -43,6 +43,8 @@ class Values(Part):
         """The scalars that hold a value which cannot move to its use."""
         self.unbounded: dict[str, tuple[Instruction, str]] = {}
         """For each array that needs an inspector, its first such load and what that reads."""
+        self.scattered: dict[Instruction, str] = {}
+        """For each store whose place depends on data, the words for that place."""
 
     def at(self, value: Value, point: Point) -> Expr:
         if uniform := self.analysis.uniforms.of(value):
@@ -187,6 +189,19 @@ class Values(Part):
         start = bounds(sets, domain, ends[0]).low
         end = bounds(sets, domain, ends[1]).high + scalar_bytes(load.parts.type)
         return Extent(start, end, sets.condition(sets.keep(domain)) & (start < end))
+
+    def scatter(self, store: Instruction) -> tuple[Access, Expr]:
+        """Returns the target and the value of a store whose place depends on data."""
+        value, pointer = store.operands
+        base = self._memory.base_of(pointer, store)
+        if base is None or self.analysis.rows.is_origin(base):
+            raise self.reject_write(store, pointer)
+        array, offset = self._memory.array(base), self._split(pointer, store)[1]
+        self.scattered[store] = self._place(pointer)
+        target = Access(
+            array, (), value.type, alignment(store, value.type), inspected_extent(array)
+        )
+        return target, Scatter(value.type, (self.at(value, self._memory.point(store)), offset))
 
     def reject_write(self, store: Instruction, pointer: Value) -> Rejection:
         self._split(pointer, store)

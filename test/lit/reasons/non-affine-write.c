@@ -7,7 +7,7 @@
 
 void f(int n, double *a, int *place) {
   // CHECK: non-affine-write.c:10:{{.*}} writes 'a' at a subscript that depends on data read from 'place'
-  for (int i = 0; i < n; i++) a[place[i]] = i;
+  for (int i = 0; i < n; i++) a[place[i]] = a[i];
   // CHECK: non-affine-write.c:12:{{.*}} writes 'a' at a subscript that depends on a product of values
-  for (int i = 0; i < n; i++) a[i * i] = i;
+  for (int i = 0; i < n; i++) a[i * i] = a[i];
 }
