@@ -47,6 +47,11 @@ class Program:
 
     def _array(self, entry: Mapping[str, Any], seed: int) -> Any:
         array = random_array([*map(self._number, entry["shape"])], entry["dtype"], seed=seed)
+        if "rising_to" in entry:
+            top = self._number(entry["rising_to"])
+            ramp = np.rint(np.linspace(0, 1, len(array)) ** entry["power"] * top)
+            is_noisy = entry.get("is_noisy", False)
+            return np.clip(ramp + array * is_noisy, 0, top - is_noisy).astype(array.dtype)
         if "scale" in entry:
             array *= entry["scale"]
         if "offset" in entry:

@@ -46,6 +46,10 @@ def dot(lib: Library, n: int, result: Any, x: Any, y: Any) -> Any:
     return (x @ y).reshape(1)
 
 
+def sparse(lib: Library, n: int, y: Any, row: Any, column: Any, a: Any, x: Any) -> Any:
+    return lib.sparse_product(row, column, a, x)
+
+
 def _stencil(centre: float, neighbour: float) -> Callable[..., Any]:
     def formula(lib: Library, steps: int, n: int, u: Any, v: Any) -> Any:
         inside = (_INSIDE,) * u.ndim

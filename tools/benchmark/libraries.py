@@ -46,6 +46,10 @@ class Library:
             for x in range(3)
         )
 
+    def sparse_product(self, row: Any, column: Any, values: Any, vector: Any) -> Any:
+        rows = np.repeat(np.arange(len(vector)), np.diff(row))
+        return np.bincount(rows, values * vector[column], len(vector))
+
 
 class CuPy(Library):
     def __init__(self) -> None:
@@ -55,6 +59,11 @@ class CuPy(Library):
 
     def wait(self, result: Any) -> None:
         self.xp.cuda.runtime.deviceSynchronize()
+
+    def sparse_product(self, row: Any, column: Any, values: Any, vector: Any) -> Any:
+        from cupyx.scipy.sparse import csr_matrix
+
+        return csr_matrix((values, column, row), shape=(len(vector),) * 2) @ vector
 
 
 class PyTorch(Library):
@@ -76,6 +85,9 @@ class PyTorch(Library):
 
     def convolve(self, planes: Any, filters: Any) -> Any:
         return self.xp.nn.functional.conv2d(planes[None], filters)[0]
+
+    def sparse_product(self, row: Any, column: Any, values: Any, vector: Any) -> Any:
+        return self.xp.sparse_csr_tensor(row, column, values, (len(vector),) * 2) @ vector
 
 
 class Jax(Library):
@@ -107,6 +119,11 @@ class Jax(Library):
 
     def convolve(self, planes: Any, filters: Any) -> Any:
         return self._jax.lax.conv(planes[None], filters, (1, 1), "VALID")[0]
+
+    def sparse_product(self, row: Any, column: Any, values: Any, vector: Any) -> Any:
+        from jax.experimental.sparse import BCSR
+
+        return BCSR((values, column, row), shape=(len(vector),) * 2) @ vector
 
 
 ON_THE_GPU: dict[str, type[Library]] = {"CuPy": CuPy, "PyTorch": PyTorch, "JAX": Jax}
