@@ -53,7 +53,7 @@ def test_a_program_may_replace_what_a_library_exports(project, is_replaced):
     project.ours(library)
     printed, stats = emulated(project)
     assert printed == expected
-    assert stats["launches"] == (4 if is_replaced else 8)
+    assert stats["launches"] == (5 if is_replaced else 9)
 
 
 def test_data_stays_on_the_device_through_a_helper_that_was_not_replaced(project):

@@ -71,3 +71,9 @@ def test_the_steps_of_a_time_loop_may_write_the_same_cells(device):
 )
 def test_other_uses_of_the_array_and_nested_indices_are_refused(device, body):
     check(device, loop(body), "f", *arguments(ORDERS["shuffled"]), on_cpu="NonAffineWrite")
+
+
+def test_a_histogram_gets_no_kernel(device):
+    ir = loop("p[(unsigned char)at[i]] += v[i];")
+    given = arguments(ORDERS["shuffled"])
+    check(device, ir, "f", *given, on_cpu="NonAffineWrite", process_unprofitable=False)

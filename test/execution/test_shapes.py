@@ -1,7 +1,6 @@
 """Each kernel shape and each scheduling transformation, on random data at awkward sizes."""
 
 import re
-import textwrap
 
 import numpy as np
 import pytest
@@ -259,7 +258,7 @@ def test_counters_beyond_32_bits(device):
 def test_the_manuals_recipe_for_a_new_shape_works(device, monkeypatch):
     recipe = (ROOT / "docs/architecture.md").read_text().partition("### Adding one")[2]
     module = {}
-    exec(textwrap.dedent(re.search(r"```python\n(.*?) *```", recipe, re.DOTALL)[1]), module)
+    exec(re.search(r"```python\n(.*?)```", recipe, re.DOTALL)[1], module)
     monkeypatch.setattr(launches, "_SHAPES", (module["line"], *launches._SHAPES))
     ir = compile_c("void f(int n, double *x) { for (int i = 3; i < n; i++) x[i] *= i - 0.125; }")
     assert "line" in shapes(device, ir)

@@ -22,7 +22,7 @@ from tools.fuzz import workers
 from tools.fuzz.case import Case
 from tools.fuzz.generate import FAMILIES, generate
 from tools.fuzz.shrink import shrink
-from tools.fuzz.sketch import _CELL, choose
+from tools.fuzz.sketch import _BALANCED, _CELL, choose
 from tools.fuzz.trial import Bench
 from tools.fuzz.workers import trial
 
@@ -196,6 +196,8 @@ def test_an_array_has_one_rank_in_all_sketches_so_that_any_two_can_be_joined():
     for path in (ROOT / "tools/fuzz/sketches").iterdir():
         for seed in range(40):
             for name, subscripts in _CELL.findall(choose(Random(seed), path.read_text())):
-                ranks.setdefault(name, set()).add(re.sub(r"\(.*\)", "", subscripts).count(","))
+                ranks.setdefault(name, set()).add(
+                    re.sub(rf"\({_BALANCED}\)", "", subscripts).count(",")
+                )
     assert len(ranks) > 10
     assert {name: found for name, found in ranks.items() if len(found) > 1} == {}

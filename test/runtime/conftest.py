@@ -51,7 +51,7 @@ def _build(folder):
     names = ("harness", "regions", "process", "twins", "memory", "streams", "startup")
     sources = [PROGRAMS / f"{name}.c" for name in names]
     for part in ("runtime", "emulator"):
-        sources += sorted((native.PACKAGE / part).glob("*.c"))
+        sources += sorted((native.PACKAGE / part).rglob("*.c"))
     objects = [folder / f"{source.parent.name}-{source.stem}.o" for source in sources]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda target, source: compile_to(target, "-c", source), objects, sources))

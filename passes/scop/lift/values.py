@@ -31,6 +31,8 @@ from passes.scop.lift.variables import Variables
 from passes.scop.memory import objects
 from passes.scop.memory.accesses import Memory, Point
 
+_FEW_CELLS = 1 << 16
+
 
 class Values(Part):
     def __init__(self, analysis: Analysis, memory: Memory, variables: Variables) -> None:
@@ -196,12 +198,25 @@ class Values(Part):
         base = self._memory.base_of(pointer, store)
         if base is None or self.analysis.rows.is_origin(base):
             raise self.reject_write(store, pointer)
+        if self._has_few_cells(store, base) and not self.analysis.options.process_unprofitable:
+            raise self.reject_write(store, pointer)
         array, offset = self._memory.array(base), self._split(pointer, store)[1]
         self.scattered[store] = self._place(pointer)
         target = Access(
             array, (), value.type, alignment(store, value.type), inspected_extent(array)
         )
         return target, Scatter(value.type, (self.at(value, self._memory.point(store)), offset))
+
+    def _has_few_cells(self, store: Instruction, base: str) -> bool:
+        """As in a histogram, either the indices repeat or there are too few to pay for a kernel."""
+        value, pointer = store.operands
+        with self.analysis.tentatively():
+            span = ValueRanges(self.analysis, self._memory, self.analysis.block(store)).offset(
+                pointer
+            )
+        size = (span.high - span.low).constant if span.low and span.high else None
+        size = objects.fixed_size(self.analysis, base) if size is None else size
+        return size is not None and size <= _FEW_CELLS * scalar_bytes(value.type)
 
     def reject_write(self, store: Instruction, pointer: Value) -> Rejection:
         self._split(pointer, store)
