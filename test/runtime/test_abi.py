@@ -9,6 +9,8 @@ from passes.codegen.host import guard, region
 from passes.codegen.targets import twin
 from passes.ir.module import Module
 from passes.ir.variables import variable
+from passes.mapping.host.cost import Work
+from passes.scop.memory import inspectors
 from support import compile_c
 from tools.dev import native
 
@@ -28,6 +30,8 @@ def assert_in_c(facts):
 def test_the_sizes_and_offsets_that_host_code_and_twins_use():
     assert_in_c(
         {
+            "POLLY_MOST_FINDINGS": inspectors._MOST_FINDINGS,
+            "POLLY_WORK_KINDS": len(Work._fields),
             "sizeof(PollyArray)": region._ARRAY_BYTES,
             "sizeof(PollyUse)": region._USE_BYTES,
             "offsetof(PollyUse, on_device)": region._ON_DEVICE_OFFSET,

@@ -18,8 +18,8 @@ from passes.model.scop import Scop, Statement
 from passes.rejection import Reason, Rejection, limit
 from passes.scop.memory import scatters
 
-_MOST_FINDINGS = 30
-"""This is one less than POLLY_MOST_FINDINGS, for the runtime's own."""
+_MOST_FINDINGS = 31
+"""This is POLLY_MOST_FINDINGS."""
 _NOTHING = expr.constant("i64", 0)
 _NOTED = "noted"
 """The variable of an inner loop that makes each of its turns evaluate its probes."""
