@@ -23,19 +23,23 @@ class Attempts(Generic[_T]):
     def __init__(self, offload: Callable[[Region], _T], *, tolerant: bool) -> None:
         self._offload, self._tolerant = offload, tolerant
         self._wasted: dict[Block, float] = defaultdict(float)
+        self._in_scheduler: dict[Block, float] = defaultdict(float)
         self._over_budget: set[Block] = set()
         self.timed_out: set[Block] = set()
         """The blocks of every region for which a limit of CPU time was reached."""
 
     def __call__(self, region: Region) -> _T:
         header, start = region.loops[0].header, time.thread_time()
-        budget = Budget(self._wasted[header], header in self._over_budget)
+        budget = Budget(
+            self._wasted[header], header in self._over_budget, self._in_scheduler[header]
+        )
         try:
             return self._offload(replace(region, budget=budget))
         except Exception as error:
             spent = time.thread_time() - start
             for block in region.blocks:
                 self._wasted[block] += spent
+                self._in_scheduler[block] = budget.in_scheduler
             if isinstance(error, BudgetExceededError | RecursionError):
                 self._over_budget.update(region.blocks)
                 why = "the analysis ran out of its budget"

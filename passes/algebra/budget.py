@@ -64,7 +64,7 @@ class Budget:
     is_retry: bool = False
     """Whether one of those ran out of budget."""
     in_scheduler: float = 0
-    """The CPU seconds that isl's scheduler has taken so far."""
+    """The CPU seconds that isl's scheduler has taken so far, for those regions too."""
     has_timed_out: bool = False
 
     @property
