@@ -26,7 +26,9 @@ _FEW = 32
 def schedule(scop: Scop) -> Schedule:
     with scop.sets.within(scop.sets.budget.schedule):
         best = arrange(*privatise(scop))
-    trials = 0
+    # Each trial schedules all the nests again, so those of a slow region are better tried apart.
+    is_slow = scop.sets.budget.has_timed_out and len(scop.region.loops) > 1
+    trials = _MOST_TRIALS if is_slow else 0
     for name in [each.name for each in best.scop.statements]:
         for transform in (snapshot, split, parallelise):
             part = next((each for each in tree.parts(best.nodes) if each.name == name), None)
