@@ -76,7 +76,9 @@ def test_the_start_up_outlives_the_thread_that_began_it(steps):
 @pytest.mark.parametrize("rest", [0, 300, 500], ids=["driver", "context", "kernels"])
 def test_a_fork_during_the_start_up(steps, rest):
     outcome = steps(BEGIN, f"rest={rest}", "fork", "a:5:5", test_mock="load=300")
-    assert (outcome.stats["launches"], outcome.stderr) == (1, "")
+    # In the child, LeakSanitizer remarks on each of the parent's threads.
+    said = [line for line in outcome.stderr.splitlines() if "was not suspended" not in line]
+    assert (outcome.stats["launches"], said) == (1, [])
 
 
 def test_signals_go_to_the_programs_own_threads(steps):
