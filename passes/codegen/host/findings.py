@@ -40,7 +40,8 @@ def findings(guard: GuardEmitter, declined: ir.Block) -> Findings:
     guesses = [plan.inspector.guesses.get(name, poly(0)) for name in names]
     table = guard.table("findings", guard.counts(guesses, huge=0))
     given = *key, table, I32(len(names) - 1)
-    read = [each for each in plan.footprints if each.array.name in inspector.inputs(plan)]
+    inputs = inspector.inputs(plan)
+    read = [each for each in plan.footprints if each.array.name in inputs]
     run = _inspection(guard, table, values, read)
     status = guard.with_residence("recallFindings", *given, I32(int(plan.work is not None)))
     guard.leave_unless(builder.icmp_signed("!=", status, I32(_POINTLESS)), declined)

@@ -6,7 +6,7 @@ makes no load that the program would not make, so an index behind a test stays u
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -71,8 +71,7 @@ def _is_straight(inspection: Inspection) -> bool:
     Beside a scatter all must be, since nobody knows yet whether that overwrites their inputs.
     """
     made = [each for each in expr.certain_nodes(inspection.probes) if isinstance(each, Read)]
-    risks = filter(_may_fault, expr.walk(inspection.probes))
-    return all(any(expr.are_alike(one, other) for other in made) for one in risks)
+    return _adds_no_fault([inspection.probes], made)
 
 
 def _inspection(scop: Scop, statement: Statement, root: Expr, stored: Access | None) -> Inspection:
@@ -135,9 +134,7 @@ class _Slicer:
             return Choice("i64", (self._value(node.operands[0]), *sides))
         except _UnknownError:
             # Both sides may be noted regardless, if that takes no load which is not made anyway.
-            made = list(filter(_may_fault, known))
-            needed = filter(_may_fault, expr.walk(*sides))
-            if not all(any(expr.are_alike(one, other) for other in made) for one in needed):
+            if not _adds_no_fault(sides, list(filter(_may_fault, known))):
                 raise
             return _together(sides)
 
@@ -186,6 +183,12 @@ class _Slicer:
         inputs = [each for each in before if each is not None and each in inside]
         sliced = Repeat("i1", (again, *nexts, *firsts, *inputs), tuple(steps))
         return Final(steps[wanted][0].type, (sliced,), list(steps).index(wanted))
+
+
+def _adds_no_fault(roots: Sequence[Expr], made: Sequence[Expr]) -> bool:
+    """Says whether all that may fault in some expressions is among the nodes `made` anyway."""
+    risks = filter(_may_fault, expr.walk(*roots))
+    return all(any(expr.are_alike(one, other) for other in made) for one in risks)
 
 
 def _may_fault(node: Expr) -> bool:
