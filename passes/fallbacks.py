@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from passes.algebra.poly import Select, atoms
+from passes.algebra.poly import TRUE, Select, atoms
 from passes.codegen.assemble import Generated
 from passes.codegen.host.versions import can_copy
 from passes.ir.analysis.cfg import Loop
@@ -19,14 +19,17 @@ from passes.mapping.plan import Plan
 from passes.model.levels import Level
 from passes.model.region import Region, steps_from
 from passes.model.scop import Scop
-from passes.rejection import Rejection
+from passes.rejection import Reason, Rejection
 from passes.scop.affine.control import ENDLESS, TRAPS
 from passes.scop.assumptions import HUGE
+from passes.scop.detect.search import Search
 from passes.scop.memory.arrays import overruns
 from passes.scop.memory.sections import has_sections
 
 _HOPELESS = frozenset([HUGE, ENDLESS, TRAPS])
 """A program that fails one of these conditions has no speed to gain."""
+_SMALL_PIECE = 4 << 20
+"""In bytes."""
 
 
 def with_fallbacks(
@@ -36,10 +39,22 @@ def with_fallbacks(
     result = []
     for outer in regions:
         hidden = {n for each in regions if each is not outer for n in each.plan.scop.internals}
-        candidates = list(_candidates(outer.plan))
-        found = _accepted(outer.plan, candidates, attempt, hidden) if candidates else ()
+        found = _accepted(outer.plan, attempt, hidden)
+        if found and outer.plan.scop.region.is_free_form:
+            # Its estimate of the work may be far too low, and must not decide for those inside.
+            outer = (
+                replace(outer, plan=replace(outer.plan, is_profitable=TRUE))
+                if outer.plan.scop.region.folded
+                else outer
+            )
         result.append(replace(outer, fallbacks=found))
     return result
+
+
+def require_copyable(region: Region) -> None:
+    """A free-form nest must not take away the chances of the loops inside it."""
+    if region.loops[0].children and not can_copy(region):
+        raise Rejection(Reason.IrregularControlFlow, None, "its error paths are too long to copy")
 
 
 def narrower_regions(scop: Scop) -> Iterator[Region]:
@@ -66,6 +81,27 @@ def _candidates(plan: Plan) -> Iterator[Region]:
         yield from nests
     elif not region.in_sections and has_sections(plan.scop):
         yield replace(region, in_sections=True)
+
+
+def _has_small_pieces(plan: Plan) -> bool:
+    """Says whether a free-form nest has several axes, and arrays of a fixed and modest shape.
+
+    No loop inside it then has enough work to pay for a region, and they are often many.
+    """
+    return plan.largest_piece is not None and plan.largest_piece <= _SMALL_PIECE
+
+
+def _regions_inside(plan: Plan, attempt: Callable[[Region], Generated]) -> list[Generated]:
+    region, found = plan.scop.region, []
+    if not region.is_free_form:
+        for each in _candidates(plan):
+            with suppress(Rejection):
+                found.append(attempt(each))
+    elif region.loops[0].children and not _has_small_pieces(plan):
+        search = Search(region.module, region.flow, attempt)
+        search.run(region.loops[0])
+        found = search.accepted
+    return found
 
 
 def _may_well_fail(plan: Plan) -> bool:
@@ -104,19 +140,20 @@ def _is_time_loop(plan: Plan, loop: Loop, depth: int) -> bool:
 
 def _accepted(
     outer: Plan,
-    candidates: Sequence[Region],
     attempt: Callable[[Region], Generated],
     hidden: Collection[str],
 ) -> tuple[Generated, ...]:
     """Each region must hand on the values that the others, and the code after them all, use."""
     borrowed = frozenset(each.original.text for each in outer.scop.live_outs)
+
+    def lending(region: Region) -> Generated:
+        generated = attempt(replace(region, borrowed=borrowed))
+        if not generated.plan.scop.inputs.isdisjoint(hidden):
+            raise Rejection(Reason.IrregularControlFlow, None, "it needs another region's values")
+        return generated
+
     while True:
-        found = []
-        for region in candidates:
-            with suppress(Rejection):
-                generated = attempt(replace(region, borrowed=borrowed))
-                if generated.plan.scop.inputs.isdisjoint(hidden):
-                    found.append(generated)
+        found = _regions_inside(outer, lending)
         scops = [each.plan.scop for each in found]
         inputs = {name for each in scops for name in each.inputs}
         missing = {name for each in scops for name in inputs & each.internals} - borrowed

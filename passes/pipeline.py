@@ -10,7 +10,7 @@ from passes import report
 from passes.attempts import Attempts
 from passes.codegen.assemble import Generated, Generator, assemble, lay_out
 from passes.codegen.targets import nvptx
-from passes.fallbacks import narrower_regions, with_fallbacks
+from passes.fallbacks import narrower_regions, require_copyable, with_fallbacks
 from passes.ir import llvm
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.canonicalise.excerpt import tied_by_labels
@@ -18,10 +18,12 @@ from passes.ir.canonicalise.normalise import functions_with_loops, normalise
 from passes.ir.canonicalise.tail_calls import mark_tail_calls
 from passes.ir.module import Module
 from passes.managed.rewrite import rewrite
+from passes.mapping.freeform.plan import plan as plan_free_form
 from passes.mapping.host.cost import reject_tiny_ends
 from passes.mapping.plan import plan
-from passes.model.exactness import differences
+from passes.model.exactness import Difference, differences
 from passes.model.region import Region
+from passes.model.scop import Scop
 from passes.options import Options
 from passes.recursion import room_for_analysis
 from passes.rejection import Reason, Rejection
@@ -32,6 +34,7 @@ from passes.schedule.transforms.tiling import tile
 from passes.schedule.verify import verify
 from passes.scop.build import build
 from passes.scop.detect.search import Search
+from passes.scop.freeform.build import build as build_free_form
 
 
 @room_for_analysis()
@@ -51,12 +54,18 @@ def run(
 
     def offload(region: Region) -> Generated:
         title = f"{region.flow.function.name}: {region.entry.label} => {region.exit.label}"
+        if region.is_free_form:
+            model = build_free_form(region, options)
+            require_copyable(model.scop.region)
+            generated = generator.generate(
+                plan_free_form(model, options), _inexact(model.scop, options)
+            )
+            stages.add_generated(title, generated)
+            return generated
         scop = build(region, options)
         stages.add("scops", f"SCoP in {title}", scop)
         reject_tiny_ends(scop, options)
-        inexact = differences(scop, fastmath=options.fastmath)
-        if inexact and options.require_same_bits:
-            raise Rejection(Reason.BitsMayDiffer, inexact[0].place, inexact[0].cause)
+        inexact = _inexact(scop, options)
         try:
             scheduled = schedule(scop)
         except Rejection:
@@ -96,6 +105,13 @@ def run(
         remarks=tuple(remarks),
         _stages=stages.texts,
     )
+
+
+def _inexact(scop: Scop, options: Options) -> list[Difference]:
+    found = differences(scop, fastmath=options.fastmath)
+    if found and options.require_same_bits:
+        raise Rejection(Reason.BitsMayDiffer, found[0].place, found[0].cause)
+    return found
 
 
 def _search(

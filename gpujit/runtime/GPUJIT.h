@@ -186,7 +186,8 @@ enum {
   POLLY_SKIP_OVERLAP,      /* arrays overlap */
   POLLY_SKIP_ASSUMPTION,   /* a value wraps, a subscript leaves its row, or a check would trap */
   POLLY_SKIP_UNEVEN_ROWS,  /* the pointers in a table of rows are not evenly spaced */
-  POLLY_SKIP_OTHER_LIBM    /* the host's math functions round otherwise than the kernels' */
+  POLLY_SKIP_OTHER_LIBM,   /* the host's math functions round otherwise than the kernels' */
+  POLLY_SKIP_INSPECTED     /* the inspector of a free-form nest has turned it down */
 };
 
 /* Chooses the device, checks that it can reach the arrays, and loads the region's kernels and
@@ -250,6 +251,11 @@ int polly_mayOverlap(const PollyBox *one, const PollyBox *other);
 /* Inside a region, copies memory that kernels can reach to scratch memory, at an address that is
  * equal modulo 16. The copy lasts until the region ends. */
 void *polly_snapshot(const void *start, int64_t bytes);
+
+/* After its kernels have met an error exit, a region copies back a snapshot of each range that
+ * they may have written in place. Then it gives up, and ends with POLLY_REGION_RUN_ORIGINAL. */
+void polly_restore(void *start, const void *snapshot, int64_t bytes);
+void polly_abandonRegion(void);
 
 /* Reports why the thread's last region failed after its commit point, and ends the process. */
 void polly_reportFailure(void);
@@ -338,13 +344,20 @@ int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_k
  * Where a region's lookups go depends on arrays of indices, which the host reads beforehand. The
  * `findings` of such an inspector follow from those arrays and from the words of `key`. */
 
-enum { POLLY_MOST_FINDINGS = 31 };
+enum { POLLY_MOST_FINDINGS = 159 };
 
 enum {
   POLLY_FINDINGS_KNOWN,    /* they are those of an earlier call, whose indices have not changed */
   POLLY_FINDINGS_GUESSED,  /* they serve to weigh the call, and the inspector must run if it pays */
   POLLY_FINDINGS_NEEDED,   /* the inspector must run now */
   POLLY_FINDINGS_POINTLESS /* there is no device; the skip is recorded */
+};
+
+enum {
+  POLLY_MAY_GUESS = 1,
+  /* The first finding is 0, or else says why the original loops must run. They go on doing so for
+   * the same key, without the inspector. */
+  POLLY_KEEP_REFUSAL = 2
 };
 
 /* `findings` holds a guess, which the call may replace. One more word after them is set to whether
@@ -358,9 +371,32 @@ int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key
                            const int64_t *findings, uint32_t count, const uintptr_t *read,
                            uint32_t range_count, PollyResidence **residence);
 
-/* A zero byte for each cell that a scatter may write. Null if there are too many for the check. */
-unsigned char *polly_allocateMarks(int64_t cells);
-void polly_freeMarks(unsigned char *marks);
+/* What the inspector of a free-form nest learns about some accesses to one array. It starts as
+ * zeros, and is given the accesses twice: before polly_markTrace, and after it. Each access belongs
+ * to a `turn`, which stands for an iteration. */
+typedef struct {
+  int64_t first, end, written_first, written_end; /* offsets in bytes */
+  int64_t most_of_turn, most_of_cell;             /* writes */
+  int64_t is_dependent; /* its copies along the axes meet, or the marks cannot tell */
+  int64_t is_shared;    /* one turn writes a cell that another touches */
+  int64_t is_exposed;   /* a cell is read that the same turn has not surely written */
+  int64_t is_unsure;    /* the last turn that may write some cell may also not */
+  int64_t is_covered;   /* with those copies, every cell of the range is surely written */
+  int64_t is_measured, turn, writes_of_turn; /* from here on, the runtime's */
+  struct PollyMarksT *marks;
+} PollyTrace;
+
+enum { POLLY_TRACE_WRITES = 1, POLLY_TRACE_SURELY = 2 };
+enum { POLLY_MOST_AXES = 4 };
+
+void polly_traceAccess(PollyTrace *trace, int64_t offset, int64_t bytes, uint32_t how,
+                       int64_t turn);
+/* `cell_bytes` is a power of two, or 0 if the ranges are all that is wanted. */
+void polly_markTrace(PollyTrace *trace, int64_t cell_bytes);
+/* `axes` has a stride and a count for each loop that repeats the accesses. Frees the marks. */
+void polly_judgeTrace(PollyTrace *trace, const int64_t *axes, uint32_t rank);
+/* Whether some bytes can be read. If so, `window` is set to the ends of a range that all can. */
+int polly_findReadable(uintptr_t window[2], uintptr_t address, int64_t bytes);
 
 /* ---- What the managed-memory rewrite calls ------------------------------------------------- */
 

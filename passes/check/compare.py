@@ -40,8 +40,6 @@ def check(
     `scop` is the model from before scheduling. It is the reference, unless a reduction may have
     been regrouped: fingerprints tell (a + b) + c from a + (b + c).
     """
-    if any(each.scattered for each in scop.inspections):
-        return set()  # Fingerprints are no indices, so they cannot say where a scatter stores.
     has_grown = len(schedule.scop.statements) > len(scop.statements)
     if has_grown and any(combiner(each.target, each.value, each.guard) for each in scop.statements):
         scop = schedule.scop

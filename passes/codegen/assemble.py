@@ -17,6 +17,7 @@ from passes.codegen.host.versions import Versions, add_copy
 from passes.codegen.targets import nvptx
 from passes.codegen.targets.nvptx import Compiled
 from passes.ir import llvm
+from passes.ir.analysis.reports import is_report
 from passes.ir.module import Function, Module
 from passes.ir.read import debug
 from passes.mapping.plan import Plan
@@ -88,8 +89,10 @@ def lay_out(module: Module, regions: Sequence[Generated]) -> dict[Generated, Sit
         for each in (outer, *outer.fallbacks):
             region = each.plan.scop.region
             label, inside = region.entry.label, frozenset(block.label for block in region.blocks)
+            reports = {block.label for block in region.blocks if is_report(region.flow, block)}
+            inside -= reports
             if versions and each is outer:
-                inside = versions.blocks
+                inside = versions.blocks - {versions.names[name] for name in reports}
             elif versions and label == entry:
                 label = versions.fallback
             size = total(footprint.touched.size for footprint in each.plan.footprints).constant

@@ -11,11 +11,12 @@ from passes.algebra.magnitudes import UNKNOWN
 from passes.codegen import types
 from passes.codegen.indices import Indices
 from passes.codegen.repeats import repeat
+from passes.codegen.steps import StepEmitter
 from passes.codegen.types import I64, IrValue, ir_type
 from passes.ir import syntax
 from passes.ir.analysis.math_functions import EXACT_FUNCTIONS
 from passes.ir.instruction import CASTS
-from passes.mapping.looptree import Assign, Fetch, For, If, Let, Node, While
+from passes.mapping.looptree import Assign, Fetch, For, If, Let, Node, Run, While
 from passes.model import complexes, expr
 from passes.model.expr import (
     Access,
@@ -29,10 +30,11 @@ from passes.model.expr import (
     Outside,
     Read,
     Repeat,
-    Scatter,
     Test,
     Uniform,
 )
+from passes.model.freeform import Pointee
+from passes.model.steps import Atomic, Local, Steps
 
 _FLOAT_SUFFIX = {
     "float": "f32",
@@ -52,6 +54,7 @@ class Emitter:
         self.uniforms: dict[str, IrValue] = {}
         self.pointers: dict[str, IrValue] = {}
         """Where each array starts."""
+        self.steps = StepEmitter(self, ())
 
     def define_parameter(self, name: str, value: IrValue, bound: int = UNKNOWN) -> None:
         self.uniforms[name] = value
@@ -60,6 +63,10 @@ class Emitter:
 
     def address(self, access: Access) -> IrValue:
         raise NotImplementedError
+
+    def at(self, access: Access, offset: IrValue) -> IrValue:
+        """Returns the address of an access whose place depends on data."""
+        return types.offset(self.builder, self.pointers[access.array], offset)
 
     def special(self, node: Node) -> None:
         """Emits a node that only kernels, or only the host, have."""
@@ -112,8 +119,17 @@ class Emitter:
         if isinstance(node, Read):
             return builder.load(self.address(node.access), typ=type_, align=node.access.align)
         if isinstance(node, Gather):
-            pointer = types.offset(builder, self.pointers[node.access.array], operands[0])
-            return builder.load(pointer, typ=type_, align=node.access.align)
+            return builder.load(
+                self.at(node.access, operands[0]), typ=type_, align=node.access.align
+            )
+        if isinstance(node, Atomic):
+            given = [self.at(node.access, operands[0]), operands[1]]
+            builder._insert(instruction := _Atomic(builder.block, type_, node.operation, given))
+            return instruction
+        if isinstance(node, Local):
+            return self.steps.read(node)
+        if isinstance(node, Pointee):
+            return type_(None)
         assert isinstance(node, Op)
         return self.operation(node, operands)
 
@@ -201,18 +217,20 @@ class Emitter:
                 self._fetch(node)
             elif isinstance(node, While):
                 self._while(node)
+            elif isinstance(node, Run):
+                self.run(node.steps)
             else:
                 self.special(node)
+
+    def run(self, program: Steps) -> None:
+        self.steps = StepEmitter(self, program)
+        self.steps.emit(program)
 
     def _assign(self, node: Assign) -> None:
         done: dict[Expr, IrValue] = {}
 
         def store() -> None:
-            if isinstance(node.value, Scatter):
-                value, offset = (self.value(each, done) for each in node.value.operands)
-                place = types.offset(self.builder, self.pointers[node.target.array], offset)
-            else:
-                value, place = self.value(node.value, done), self.address(node.target)
+            value, place = self.value(node.value, done), self.address(node.target)
             self.builder.store(value, place, node.target.align)
 
         if node.guard is None:
@@ -267,3 +285,21 @@ class _Comparison(ir.Instruction):  # type: ignore[misc]
     def descr(self, buf: list[str]) -> None:
         left, right = self.operands
         buf.append(f"{self.opname} {left.type} {left.get_reference()}, {right.get_reference()}\n")
+
+
+class _Atomic(ir.Instruction):  # type: ignore[misc]
+    """It orders nothing else, and only the threads of the device take part."""
+
+    def descr(self, buf: list[str]) -> None:
+        operands = ", ".join(f"{each.type} {each.get_reference()}" for each in self.operands)
+        buf.append(f'atomicrmw {self.opname} {operands} syncscope("device") monotonic\n')
+
+
+def harmless_divisor(builder: ir.IRBuilder, opcode: str, left: IrValue, right: IrValue) -> IrValue:
+    """Returns the divisor, or 1 where the division would trap."""
+    traps = builder.icmp_signed("==", right, right.type(0))
+    if opcode[0] == "s":
+        is_lowest = builder.icmp_signed("==", left, left.type(-(1 << left.type.width - 1)))
+        is_negated = builder.icmp_signed("==", right, right.type(-1))
+        traps = builder.or_(traps, builder.and_(is_lowest, is_negated))
+    return builder.select(traps, right.type(1), right)

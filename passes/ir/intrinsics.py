@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from passes.ir import syntax
 from passes.ir.instruction import Instruction
 
 _NO_EFFECT = re.compile(
@@ -42,3 +43,12 @@ def memory_intrinsic(call: Instruction) -> str | None:
     """Returns `memset`, `memcpy` or `memmove` for a call of one of them."""
     found = _MEMORY.match(call.parts.detail) if call.opcode == "call" else None
     return found[1] if found else None
+
+
+def stated_alignment(call: Instruction, pointers: int) -> int:
+    """Returns the least alignment that a memory intrinsic states for its first arguments."""
+    arguments = syntax.fields(call.text[call.text.index(call.parts.detail) :])[0][1]
+    return min(
+        int(words[words.index("align") + 1]) if "align" in words else 1
+        for words in syntax.fields(arguments[1:-1])[:pointers]
+    )

@@ -1,7 +1,7 @@
 """The one form in which every kernel shape, and the host's control flow, reaches code generation.
 
     Node = Let | For | If | Assign                                      anywhere
-         | Fetch | While                                                in kernels
+         | Fetch | While | Run                                          in kernels
          | Barrier | GridBarrier | MatrixMultiply                       in kernels
          | CopyAsync | CommitCopies | WaitCopies                        in kernels
          | Launch                                                       on the host
@@ -18,8 +18,9 @@ from dataclasses import dataclass, field, fields
 
 from passes.algebra.magnitudes import Magnitudes
 from passes.algebra.poly import FALSE, TRUE, Condition, Operand, Poly, poly, total, var
-from passes.model import expr
+from passes.model import expr, steps
 from passes.model.expr import Access, Expr
+from passes.model.steps import Atomic, Step, Steps, Store
 
 THREAD = tuple(var(f"thread_{axis}") for axis in "xyz")
 BLOCK = tuple(var(f"block_{axis}") for axis in "xyz")
@@ -104,6 +105,24 @@ class While(Node):
 
     test: Expr
     body: Body
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Node):
+    """Steps of a free-form body. The other members repeat what they mention."""
+
+    steps: Steps
+    roots: tuple[Expr, ...]
+    targets: tuple[Access, ...]
+
+
+def run(program: Iterable[Step], also_written: Iterable[Access] = ()) -> Run:
+    """The steps may reach the arrays of `also_written` by their distances from others."""
+    listed = tuple(program)
+    roots = steps.roots(listed)
+    targets = [each.access for each in steps.walk(listed) if isinstance(each, Store)]
+    targets += [each.access for each in expr.walk(*roots) if isinstance(each, Atomic)]
+    return Run(listed, tuple(roots), (*targets, *also_written))
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,6 +273,8 @@ def lines(body: Sequence[Node], indent: str = "") -> Iterator[str]:
             if node.otherwise:
                 yield from (indent + "} else {", *lines(node.otherwise, indent + "  "))
             yield indent + "}"
+        elif isinstance(node, Run):
+            yield from steps.lines(node.steps, indent)
         elif isinstance(node, Launch):
             yield f"{indent}launch {node.shape} <<<{list(node.grid)}, {list(node.block)}>>>"
             for variant in node.variants:

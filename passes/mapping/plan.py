@@ -18,6 +18,7 @@ from passes.mapping.host.inspector import Inspector, inspector
 from passes.mapping.host.launches import host_program
 from passes.mapping.kernel.storage import Scratch
 from passes.mapping.looptree import Body, Launch
+from passes.model.expr import Access
 from passes.model.scop import Array, Scop
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -41,6 +42,10 @@ class Plan:
     host_depths: Mapping[Instruction, int]
     """For the instruction behind each statement, how many host loops are around its kernel."""
     inspector: Inspector | None
+    exited: Access | None = None
+    """The result that kernels set if they meet an error exit. Their work must then be undone."""
+    largest_piece: int | None = None
+    """The longest stride of a free-form nest with several axes, if all are constant."""
 
     @property
     def arrays(self) -> Mapping[str, Array]:

@@ -11,6 +11,8 @@ from passes.model.region import Region
 
 MATCHED_FUNCTIONS = ("exp", "log", "pow", "expf", "logf", "powf", "sinf", "cosf", "hypotf")
 """Kernels have versions of these with glibc's bits. The order is that of POLLY_LIBM_*."""
+_DOUBLES_IN_DIVISION, _DOUBLES_IN_CALL, _DOUBLES_IN_FLOAT_CALL = 10, 40, 16
+"""Roughly how many double-precision instructions a GPU spends on each."""
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,16 @@ def is_division(node: Expr) -> bool:
 
 def is_library_call(node: Expr) -> bool:
     return isinstance(node, Op) and node.detail in LIBRARY_FUNCTIONS
+
+
+def double_instructions(host: Arithmetic, node: Expr) -> int:
+    """Returns how many double-precision instructions a kernel needs for one step."""
+    if not isinstance(node, Op) or node.opcode in ("select", "fneg", "bitcast"):
+        return 0
+    if node.type == "float" and host.matched(node):
+        return _DOUBLES_IN_FLOAT_CALL
+    if all(each.type != "double" for each in (node, *node.operands)):
+        return 0
+    if is_library_call(node):
+        return _DOUBLES_IN_CALL
+    return _DOUBLES_IN_DIVISION if is_division(node) else 1

@@ -16,6 +16,7 @@ from passes.ir.module import Module
 from passes.model import expr
 from passes.model.arithmetic import is_library_call, libm_name
 from passes.model.expr import Op
+from passes.model.region import Region
 from passes.model.scop import Scop, Statement
 
 _CORRECTLY_ROUNDED = frozenset(["fmod", "remainder", "fdim", "nextafter", "logb"])
@@ -82,20 +83,35 @@ def _of_functions(scop: Scop) -> Iterator[Difference]:
 def _of_sums(scop: Scop) -> Iterator[Difference]:
     """LLVM's vectoriser changes how the original loops round a running sum in two cases."""
     region = scop.region
-    for statement in scop.statements:
-        loops = region.loops_around(region.flow.block_of.get(statement.origin, region.entry))
-        if not loops or not _accumulates(statement):
-            continue
-        if _asks_for_vectors(region.module, loops[-1]):
-            cause = "'omp simd' or a vectorise hint lets the CPU reorder a sum"
-            yield Difference(cause, statement.origin)
-        elif not scop.arithmetic.is_x86 and any(
-            isinstance(node, Op) and node.detail == "fma" for node in expr.walk(statement.value)
-        ):
+    for loop, place, has_products in _sums_in_loops(region) if region.is_free_form else _sums(scop):
+        if _asks_for_vectors(region.module, loop):
+            yield Difference("'omp simd' or a vectorise hint lets the CPU reorder a sum", place)
+        elif not scop.arithmetic.is_x86 and has_products:
             cause = (
                 "this target's vectoriser may unfuse a sum's products (-ffp-contract=off avoids it)"
             )
-            yield Difference(cause, statement.origin)
+            yield Difference(cause, place)
+
+
+def _sums(scop: Scop) -> Iterator[tuple[Loop, Instruction, bool]]:
+    """Yields the loop of each sum, its place, and whether its terms are fused products."""
+    region = scop.region
+    for each in scop.statements:
+        loops = region.loops_around(region.flow.block_of.get(each.origin, region.entry))
+        if loops and _accumulates(each):
+            nodes = expr.walk(each.value)
+            yield loops[-1], each.origin, any(getattr(e, "detail", "") == "fma" for e in nodes)
+
+
+def _sums_in_loops(region: Region) -> Iterator[tuple[Loop, Instruction, bool]]:
+    """In a free-form body, any inner loop with additions may hold a sum."""
+    for loop in (each for each in region.loops[0].nest()[1:] if not each.children):
+        body = [
+            e for b in sorted(loop.blocks, key=region.flow.rank.__getitem__) for e in b.instructions
+        ]
+        fused = [each for each in body if each.callee.startswith("@llvm.fmuladd")]
+        if additions := fused or [each for each in body if each.opcode in ("fadd", "fsub", "fmul")]:
+            yield loop, additions[0], bool(fused)
 
 
 def _accumulates(statement: Statement) -> bool:

@@ -1,8 +1,7 @@
 """The values that statements compute.
 
     Expr = Constant | Outside | Uniform | Index(Poly) | Test(Condition) | Read(Access)
-         | Gather(Access, Expr) | Scatter(Expr, Expr)
-         | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
+         | Gather(Access, Expr) | Op(opcode, Expr...) | Choice(Expr, Expr, Expr)
          | Final(Repeat(Expr...), number) | Carried
 
 Expressions share nodes, so they compare by identity and every walk visits a node once.
@@ -28,9 +27,8 @@ INTEGER_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 class Access:
     """One value in an array.
 
-    An affine access names its cell by `subscripts`. One whose place depends on data may touch any
-    cell within its `extent`. It has subscripts only if the guard checks that different ones lead to
-    different cells.
+    An affine access names its cell by `subscripts`. One whose place depends on data has none, and
+    may touch any cell within its `extent`.
     """
 
     array: str
@@ -136,11 +134,6 @@ class Gather(Load):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scatter(Expr):
-    """The value of a statement whose target is not affine: what to store, and at what byte."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Op(Expr):
     """An LLVM instruction without side effects. `detail` is a predicate or a function's name."""
 
@@ -181,10 +174,15 @@ class Repeat(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Carried(Expr):
-    """A variable of the `Repeat` around it, in the present iteration."""
+class Variable(Expr):
+    """A name for a value that changes while the expression around it is in use."""
 
     text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Carried(Variable):
+    """A variable of the `Repeat` around it, in the present iteration."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -272,8 +270,6 @@ def instantiate(root: Expr, values: Substitution, place: Placement = in_place) -
     def change(node: Expr) -> Expr:
         if isinstance(node, Read):
             return read(place(node.access).substitute(values))
-        if isinstance(node, Gather):
-            return replace(node, access=node.access.substitute(values))
         if isinstance(node, Index):
             return replace(node, value=node.value.substitute(values))
         if isinstance(node, Test):
@@ -380,7 +376,7 @@ def evaluations(root: Expr) -> dict[Expr, Evaluation]:
 
 
 def _text(node: Expr, depth: int) -> str:
-    if isinstance(node, Constant | Outside | Uniform | Carried):
+    if isinstance(node, Constant | Outside | Uniform | Variable):
         return node.text
     if isinstance(node, Index):
         return f"({node.value})"

@@ -18,6 +18,8 @@ from passes.model import expr
 from passes.model.expr import Access, Expr
 from passes.model.extents import Extent
 
+MOST_FINDINGS = 159
+"""This is POLLY_MOST_FINDINGS."""
 TYPICAL_TURNS = 16
 """Until the inspector has run, a loop whose bounds are data is taken to make so many turns."""
 
@@ -50,15 +52,12 @@ class Inspection:
     """For each point of `domain`, evaluating `probes` notes all the lookups of one statement."""
 
     name: str
-    statement: str
     domain: isl.Set
     iterators: tuple[str, ...]
     """Those of the statement that the probes depend on."""
     probes: Expr
     steering: frozenset[Expr]
     """The loads whose values decide what else the inspector loads or computes."""
-    scattered: Access | None = None
-    """The target of a store, if it is to find out whether two points have the same cell."""
 
     @property
     def inputs(self) -> set[str]:
@@ -84,8 +83,3 @@ class Inspection:
     def longest(self) -> Poly:
         """The finding of how many they make at most for one point."""
         return var(f"longest_of_{self.name}")
-
-    @property
-    def repeats(self) -> Poly:
-        """The finding that is 1 if two points may store to the same cell, and otherwise 0."""
-        return var(f"repeats_of_{self.name}")

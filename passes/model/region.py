@@ -42,6 +42,8 @@ class Region:
     """Whether the sections of an array count as different arrays, even if one shape fits all."""
     without_wraps: bool = False
     """Whether the guard excludes negative subscripts, which Python counts from the end."""
+    is_free_form: bool = False
+    """Whether its body is to run as it is, and kernels test for its error exits."""
     budget: Budget = field(default_factory=Budget)
 
     @property
@@ -74,6 +76,22 @@ class Region:
             return result
 
         return {block: number for number, block in enumerate(expand(self.level, self.nodes))}
+
+    def is_error_exit(self, source: Block, target: Block) -> bool:
+        """An edge to `unreachable` itself is never taken."""
+        is_undefined = target.instructions[0].opcode == "unreachable"
+        return (source, target) in self.flow.traps and not is_undefined
+
+    @cached_property
+    def error_exits(self) -> list[Block]:
+        """The blocks that may leave the region to trap, in order."""
+        successors = self.flow.successors
+        return [b for b in self.blocks if any(self.is_error_exit(b, t) for t in successors[b])]
+
+    def may_be_cut_off(self, block: Block) -> bool:
+        """Says whether an error exit that no guard rules out may come before a block."""
+        exits = self.error_exits if self.is_free_form else []
+        return bool(exits) and self.blocks.get(block, -1) > self.blocks[exits[0]]
 
     def loops_around(self, block: Block) -> tuple[Loop, ...]:
         """The region's loops that contain a block, outermost first."""

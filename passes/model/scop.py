@@ -84,9 +84,6 @@ class Array:
     """Behind row pointers: the bytes from row to row. Anything or nothing may lie between them."""
 
     def offset(self, access: Access) -> Poly:
-        """Returns the part of an access's byte offset that does not depend on data."""
-        if not access.is_affine:
-            return poly(0)
         return total(a * b for a, b in zip(self.strides, access.subscripts, strict=True))
 
 
@@ -106,10 +103,6 @@ class Use:
 
 def affine(uses: Iterable[Use]) -> list[Use]:
     return [use for use in uses if use.access.is_affine]
-
-
-def write_of(target: Access, domain: isl.Set, guard: Expr | None) -> Use:
-    return Use(target, domain, is_write=True, is_certain=guard is None and target.is_affine)
 
 
 def reads_of(sets: Sets, domain: isl.Set, value: Expr, guard: Expr | None) -> tuple[Use, ...]:
@@ -162,7 +155,7 @@ class Statement:
 
     @cached_property
     def write(self) -> Use:
-        return write_of(self.target, self.domain, self.guard)
+        return Use(self.target, self.domain, is_write=True, is_certain=self.guard is None)
 
     @property
     def uses(self) -> tuple[Use, ...]:
@@ -291,7 +284,6 @@ class Scop:
         values = [end for each in extents for end in (each.start, each.end)]
         counted = (each for each in self.inspections if each.turn_operations)
         values += [value for each in counted for value in (each.operations, each.longest)]
-        values += [each.repeats for each in self.inspections if each.scattered]
         return list(map(str, values))
 
     @cached_property
@@ -323,8 +315,7 @@ class Scop:
         """The cells that an access covers: a flat set, and subscripts over it."""
         array = self.arrays[use.access.array]
         if not use.access.is_affine:
-            anywhere = tuple(var(f"part{axis}") for axis in range(len(array.strides)))
-            return use.domain, use.access.subscripts or anywhere
+            return use.domain, tuple(var(f"part{axis}") for axis in range(len(array.strides)))
         count = scalar_bytes(use.access.type) // array.cell
         if count <= 1:
             return use.domain, use.access.subscripts

@@ -14,6 +14,7 @@ from passes.ir.analysis.points_to import MAINS, UNKNOWN, PointsTo, members
 from passes.ir.module import Module
 from passes.model import expr
 from passes.model.expr import Outside, Uniform
+from passes.model.freeform import Pointee
 from passes.model.scop import HostLoad, Scop
 
 EVERY = -1
@@ -54,6 +55,8 @@ class Labels:
         definition = scop.parameters[parameter].definition
         if isinstance(definition, HostLoad):
             return self.points_to.stored_in(self._behind(scop, definition.base))
+        if isinstance(definition, Pointee):
+            return self.points_to.stored_in(self._behind(scop, definition.table))
         found = 0
         for node in expr.walk(definition):
             if isinstance(node, Outside) and node.type == "ptr" and node.text != "null":
@@ -66,7 +69,8 @@ class Labels:
 
     def of_array(self, scop: Scop, base: str) -> int:
         # The rows of a table are copied with the gaps between them, where anything may be.
-        return _ALL_LABELS if scop.row_checks else self.of_objects(self._behind(scop, base))
+        has_gaps = scop.row_checks or isinstance(scop.parameters[base].definition, Pointee)
+        return _ALL_LABELS if has_gaps else self.of_objects(self._behind(scop, base))
 
     def of_objects(self, objects: int) -> int:
         """The labels that an array in one of these objects has."""

@@ -83,7 +83,7 @@ class Assumptions(Part):
 
     def _loops(self) -> None:
         control, induction = self.analysis.control, self.analysis.induction
-        for block in self.region.blocks:
+        for block in () if self.region.is_free_form else self.region.blocks:
             control.assume_no_trap(block)
         for loop in self.region.levels:
             entered = control.domain(induction.preheader(loop))

@@ -27,7 +27,6 @@ from passes.scop.memory.arrays import shape_arrays
 from passes.scop.memory.flat import split_flat_loops
 from passes.scop.memory.hoisting import with_unchanged_slots
 from passes.scop.memory.inspectors import with_inspections
-from passes.scop.memory.scatters import require_own_arrays
 
 _MOST_STATEMENTS = 128
 _MOST_PARAMETERS = 256
@@ -47,7 +46,7 @@ def build(region: Region, options: Options) -> Scop:
 
 
 def _build(region: Region, options: Options) -> Scop:
-    analysis = _analysis(region, options)
+    analysis = analysis_of(region, options)
     screen(analysis)
     reject_if_errno_is_read(region)
     with analysis.sets.within(budget.MODEL if len(region.loops) == 1 else budget.MODEL_OF_SEVERAL):
@@ -60,7 +59,6 @@ def _build(region: Region, options: Options) -> Scop:
         lifted = Statements(analysis)
         analysis.rows.note_needs()
         statements = simplified(lifted.finished(), list(lifted.variables.labels))
-        require_own_arrays(statements, lifted.values.scattered)
         if not statements:
             analysis.control.reject_endless()
             raise Rejection(Reason.NoEffect)
@@ -79,13 +77,13 @@ def _build(region: Region, options: Options) -> Scop:
         scop = split_flat_loops(with_unchanged_slots(analysis, scop))
         scop = Assumptions(analysis, shape_arrays(analysis, lifted, scop)).completed()
         scop = analysis.rows.completed(scop) if region.tables else scop
-        scop = with_inspections(scop, lifted.values.unbounded, lifted.values.scattered)
-    scop = _without_unused_parameters(scop)
+        scop = with_inspections(scop, lifted.values.unbounded)
+    scop = without_unused_parameters(scop)
     limit(len(scop.parameters), _MOST_PARAMETERS, "parameters")
     return scop
 
 
-def _analysis(region: Region, options: Options) -> Analysis:
+def analysis_of(region: Region, options: Options) -> Analysis:
     analysis = Analysis(region, options)
     analysis.uniforms = Uniforms(analysis)
     analysis.integers = Integers(analysis)
@@ -96,7 +94,7 @@ def _analysis(region: Region, options: Options) -> Analysis:
     return analysis
 
 
-def _without_unused_parameters(scop: Scop) -> Scop:
+def without_unused_parameters(scop: Scop) -> Scop:
     used = {array.base for array in scop.arrays.values() if array.base}
     used.update(
         name for array in scop.arrays.values() for each in array.strides for name in each.names

@@ -10,7 +10,7 @@ from passes.codegen.targets import twin
 from passes.ir.module import Module
 from passes.ir.variables import variable
 from passes.mapping.host.cost import Work
-from passes.scop.memory import inspectors
+from passes.model.inspection import MOST_FINDINGS
 from support import compile_c
 from tools.dev import native
 
@@ -30,7 +30,7 @@ def assert_in_c(facts):
 def test_the_sizes_and_offsets_that_host_code_and_twins_use():
     assert_in_c(
         {
-            "POLLY_MOST_FINDINGS": inspectors._MOST_FINDINGS,
+            "POLLY_MOST_FINDINGS": MOST_FINDINGS,
             "POLLY_WORK_KINDS": len(Work._fields),
             "sizeof(PollyArray)": region._ARRAY_BYTES,
             "sizeof(PollyUse)": region._USE_BYTES,

@@ -30,11 +30,19 @@ typedef struct {
   _Atomic int64_t untried; /* the CPU's time since the GPU last had a call */
 } SizeClass;
 
-/* What the inspector found when it last ran. Threads may mix theirs up, since it is only a guess. */
+enum { MOST_LASTING_KEY_WORDS = 48 };
+
+/* What the inspector found when it last ran. A thread that reads it without setting `is_busy` may
+ * get a mixture, which is still good for a guess. */
 typedef struct {
   _Atomic uint64_t key; /* a hash of the values that it was given, or 0 */
   _Atomic int64_t findings[POLLY_MOST_FINDINGS];
   _Atomic bool was_of_use; /* a later call has done without the inspector */
+  _Atomic bool is_busy;
+  bool is_lasting; /* the inspector has read no memory, so the findings follow from `words` alone */
+  const PollyRegion *region; /* and from this, as it was after so many `loads` */
+  uint64_t loads;
+  int64_t words[MOST_LASTING_KEY_WORDS];
 } Guess;
 
 enum { SIZE_CLASSES = 12 };
@@ -43,6 +51,9 @@ typedef struct {
   Tally tallies[BASES];
   SizeClass sizes[SIZE_CLASSES];
   Guess guess;
+  _Atomic uint64_t loads; /* regions with the same place in the source share an account */
+  _Atomic uint32_t abandoned; /* how many calls have met an error exit */
+  _Atomic int32_t pause;      /* how many more stay on the CPU because of the last */
   _Atomic bool was_called;
   _Atomic uint64_t request; /* for its kernels to be loaded in the background, or 0 */
 } Account;

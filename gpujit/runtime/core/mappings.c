@@ -51,6 +51,31 @@ bool gpurt_isMapped(const PollyArray *array) {
   return cursor >= end;
 }
 
+bool gpurt_readableAround(uintptr_t address, uintptr_t *low, uintptr_t *high) {
+  FILE *table = openTable();
+  if (!table)
+    return false;
+  uintptr_t start = 0, end = 0;
+  for (Mapping each; readMapping(table, &each) && (each.low <= address || each.low == end);) {
+    bool is_near = each.high > address;
+    if (each.access[0] != 'r' || (each.inode && !(is_near && isLoadable(each.high - 1)))) {
+      if (is_near)
+        break;
+      continue;
+    }
+    start = each.low == end ? start : each.low;
+    end = each.high;
+    if (is_near && end - address >= sizeof(uint64_t))
+      break;
+  }
+  fclose(table);
+  if (address < start || address >= end)
+    return false;
+  *low = start;
+  *high = end;
+  return true;
+}
+
 static bool changesFile(const Mapping *mapping) {
   return mapping->access[1] == 'w' && mapping->access[3] == 's';
 }

@@ -24,11 +24,13 @@ static const char *const skip_reasons[SKIP_KINDS] = {
     [POLLY_SKIP_ASSUMPTION] = "a value wraps, a subscript leaves its row, or a check would trap",
     [POLLY_SKIP_UNEVEN_ROWS] = "rows are not evenly spaced: allocate each matrix in one piece",
     [POLLY_SKIP_OTHER_LIBM] = "a math function of the host's is not the one that kernels follow",
+    [POLLY_SKIP_INSPECTED] = "the inspector has turned the loops down",
     [SKIP_UNKNOWN] = "the guard failed",
     [SKIP_START_UP] = "not yet worth starting the GPU",
     [SKIP_STARTING] = "the GPU was still starting",
     [SKIP_COPIES] = "unprofitable: the copies would take longer than the GPU saves",
     [SKIP_WATCHDOG] = "the display's watchdog might end a kernel that runs this long",
+    [SKIP_ABANDONED] = "a recent call met an error exit",
 };
 
 /* A condition of a guard that has failed. These are only ever added to the front of a list. */
@@ -106,6 +108,8 @@ static Record *recordFor(PollyRegion *region) {
   Record **known = tfind(&key, &records_by_location, compareLocations);
   record = known ? *known : addRecord(&key);
   gpurt_unlock(LOCK_STATS);
+  if (record)
+    record->account.loads++;
   __atomic_store_n(&region->state, record, __ATOMIC_RELEASE);
   return record;
 }

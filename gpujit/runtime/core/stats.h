@@ -18,11 +18,12 @@ void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *
                        const char *reason);
 /* The kinds of skip that follow GPUJIT.h's. */
 enum {
-  SKIP_UNKNOWN = POLLY_SKIP_OTHER_LIBM + 1,
+  SKIP_UNKNOWN = POLLY_SKIP_INSPECTED + 1,
   SKIP_START_UP,
   SKIP_STARTING,
   SKIP_COPIES,
   SKIP_WATCHDOG,
+  SKIP_ABANDONED,
   SKIP_KINDS
 };
 void gpurt_countSkip(PollyRegion *region, uint32_t kind);

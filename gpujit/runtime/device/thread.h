@@ -30,6 +30,7 @@ typedef struct {
   uint64_t began;
   PollyEnvironment caller;
   bool managed, committed, failed;
+  bool is_abandoned; /* it has failed, but all memory is as it was before its launches */
   char failure[MESSAGE_BYTES];
 
   bool keeps_errors, has_kept_error;

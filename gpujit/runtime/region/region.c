@@ -94,7 +94,7 @@ int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_co
   thread->began = gpurt_nanoseconds();
   thread->figures = (Figures){0};
   thread->managed = flags & POLLY_REGION_MANAGED;
-  thread->committed = thread->failed = false;
+  thread->committed = thread->failed = thread->is_abandoned = false;
   thread->last_kernel = 0;
 
   DeviceStatus status = checkArithmetic(thread, flags)

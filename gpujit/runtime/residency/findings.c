@@ -1,5 +1,6 @@
 #include "residency/findings.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,6 @@
 
 /* Each of the host's writes is compared with all memos, so the oldest make way beyond this. */
 enum { MOST_MEMOS = 64 };
-enum { MOST_MARKS = 1 << 30 };
 
 struct Memo {
   Memo *next;
@@ -56,11 +56,40 @@ static const Memo *find(const Memo *memo, const PollyRegion *region, const int64
 }
 
 /* Never 0, which stands for no guess. */
-static uint64_t hashOf(const int64_t *key, uint32_t key_words) {
-  uint64_t hash = 0;
+static uint64_t hashOf(const PollyRegion *region, const int64_t *key, uint32_t key_words) {
+  uint64_t hash = (uintptr_t)region;
   for (uint32_t i = 0; i < key_words; i++)
     hash = (hash ^ (uint64_t)key[i]) * 0x9E3779B97F4A7C15u + (hash >> 32);
   return hash | 1;
+}
+
+static bool recallLasting(const PollyRegion *region, Account *account, const int64_t *key,
+                          uint32_t key_words, int64_t *findings, uint32_t count) {
+  Guess *guess = &account->guess;
+  if (atomic_exchange(&guess->is_busy, true))
+    return false;
+  bool is_known = guess->is_lasting && guess->region == region && guess->loads == account->loads &&
+                  memcmp(guess->words, key, key_words * sizeof *key) == 0;
+  for (uint32_t i = 0; is_known && i < count; i++)
+    findings[i] = guess->findings[i];
+  guess->is_busy = false;
+  return is_known;
+}
+
+static void keepGuess(const PollyRegion *region, Account *account, const int64_t *key,
+                      uint32_t key_words, const int64_t *findings, uint32_t count, bool has_read) {
+  Guess *guess = &account->guess;
+  if (atomic_exchange(&guess->is_busy, true))
+    return;
+  guess->region = region;
+  guess->loads = account->loads;
+  guess->key = hashOf(region, key, key_words);
+  guess->was_of_use = false;
+  for (uint32_t i = 0; i < count; i++)
+    guess->findings[i] = findings[i];
+  if ((guess->is_lasting = !has_read && key_words <= MOST_LASTING_KEY_WORDS))
+    memcpy(guess->words, key, key_words * sizeof *key);
+  guess->is_busy = false;
 }
 
 int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_words,
@@ -78,21 +107,25 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
   Guess *guess = account && count <= POLLY_MOST_FINDINGS ? &account->guess : NULL;
   const PollyResidence *held = residence ? *residence : NULL;
   const Memo *memo = held ? find(held->memos, region, key, key_words) : NULL;
-  if (memo) {
+  if (memo)
     memcpy(findings, memo->words + key_words, count * sizeof *findings);
+  if (memo || (guess && recallLasting(region, account, key, key_words, findings, count))) {
     findings[count] = 0;
     if (guess)
       guess->was_of_use = true;
     return POLLY_FINDINGS_KNOWN;
   }
-  bool has_guess = guess && guess->key == hashOf(key, key_words);
+  bool has_guess = guess && guess->key == hashOf(region, key, key_words);
   findings[count] = !residence || (has_guess && !guess->was_of_use);
+  bool stays_refused = may_guess & POLLY_KEEP_REFUSAL && has_guess && guess->findings[0];
   /* The original loops need the exact ranges of whatever is on the device, or is remembered. */
-  if (!may_guess || (held && (held->mirrors.first || held->memos)))
+  if (!stays_refused &&
+      (!(may_guess & POLLY_MAY_GUESS) || (held && (held->mirrors.first || held->memos))))
     return POLLY_FINDINGS_NEEDED;
   for (uint32_t i = 0; has_guess && i < count; i++)
     findings[i] = guess->findings[i];
-  return POLLY_FINDINGS_GUESSED;
+  /* Another thread may just have replaced the refusal. */
+  return stays_refused && !findings[0] ? POLLY_FINDINGS_NEEDED : POLLY_FINDINGS_GUESSED;
 }
 
 int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key_words,
@@ -102,12 +135,8 @@ int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key
   gpurt_trace(__func__);
   gpurt_countRegion(region, &(Figures){.inspections = 1}, NULL, NULL);
   Account *account = gpurt_accountOf(region);
-  if (account && count <= POLLY_MOST_FINDINGS) {
-    account->guess.key = hashOf(key, key_words);
-    account->guess.was_of_use = false;
-    for (uint32_t i = 0; i < count; i++)
-      account->guess.findings[i] = findings[i];
-  }
+  if (account && count <= POLLY_MOST_FINDINGS)
+    keepGuess(region, account, key, key_words, findings, count, range_count > 0);
   if (!residence || gpurt_mayBeCancelled(region->module) || !gpurt_openResidence(residence))
     return 0;
   Memo *memo = malloc(sizeof *memo + (key_words + count + 2 * (size_t)range_count) * sizeof *key);
@@ -123,14 +152,4 @@ int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key
     link = &(*link)->next;
   gpurt_freeFindings(link);
   return 1;
-}
-
-unsigned char *polly_allocateMarks(int64_t cells) {
-  PRESERVE_CALLER();
-  return cells > 0 && cells <= MOST_MARKS ? calloc((size_t)cells, 1) : NULL;
-}
-
-void polly_freeMarks(unsigned char *marks) {
-  PRESERVE_CALLER();
-  free(marks);
 }

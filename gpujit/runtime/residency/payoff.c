@@ -214,6 +214,8 @@ static int choose(Call *call, const PollyUse *uses, uint32_t count, PollyResiden
   return weigh(call, residence);
 }
 
+static bool isPaused(Account *account) { return account->pause > 0 && account->pause-- > 0; }
+
 int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_kinds,
                        const PollyUse *uses, uint32_t use_count, PollyResidence **residence) {
   PRESERVE_CALLER();
@@ -227,6 +229,8 @@ int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_k
   /* Without a device there is nothing to weigh, and polly_beginRegion records the reason. */
   if (gpurt_outlook() == OUTLOOK_NO_DEVICE)
     decision = OFFLOAD;
+  else if (call.claim.account && isPaused(call.claim.account))
+    decision = SKIP_ABANDONED;
   else if (call.claim.account)
     decision = choose(&call, uses, use_count, residence);
   if (decision != OFFLOAD) {

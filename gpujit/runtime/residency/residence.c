@@ -312,7 +312,7 @@ int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t 
 int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t use_count,
                             PollyResidence **residence) {
   gpurt_trace(__func__);
-  bool launched = gpurt_thread.figures.launches != 0;
+  bool launched = gpurt_thread.figures.launches != 0 && !gpurt_thread.is_abandoned;
   Thread *thread = &gpurt_thread;
   thread->committed |= launched && (*residence)->at_stake;
   if (*residence)

@@ -82,9 +82,11 @@ class Kernel:
         arguments += [
             Argument("variable", each, "i64") for each in sorted(names - parameters.keys())
         ]
-        written = frozenset(
-            node.target.array for node in nodes if isinstance(node, looptree.Assign)
-        )
+        targets = [node.target for node in nodes if isinstance(node, looptree.Assign)]
+        targets += [
+            each for node in nodes if isinstance(node, looptree.Run) for each in node.targets
+        ]
+        written = frozenset(each.array for each in targets)
         magnitudes = _magnitudes(launch, plan)
         return cls(
             name, launch, tuple(arguments), arrays, written, magnitudes, plan.scop.arithmetic

@@ -130,7 +130,9 @@ class Additions:
 
 def _flags(kernel: Kernel, variants: Sequence[Compiled]) -> int:
     nodes = [node for each in variants for node in looptree.walk(each.variant.body)]
-    synchronizes = any(not isinstance(node, Let | For | If | Assign) for node in nodes)
+    synchronizes = any(
+        not isinstance(node, Let | For | If | Assign | looptree.Run) for node in nodes
+    )
     is_cooperative = any(isinstance(node, GridBarrier) for node in nodes)
     commits = any(each.base for name, each in kernel.arrays.items() if name in kernel.written)
     flags = _SYNCHRONIZES * synchronizes | _COOPERATIVE * is_cooperative

@@ -14,11 +14,13 @@ from passes.codegen.host.guard import GuardEmitter
 from passes.codegen.types import I1, I32, I64, PTR, IrValue
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.looptree import address
+from passes.mapping.plan import Plan
 from passes.model.extents import Extent
 from passes.residency.touches import Use
 
 _KNOWN, _GUESSED, _NEEDED, _POINTLESS = range(4)
 """The values of POLLY_FINDINGS_*."""
+_MAY_GUESS, _KEEP_REFUSAL = 1, 2
 RECURRING = "is_inspected_again"
 """The guard's variable for whether the inspector is expected to run for each call."""
 
@@ -30,20 +32,19 @@ class Findings:
     """Ends the present block by going back, to run the inspector and then the guard again."""
 
 
-def findings(guard: GuardEmitter, declined: ir.Block) -> Findings:
+def findings(guard: GuardEmitter, declined: ir.Block, *, has_fallbacks: bool) -> Findings:
     """Defines the findings as variables, and leaves the guard if there can be none."""
     builder, plan, indices = guard.builder, guard.plan, guard.indices
     assert plan.inspector
-    names = [*plan.scop.findings, RECURRING]
+    names = [*plan.inspector.findings, RECURRING]
     values = [guard.uniforms[name] for name in inspector.arguments(plan)]
     key = guard.table("key", [_as_word(builder, each) for each in values]), I32(len(values))
     guesses = [plan.inspector.guesses.get(name, poly(0)) for name in names]
     table = guard.table("findings", guard.counts(guesses, huge=0))
     given = *key, table, I32(len(names) - 1)
-    inputs = inspector.inputs(plan)
-    read = [each for each in plan.footprints if each.array.name in inputs]
+    read = [each for each in plan.footprints if each.array.name in plan.inspector.inputs]
     run = _inspection(guard, table, values, read)
-    status = guard.with_residence("recallFindings", *given, I32(int(plan.work is not None)))
+    status = guard.with_residence("recallFindings", *given, I32(_manner(plan)))
     guard.leave_unless(builder.icmp_signed("!=", status, I32(_POINTLESS)), declined)
 
     before, head = builder.block, builder.append_basic_block("findings")
@@ -68,13 +69,17 @@ def findings(guard: GuardEmitter, declined: ir.Block) -> Findings:
         builder.branch(head)
 
     guard.branch(must_inspect, remember)
-    for each in plan.scop.inspections:
-        if each.scattered:
-            violation = (
-                f"two iterations write the same cell of '{plan.arrays[each.scattered.array].label}'"
-            )
-            guard.require_apart(indices.condition(each.repeats.equals(0)), violation)
+    for each in (*plan.inspector.refusals, *plan.inspector.preferences * has_fallbacks):
+        guard.require_approval(indices.condition(~each.condition), each.violation.rstrip())
     return Findings(builder.icmp_signed("!=", state, I32(_GUESSED)), inspect)
+
+
+def _manner(plan: Plan) -> int:
+    """With the user's own threshold there is no guessing, and each call gets its chance."""
+    assert plan.inspector
+    if plan.work is None or plan.inspector.is_cheap:
+        return 0
+    return _MAY_GUESS | _KEEP_REFUSAL * isinstance(plan.inspector.program, tuple)
 
 
 def _inspection(
@@ -82,11 +87,13 @@ def _inspection(
 ) -> Callable[[], IrValue]:
     """Computes the ranges that the inspector needs, and returns what emits a run of it."""
     builder, plan, indices = guard.builder, guard.plan, guard.indices
+    assert plan.inspector
+    found = plan.inspector.findings
     written = [each for each in plan.footprints if each.array.name in plan.scop.written]
-    written = [each for each in written if each.written.names.isdisjoint(plan.scop.findings)]
+    written = [each for each in written if each.written.names.isdisjoint(found)]
     ends = [indices.poly(end) for each in written for end in _ends(each, each.written)]
     ranges = [(PTR(None), I64(-1))]
-    if all(each.touched.names.isdisjoint(plan.scop.findings) for each in read):
+    if all(each.touched.names.isdisjoint(found) for each in read):
         starts = (builder.inttoptr(indices.poly(_ends(e, e.touched)[0]), PTR) for e in read)
         ranges = list(zip(starts, [indices.poly(each.touched.size) for each in read], strict=True))
     guard.require_no_overflow()

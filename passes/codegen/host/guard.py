@@ -11,7 +11,7 @@ from passes.algebra import limits
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly
 from passes.codegen import types
-from passes.codegen.emitter import Emitter
+from passes.codegen.emitter import Emitter, harmless_divisor
 from passes.codegen.host.residence import Residence
 from passes.codegen.host.rows import are_evenly_spaced
 from passes.codegen.types import I1, I8, I32, I64, PTR, VOID, IrValue, ir_type
@@ -28,7 +28,7 @@ from passes.model.expr import INTEGER_DIVISIONS, Choice, Constant, Expr, Op
 from passes.model.scop import HostLoad, RowCheck
 from passes.residency.touches import Use
 
-_UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS, _OTHER_LIBM = range(5)
+_UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS, _OTHER_LIBM, _INSPECTED = range(6)
 _FLAGS_OFFSET, _QUIET = 40, 2
 """In a PollyRegion."""
 _ENVIRONMENT_WORDS = 4
@@ -73,6 +73,9 @@ class GuardEmitter(Emitter):
 
     def require_apart(self, holds: IrValue, violation: str) -> None:
         self._require(holds, _OVERLAP, violation, None)
+
+    def require_approval(self, holds: IrValue, violation: str) -> None:
+        self._require(holds, _INSPECTED, violation, None)
 
     def guard(self, unprofitable: ir.Block, illegal: ir.Block) -> None:
         """Goes on in a block that is reached only if offloading is legal, and may pay."""
@@ -283,14 +286,7 @@ class GuardEmitter(Emitter):
     def operation(self, node: Op, operands: list[IrValue]) -> IrValue:
         """The program may divide only under a condition, or in a loop that does not run."""
         if node.opcode in INTEGER_DIVISIONS:
-            builder, (left, right) = self.builder, operands
-            traps = builder.icmp_signed("==", right, right.type(0))
-            if node.opcode[0] == "s":
-                is_lowest = builder.icmp_signed("==", left, left.type(-(1 << left.type.width - 1)))
-                traps = builder.or_(
-                    traps, builder.and_(is_lowest, builder.icmp_signed("==", right, right.type(-1)))
-                )
-            operands = [left, builder.select(traps, right.type(1), right)]
+            operands = [operands[0], harmless_divisor(self.builder, node.opcode, *operands)]
         if not _may_raise(node):
             return super().operation(node, operands)
         # The volatile accesses keep LLVM from moving the operation out from between the calls.

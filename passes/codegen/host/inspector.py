@@ -7,33 +7,31 @@ from collections.abc import Mapping, Sequence
 from llvmlite import ir
 
 from passes.algebra.limits import LARGEST_TERM
+from passes.algebra.poly import Condition, Poly
 from passes.codegen import types
 from passes.codegen.emitter import Emitter
-from passes.codegen.types import I1, I8, I64, PTR, VOID, IrValue
+from passes.codegen.host.tracer import emit_tracer
+from passes.codegen.types import I1, I64, PTR, IrValue
 from passes.ir.layout import scalar_bytes
 from passes.mapping import looptree
 from passes.mapping.host.inspector import Inspect
 from passes.mapping.looptree import Node
 from passes.mapping.plan import Plan
-from passes.model import expr
+from passes.model import expr, steps
 from passes.model.expr import Access, Expr, Gather, Load
 from passes.model.inspection import Inspection, Probe, Turn, inspected_extent
-
-
-def inputs(plan: Plan) -> list[str]:
-    """Returns the arrays that the inspector reads."""
-    return sorted({name for each in plan.scop.inspections for name in each.inputs})
 
 
 def arguments(plan: Plan) -> list[str]:
     """Returns the parameters that the findings depend on, besides the contents of the inputs."""
     assert plan.inspector
-    arrays = [plan.arrays[name] for name in inputs(plan)]
-    terms = [
-        *looptree.control(n for each in plan.inspector.loops.values() for n in each),
-        *(s for a in arrays for s in a.strides),
-    ]
-    names = expr.names(*(each.probes for each in plan.scop.inspections))
+    program, arrays = plan.inspector.program, [plan.arrays[e] for e in plan.inspector.inputs]
+    terms: list[Poly | Condition] = [stride for each in arrays for stride in each.strides]
+    if isinstance(program, tuple):
+        names = expr.names(*steps.roots(program))
+    else:
+        names = expr.names(*(each.probes for each in program))
+        terms += looptree.control(node for each in program.values() for node in each)
     names = names.union((each.base or "" for each in arrays), *(each.names for each in terms))
     return [name for name in plan.scop.parameters if name in names]
 
@@ -51,10 +49,13 @@ def inspector_function(module: ir.Module, name: str, plan: Plan, written: int) -
     function.attributes.add("noinline")
     function.attributes.add("nounwind")
     findings, *values = function.args
+    if isinstance(plan.inspector.program, tuple):
+        emit_tracer(function, plan, parameters, values)
+        return function
     emitter = _InspectorEmitter(function, plan, values[len(parameters) :])
     for parameter, value in zip(parameters, values, strict=False):
         emitter.define_parameter(parameter.name, value)
-    emitter.emit(plan.inspector.loops, findings)
+    emitter.emit(plan.inspector.program, findings)
     return function
 
 
@@ -65,71 +66,23 @@ class _InspectorEmitter(Emitter):
         self._slots = {name: types.stack_slot(self.builder, I64) for name in plan.scop.findings}
         self._own = types.stack_slot(self.builder, I64)
         """The operations of the inner loops at the present point."""
-        self._last = types.stack_slot(self.builder, I64)
-        """The offset of a scatter's latest store."""
         self._inspection: Inspection | None = None
-        self._marks: IrValue | None = None
-        """In a scatter's second pass, a byte for each cell that says whether it has been seen."""
 
     def emit(self, loops: Mapping[Inspection, looptree.Body], findings: IrValue) -> None:
         builder, plan = self.builder, self._plan
-        for name in inputs(plan):
+        assert plan.inspector
+        for name in plan.inspector.inputs:
             self.pointers[name] = self.uniforms[plan.arrays[name].base or ""]
         firsts = dict.fromkeys(self._slots, 0)
         for extent in map(inspected_extent, plan.scop.inspected):
             firsts |= {str(extent.start): LARGEST_TERM, str(extent.end): -LARGEST_TERM}
         for name, slot in self._slots.items():
             builder.store(I64(firsts[name]), slot)
-        for inspection, body in loops.items():
-            builder.store(I64(-LARGEST_TERM), self._last)
+        for body in loops.values():
             self.nodes(body)
-            if inspection.scattered:
-                self._look_for_repeats(inspection, body)
         for number, slot in enumerate(self._slots.values()):
             builder.store(builder.load(slot, typ=I64), types.offset(builder, findings, 8 * number))
         builder.ret(I1(1))
-
-    def _look_for_repeats(self, inspection: Inspection, body: looptree.Body) -> None:
-        """The first pass has only seen whether the offsets rise, as they often do."""
-        assert inspection.scattered
-        builder, repeats = self.builder, self._slots[str(inspection.repeats)]
-        extent = inspected_extent(inspection.scattered.array)
-
-        def second_pass() -> None:
-            first, end = (
-                builder.load(self._slots[str(e)], typ=I64) for e in (extent.start, extent.end)
-            )
-            cells = builder.udiv(builder.sub(end, first), size)
-            marks = types.call(builder, "polly_allocateMarks", PTR, [cells])
-
-            def mark_all() -> None:
-                builder.store(I64(0), repeats)
-                self._marks = marks
-                self.nodes(body)
-                self._marks = None
-                types.call(builder, "polly_freeMarks", VOID, [marks])
-
-            self.branch(builder.icmp_unsigned("!=", marks, PTR(None)), mark_all)
-
-        size = I64(scalar_bytes(inspection.scattered.type))
-        self.branch(builder.icmp_signed("!=", builder.load(repeats, typ=I64), I64(0)), second_pass)
-
-    def _note_store(self, inspection: Inspection, access: Access, offset: IrValue) -> None:
-        """A store that is not a whole number of cells from the others counts as a repeat."""
-        builder, size = self.builder, I64(scalar_bytes(access.type))
-        first = self._slots[str(inspected_extent(access.array).start)]
-        distance = builder.sub(offset, builder.load(first, typ=I64))
-        if self._marks is None:
-            is_bad = builder.icmp_signed("<=", offset, builder.load(self._last, typ=I64))
-            builder.store(offset, self._last)
-        else:
-            mark = types.offset(builder, self._marks, builder.udiv(distance, size))
-            is_bad = builder.icmp_unsigned("!=", builder.load(mark, typ=I8), I8(0))
-            builder.store(I8(1), mark)
-        is_bad = builder.or_(
-            is_bad, builder.icmp_signed("!=", builder.urem(distance, size), I64(0))
-        )
-        self._fold(self._slots[str(inspection.repeats)], "smax", builder.zext(is_bad, I64))
 
     def special(self, node: Node) -> None:
         assert isinstance(node, Inspect)
@@ -158,8 +111,6 @@ class _InspectorEmitter(Emitter):
             extent, size = inspected_extent(node.access.array), scalar_bytes(node.access.type)
             self._fold(self._slots[str(extent.start)], "smin", offset)
             self._fold(self._slots[str(extent.end)], "smax", self.builder.add(offset, I64(size)))
-            if self._inspection.scattered:
-                self._note_store(self._inspection, node.access, offset)
             return I64(0)
         if isinstance(node, Load) and node in self._inspection.steering:
             self._give_up_if_written(node, done)
@@ -168,7 +119,7 @@ class _InspectorEmitter(Emitter):
     def _give_up_if_written(self, load: Load, done: dict[Expr, IrValue]) -> None:
         builder = self.builder
         if isinstance(load, Gather):
-            place = types.offset(builder, self.pointers[load.access.array], done[load.operands[0]])
+            place = self.at(load.access, done[load.operands[0]])
         else:
             place = self.address(load.access)
         start, meets = builder.ptrtoint(place, I64), I1(0)

@@ -20,7 +20,7 @@ from passes.ir import syntax
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.looptree import Launch, Node
 from passes.mapping.plan import Plan
-from passes.model.expr import Access
+from passes.model.expr import Access, read
 from passes.options import Options
 from passes.residency.touches import Use
 
@@ -129,16 +129,18 @@ class _HostEmitter(GuardEmitter):
         self._kernels, self._options = kernels, options
         self._on_host = [each for each in plan.footprints if not each.array.is_on_device]
         self._findings: Findings | None = None
+        self._has_fallbacks = False
 
     def find_extents(self, declined: ir.Block) -> None:
         if self.plan.inspector:
-            self._findings = findings(self, declined)
+            self._findings = findings(self, declined, has_fallbacks=self._has_fallbacks)
             self.is_lenient = self.builder.not_(self._findings.are_exact)
 
     def emit(self, illegal: ir.Block | None) -> HostCode:
         builder, plan = self.builder, self.plan
         original, done = builder.append_basic_block("original"), builder.append_basic_block("done")
         declined = builder.append_basic_block("declined") if self.residence else original
+        self._has_fallbacks = illegal is not None
         self.guard(declined, illegal or declined)
         uses = self._uses() if self.residence or plan.work else ()
         if plan.work:
@@ -155,14 +157,13 @@ class _HostEmitter(GuardEmitter):
             self._snapshots()
         context = self.runtime("initContext", result=PTR)
         if is_direct:
-            self.nodes(plan.host)
-            self.runtime("synchronizeDevice")
+            self._run(waits=True, saves=True)
         elif self.residence:
             for number, each in enumerate(self._on_host):
                 place = types.offset(builder, uses[0], _USE_BYTES * number + _ON_DEVICE_OFFSET)
                 self._point_at(each, builder.load(place, typ=PTR))
             self._snapshots()
-            self._run()
+            self._run(saves=True)
         else:
             sizes = [each.allocated[1] for each in self._on_host]
             handles = [self.runtime("allocateMemoryForDevice", n, result=PTR) for n in sizes]
@@ -184,7 +185,7 @@ class _HostEmitter(GuardEmitter):
         return HostCode.of(builder.function, original, done, live_outs, illegal)
 
     def address(self, access: Access) -> IrValue:
-        """The host reads only results."""
+        """The host touches only results."""
         return self.pointers[access.array]
 
     # The region.
@@ -197,11 +198,42 @@ class _HostEmitter(GuardEmitter):
             self.builder, self._base(footprint), self.indices.poly(footprint.allocated[0])
         )
 
-    def _run(self) -> None:
-        self.nodes(self.plan.host)
-        is_mixed = len(self._on_host) < len(self.plan.footprints)
-        if is_mixed or any(each.array.is_result for each in self.plan.scratch):
+    def _run(self, *, waits: bool = False, saves: bool = False) -> None:
+        """With `saves`, the kernels write the only current copy of each array."""
+        plan = self.plan
+        written = [each for each in plan.footprints if each.array.name in plan.scop.written]
+        exposed = [each for each in written if saves or each.array.is_on_device]
+        restorers = [self._saved(each) for each in exposed] if plan.exited else []
+        self.nodes(plan.host)
+        is_mixed = len(self._on_host) < len(plan.footprints)
+        if waits or is_mixed or any(each.array.is_result for each in plan.scratch):
             self.runtime("synchronizeDevice")
+
+        def roll_back() -> None:
+            for each in restorers:
+                each()
+            self.runtime("abandonRegion")
+
+        if plan.exited:
+            has_exited = self.builder.icmp_signed("!=", self.value(read(plan.exited)), I32(0))
+            self.branch(has_exited, roll_back)
+
+    def _saved(self, footprint: Footprint) -> Callable[[], None]:
+        """Takes a snapshot of what the kernels may write, and returns what emits its way back."""
+        builder, written = self.builder, footprint.written
+        start = types.offset(
+            builder, self.pointers[footprint.array.name], self.indices.poly(written.first)
+        )
+        slot, size = types.stack_slot(builder, PTR, "saved"), self.indices.poly(written.size)
+
+        def save() -> None:
+            builder.store(self.runtime("snapshot", start, size, result=PTR), slot)
+
+        def restore() -> None:
+            self.runtime("restore", start, builder.load(slot, typ=PTR), size)
+
+        self._when(written.exists, save)
+        return lambda: self._when(written.exists, restore)
 
     def _snapshots(self, *, are_copies: bool = False) -> None:
         """Points each array that is overwritten by another name at a copy of its old contents."""

@@ -13,14 +13,18 @@ from weakref import WeakKeyDictionary
 from passes.ir import llvm, syntax
 from passes.ir.analysis import linkage
 from passes.ir.analysis.cfg import ControlFlow, Loop, has_loop, reverse_postorder
+from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module, outline
 
 _DEEPEST = 16
 _LARGEST_HELPER = 400
 """In lines of IR."""
+_LARGEST_BODY = 12_000
+"""A helper up to this size is inlined too, if it may be the body of an independent loop."""
 _LARGEST_INTERPOSABLE = 100
 """Clang inlines a helper this small itself, although another library could replace it."""
 _MOST_NESTS = 6
+_LINEAR = frozenset(["getelementptr", "add", "sub", "mul", "shl", "sext", "zext"])
 _CALL = re.compile(rf" (?:call|invoke) ([^@\n]*)(@{syntax.NAME})\((.*)")
 _CONSTANT = re.compile(r" (-?\d[^ ,)]*|true|false|null)[,)]")
 _MAY_VANISH = re.compile(r"@(llvm\.|mem(cpy|move|set)\b|(sincos|frexp|modf)f?\b|NRT_|_Fortran)")
@@ -52,14 +56,26 @@ class Callee:
 _found: WeakKeyDictionary[Module, dict[tuple[str, bool], Callee]] = WeakKeyDictionary()
 
 
-def callee(module: Module, caller: Function, call: str) -> Callee:
-    """For the text of any instruction."""
-    found = _CALL.search(call)
-    return _callee(module, caller, found, False, 0) if found else Callee()
+def callee(module: Module, flow: ControlFlow, call: Instruction) -> Callee:
+    """Takes any instruction."""
+    found = _CALL.search(call.text)
+    if found is None:
+        return Callee()
+    return _callee(module, flow.function, found, False, 0, _is_large_body(module, flow, call))
+
+
+def _is_large_body(module: Module, flow: ControlFlow, call: Instruction) -> bool:
+    function = module.functions.get(call.callee)
+    return function is not None and function.size > _LARGEST_HELPER and _takes_part(flow, call)
 
 
 def _callee(
-    module: Module, caller: Function, call: re.Match[str], may_fold: bool, depth: int
+    module: Module,
+    caller: Function,
+    call: re.Match[str],
+    may_fold: bool,
+    depth: int,
+    is_given_part: bool = False,
 ) -> Callee:
     """Where inlining `may_fold` branches, only a blocker on every way to a return counts."""
     result, symbol, arguments = call.groups()
@@ -69,7 +85,7 @@ def _callee(
     # LLVM has already tried the `alwaysinline` calls of the outermost function, but not of others.
     of_call = module.attributes(arguments)
     of_call = of_call.replace("alwaysinline", "") if depth else of_call
-    if why := _obstacle(module, caller, function, of_call):
+    if why := _obstacle(module, caller, function, of_call, is_given_part):
         return Callee(Blocker(symbol, why))
     if depth > _DEEPEST:
         return Callee()
@@ -107,7 +123,35 @@ def _search(module: Module, function: Function, may_fold: bool, depth: int) -> C
     return Callee(may_block=not is_clean)
 
 
-def _obstacle(module: Module, caller: Function, function: Function, of_call: str) -> str | None:
+def _is_small_enough(function: Function, is_given_part: bool) -> bool:
+    """A large helper with loops of its own usually has regions of its own, and is left alone."""
+    return function.size <= _LARGEST_HELPER or (
+        function.size <= _LARGEST_BODY and (is_given_part or not has_loop(function))
+    )
+
+
+def _takes_part(flow: ControlFlow, call: Instruction) -> bool:
+    """Says whether a call in a loop is given a part of an array that moves with that loop."""
+    loop = flow.loop_of.get(flow.block_of[call])
+    if loop is None or call.callee[:1] != "@":
+        return False
+    sources = (flow.definitions.get(each.text) for each in call.operands if each.type == "ptr")
+    pending = [each for each in sources if each and each.opcode == "getelementptr"]
+    seen = set(pending)
+    while pending:
+        if (each := pending.pop()).opcode == "phi":
+            if each.parts.type != "ptr" and flow.block_of[each] is loop.header:
+                return True
+        elif each.opcode in _LINEAR:
+            found = {flow.definitions.get(operand.text) for operand in each.operands} - seen
+            pending += filter(None, found)
+            seen.update(filter(None, found))
+    return False
+
+
+def _obstacle(
+    module: Module, caller: Function, function: Function, of_call: str, is_given_part: bool
+) -> str | None:
     attributes = module.attributes(function.header)
     words = {*attributes.split(), *of_call.split()}
     if function.symbol + "(" in function.body or function.symbol == caller.symbol:
@@ -130,13 +174,19 @@ def _obstacle(module: Module, caller: Function, function: Function, of_call: str
         module.attributes(caller.header)
     ):
         return "it is compiled for other processor features"
-    if function.size > _LARGEST_HELPER and "alwaysinline" not in words:
+    if not _is_small_enough(function, is_given_part) and "alwaysinline" not in words:
         return "it is too large; __attribute__((always_inline)) overrides that"
     return None
 
 
-def is_inlinable(module: Module, caller: Function, function: Function, call: str) -> bool:
-    return _obstacle(module, caller, function, module.attributes(call)) is None
+def is_inlinable(module: Module, flow: ControlFlow, function: Function, call: Instruction) -> bool:
+    given = module.attributes(call.text), _is_large_body(module, flow, call)
+    return _obstacle(module, flow.function, function, *given) is None
+
+
+def is_large(function: Function) -> bool:
+    """Such a helper is worth inlining only where that leaves no other call in a loop."""
+    return function.size > _LARGEST_HELPER
 
 
 def drives_many_nests(module: Module, loop: Loop) -> bool:

@@ -13,6 +13,7 @@ from passes.ir.module import Block, Function, outline
 
 Edge = tuple[Block, Block]
 _T = TypeVar("_T")
+_THROWS = "@__cxa_allocate_exception"
 
 
 @dataclass(eq=False)
@@ -166,9 +167,9 @@ class ControlFlow:
             self.loop_of.update(dict.fromkeys(loop.blocks, loop))
 
     def _reports_error(self, loop: Loop, edge: Edge) -> bool:
-        """A language without unwinding returns its errors, by an unlikely way of their own."""
+        """Says whether an exit throws, or returns an error by an unlikely way of its own."""
         source, target = edge
-        is_own = all(
+        is_own = any(each.callee == _THROWS for each in target.instructions) or all(
             self.function.is_unlikely(other.terminator, target)
             for other, same in loop.exits
             if same is target

@@ -51,6 +51,21 @@ def has_residue(flow: ControlFlow, blocks: Collection[Block]) -> bool:
     return any(map(_is_optional, (phi for block in blocks for phi in block.phis)))
 
 
+def has_cleanup_switch(flow: ControlFlow, blocks: Collection[Block]) -> bool:
+    """Says whether a loop seems to have an exit that is only part of clang's code for scopes.
+
+    A `goto` out of a scope records where it was going, and a `switch` after the clean-up goes on
+    from there. Its default leaves the loop, although no recorded value leads there.
+    """
+    for block in (each for each in blocks if each.terminator.opcode == "switch"):
+        branch = block.terminator
+        choice = flow.definitions.get(branch.operands[0].text)
+        leaves = flow.by_label[branch.targets[0]] not in flow.loop_of[block].blocks
+        if leaves and choice and choice in block.phis:
+            return True
+    return False
+
+
 def _is_optional(phi: Instruction) -> bool:
     """An iterator's answer, which is null after the last element."""
     return phi.parts.type == "ptr" and any(each.text == "null" for each in phi.operands)

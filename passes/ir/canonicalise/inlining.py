@@ -9,6 +9,7 @@ from functools import cached_property
 from passes.ir import syntax
 from passes.ir.analysis import blockers
 from passes.ir.analysis.cfg import ControlFlow, Loop, has_loop, reverse_postorder
+from passes.ir.analysis.reports import is_report
 from passes.ir.canonicalise import abstractions
 from passes.ir.edits import with_always_inline
 from passes.ir.instruction import Instruction
@@ -27,7 +28,7 @@ class Choice:
     def __init__(self, module: Module, flow: ControlFlow) -> None:
         self._module, self._flow = module, flow
         self._callees = {
-            call: blockers.callee(module, flow.function, call.text)
+            call: blockers.callee(module, flow, call)
             for block in flow.loop_of
             for call in _calls(block)
         }
@@ -43,7 +44,7 @@ class Choice:
             normal = targets[:1] if block.terminator.opcode == "invoke" else targets
             return [each for each in normal if each in loop.blocks]
 
-        blocks = reverse_postorder(loop.header, follow)
+        blocks = (b for b in reverse_postorder(loop.header, follow) if not is_report(self._flow, b))
         return [b for b in blocks if any(self._callees[call].blocker for call in _calls(b))]
 
     @cached_property
@@ -76,7 +77,7 @@ class Choice:
         return spent
 
     def _is_wanted(self, block: Block, call: Instruction, callee: Function) -> bool:
-        if not blockers.is_inlinable(self._module, self._flow.function, callee, call.text):
+        if not blockers.is_inlinable(self._module, self._flow, callee, call):
             return False
         if (loop := self._flow.loop_of.get(block)) is None:
             return call in self.feeding and self._is_adapter(callee)
@@ -84,6 +85,10 @@ class Choice:
             return False
         if not self._blocked[loop]:
             return True
+        if blockers.is_large(callee) and "alwaysinline" not in self._module.attributes(
+            callee.header
+        ):
+            return False
         # Inner loops, the helper's own too, may still join in one region with the code between.
         has_hope = not all(self._blocked[each] for each in loop.nest()) or has_loop(callee)
         return self._callees[call].is_clean and (has_hope or self._may_unblock(call, loop))
@@ -92,7 +97,8 @@ class Choice:
         """Whether a function has no loop, and is meant to be inlined."""
         words = self._module.attributes(callee.header).split()
         is_meant = "inlinehint" in words or "alwaysinline" in words
-        return (is_meant or callee.size <= _LARGEST_ACCESSOR) and not has_loop(callee)
+        is_modest = "alwaysinline" in words or not blockers.is_large(callee)
+        return (is_meant or callee.size <= _LARGEST_ACCESSOR) and is_modest and not has_loop(callee)
 
     def _may_unblock(self, call: Instruction, loop: Loop) -> bool:
         """As in `if (verbose()) print();`, where the answer may prove to be a constant."""

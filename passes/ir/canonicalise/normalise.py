@@ -21,13 +21,14 @@ from passes.ir.module import Function, Module
 SKIP = '"polly.skip.fn"'
 """The attribute of a function whose own loops are to be left alone."""
 _MOST_ROUNDS = 24
-_GROWTH_PER_FUNCTION = 10_000
+_GROWTH_PER_FUNCTION = 40_000
 _CLEAN_UP = ("sroa", "simplify_cfg", "sroa", "loop_simplify")
 _COMBINE = (
     *("instruction_combine", "sroa", "jump_threading", "simplify_cfg") * 2,
     *("instruction_combine", "aggressive_dce"),
     *_CLEAN_UP,
 )
+_THREAD = ("jump_threading", "simplify_cfg", "jump_threading", *_CLEAN_UP)
 _FOLD = ("sccp", *_CLEAN_UP)
 _POINTER_CAST = re.compile(
     rf"^  (%{syntax.NAME}) = bitcast ptr ([%@]{syntax.NAME}) to ptr(?:, !.*)?\n", re.MULTILINE
@@ -76,6 +77,8 @@ def _dissolve(module: Module, symbols: Collection[str]) -> None:
     budgets = dict.fromkeys(symbols, _GROWTH_PER_FUNCTION)
     passes: Mapping[str, Sequence[str]] = dict.fromkeys(symbols, _CLEAN_UP)
 
+    threaded: set[str] = set()
+
     def next_passes(symbol: str, last: Sequence[str]) -> Sequence[str]:
         flow = ControlFlow(module.functions[symbol])
         if abstractions.straighten_single_trips(flow) or abstractions.localise_arguments(flow):
@@ -88,6 +91,9 @@ def _dissolve(module: Module, symbols: Collection[str]) -> None:
             return _CLEAN_UP
         if last is not _FOLD and choice.has_constant_test():
             return _FOLD
+        if symbol not in threaded and abstractions.has_cleanup_switch(flow, choice.hopeful):
+            threaded.add(symbol)
+            return _THREAD
         if last is not _COMBINE and (
             abstractions.has_residue(flow, choice.hopeful) or pairs.has_pairs(flow)
         ):

@@ -228,7 +228,7 @@ def _reads_first(scop: Scop, written: str, read: str, runs: isl.Set) -> Conditio
     if (
         read in scop.written
         or not {written, read} <= scop.arrays.keys()
-        or not (scop.is_affine(read) and scop.is_affine(written))
+        or not scop.is_affine(read)
     ):
         return FALSE
     target, source = scop.arrays[written], scop.arrays[read]

@@ -18,7 +18,7 @@ from passes.algebra.poly import Binary, Condition, Poly, poly, var
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.target import TARGET
 from passes.model import expr
-from passes.model.arithmetic import is_division, is_library_call
+from passes.model.arithmetic import double_instructions, is_division, is_library_call
 from passes.model.expr import Expr, Op, Read
 from passes.model.inspection import TYPICAL_TURNS
 from passes.model.scop import Array, Scop, Statement, affine
@@ -27,12 +27,10 @@ from passes.rejection import Reason, Rejection
 from passes.schedule import tree
 from passes.schedule.tree import Part, Schedule
 
-_LEAST_WEIGHED = 100_000
+LEAST_WEIGHED = 100_000
 """Operations. A CPU does fewer in less time than it takes to launch a kernel and wait for it."""
-_DIVISION, _CALL = 4, 32
+DIVISION, CALL = 4, 32
 """What each counts as towards that."""
-_DOUBLES_IN_DIVISION, _DOUBLES_IN_CALL, _DOUBLES_IN_FLOAT_CALL = 10, 40, 16
-"""Roughly how many double-precision instructions a GPU spends on each."""
 _CACHE_LINE, _CACHE = 64, 2 << 20
 """In bytes. Within an array that fits a core's own cache, jumping about costs little."""
 _SUM_LATENCY, _SUM_TERMS = 6000, 400
@@ -134,7 +132,11 @@ def work(schedule: Schedule, footprints: Sequence[Footprint]) -> Work:
         ),
         algebra.total(_count(part, part.domain, part.hosts) for part in firsts),
         algebra.total(_serial(part) for part in parts if part.loops),
-        total(lambda each: sum(_doubles(schedule.scop, step) for step in _steps(each))),
+        total(
+            lambda each: sum(
+                double_instructions(schedule.scop.arithmetic, step) for step in _steps(each)
+            )
+        ),
         poly(0),
     )
 
@@ -143,7 +145,7 @@ def with_inspections(counts: Work, source: Scop) -> tuple[Work, dict[str, Poly]]
     """Adds the inner loops that an inspector counts, and returns a guess for each such count."""
     guesses: dict[str, Poly] = {}
     for each in source.inspections:
-        part = Part(statement := source.statement(each.statement), statement.domain)
+        part = Part(statement := source.statement(each.name), statement.domain)
         points = _count(part, each.domain, each.iterators)
         size = sum(bool(node.operands) for node in expr.walk(each.probes))
         counts = counts._replace(inspected=counts.inspected + points * size)
@@ -173,7 +175,7 @@ def _serial(part: Part) -> Poly:
 
 
 def is_worth_weighing(counts: Work) -> Condition:
-    return counts.operations + counts.divisions * _DIVISION + counts.calls * _CALL >= _LEAST_WEIGHED
+    return counts.operations + counts.divisions * DIVISION + counts.calls * CALL >= LEAST_WEIGHED
 
 
 def _steps(statement: Statement) -> list[Expr]:
@@ -183,19 +185,6 @@ def _steps(statement: Statement) -> list[Expr]:
 
 def _is_floating(node: Expr) -> bool:
     return isinstance(node, Op) and node.type in ("float", "double")
-
-
-def _doubles(scop: Scop, node: Expr) -> int:
-    """How many double-precision instructions a kernel needs for one step."""
-    if not isinstance(node, Op) or node.opcode in ("select", "fneg", "bitcast"):
-        return 0
-    if node.type == "float" and scop.arithmetic.matched(node):
-        return _DOUBLES_IN_FLOAT_CALL
-    if all(each.type != "double" for each in (node, *node.operands)):
-        return 0
-    if is_library_call(node):
-        return _DOUBLES_IN_CALL
-    return _DOUBLES_IN_DIVISION if is_division(node) else 1
 
 
 def _strided(array: Array, statement: Statement) -> int:
@@ -221,7 +210,7 @@ def _chain(statement: Statement) -> int:
             lengths[node] = 0
         elif waits := [lengths[each] for each in node.operands if each in lengths]:
             is_slow = _is_floating(node) and not getattr(node, "may_reorder", False)
-            lengths[node] = max(waits) + (_DIVISION if is_division(node) else is_slow)
+            lengths[node] = max(waits) + (DIVISION if is_division(node) else is_slow)
     return lengths.get(statement.value, 0)
 
 

@@ -17,7 +17,7 @@ from passes.algebra.sets import Sets
 from passes.mapping.looptree import Assign, Buffer
 from passes.model import expr
 from passes.model.expr import Access, Expr, Placement, in_place
-from passes.model.scop import Array, Use, reads_of, write_of
+from passes.model.scop import Array, Use, reads_of
 from passes.options import Options
 from passes.schedule.tree import Parallel, Part
 
@@ -27,7 +27,7 @@ _NEARBY_BYTES = 32
 def may_trap(*roots: Expr | None) -> bool:
     """Whether expressions may divide by zero, read out of bounds or not end, given any values."""
     return any(
-        isinstance(node, expr.Gather | expr.Scatter | expr.Repeat)
+        isinstance(node, expr.Gather | expr.Repeat)
         or (isinstance(node, expr.Op) and node.opcode in expr.INTEGER_DIVISIONS)
         for node in expr.walk(*roots)
     )
@@ -54,7 +54,7 @@ class Work:
 
     @property
     def uses(self) -> tuple[Use, ...]:
-        return (*self.reads, write_of(self.target, self.domain, self.guard))
+        return (*self.reads, Use(self.target, self.domain, True, self.guard is None))
 
     @cached_property
     def size(self) -> int:

@@ -208,8 +208,7 @@ class Control(Part):
     def assume_no_trap(self, block: Block) -> None:
         """A program that would trap does so on the CPU, so the model may ignore such edges."""
         for target in self.flow.successors[block]:
-            is_undefined = target.instructions[0].opcode == "unreachable"
-            if (block, target) in self.flow.traps and not is_undefined:
+            if self.region.is_error_exit(block, target):
                 truth = self._truth(self._flag(block, target), block)
                 if truth is None:
                     cause = blame.cause(self.analysis, block.terminator.operands[:1])

@@ -140,7 +140,9 @@ class Uniforms(Part):
             self._just_read.add(key)
         is_known = key in self._by_key or self.is_always_readable(definition, type_)
         is_present = None
-        if not is_known and self.analysis.control.predicate(block):
+        if not is_known and (
+            self.analysis.control.predicate(block) or self.region.may_be_cut_off(block)
+        ):
             is_present = self._is_present(load, definition)
             if is_present is None:
                 return None

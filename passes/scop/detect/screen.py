@@ -19,7 +19,7 @@ def screen(analysis: Analysis) -> None:
     # The calls beside a blocker are not inlined either, but they are not to blame.
     for each in instructions:
         is_looped_call = each.opcode in ("call", "invoke") and flow.block_of[each] in flow.loop_of
-        if is_looped_call and blockers.callee(region.module, flow.function, each.text).blocker:
+        if is_looped_call and blockers.callee(region.module, flow, each).blocker:
             analysis.operations.check(each)
     for each in instructions:
         analysis.operations.check(each)

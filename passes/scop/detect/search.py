@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from passes.ir.analysis.cfg import ControlFlow, Loop
@@ -15,6 +15,21 @@ from passes.rejection import Reason, Rejection
 _T = TypeVar("_T")
 _MOST_NESTS = 24
 """Loop nests side by side in one region."""
+_MOST_STORES = 100
+"""A nest with more would take isl too long, so it is tried as a free-form one first."""
+_FINAL = (Reason.Unprofitable, Reason.BitsMayDiffer, Reason.SetsErrno, Reason.InternalError)
+
+
+def _stores(region: Region) -> int:
+    return sum(each.opcode == "store" for block in region.blocks for each in block.instructions)
+
+
+def _may_be_free_form(region: Region, rejection: Rejection) -> bool:
+    """Of the dependences that the model has found, only those through integers can be overcome."""
+    if rejection.reason is not Reason.NoParallelism:
+        return rejection.reason not in _FINAL
+    stores = (e for b in region.blocks for e in b.instructions if e.opcode == "store")
+    return len(region.loops[0].header.phis) > 1 or any(e.operands[0].type[0] == "i" for e in stores)
 
 
 def _irregular(loop: Loop) -> Rejection:
@@ -65,7 +80,9 @@ class Search(Generic[_T]):
         """Attempts the steps as one region, and returns the parts to offer if that fails."""
         region = Region(self.module, steps[0].level, steps[0].entry, steps[-1].exit)
         try:
-            self.accepted.append(self.attempt(region))
+            self.accepted.append(
+                self._in_either_form(region) if len(steps) == 1 else self.attempt(region)
+            )
         except Rejection as rejection:
             if len(steps) > 1:
                 cut = self._cut(steps, rejection)
@@ -75,6 +92,31 @@ class Search(Generic[_T]):
         else:
             self._covered.update(region.blocks)
         return []
+
+    def _in_either_form(self, region: Region) -> _T:
+        """A lone nest without a polyhedral model or schedule may still run as a free-form one."""
+        if self.flow.preheader(region.loops[0]) is not region.entry:
+            return self.attempt(region)
+        free = replace(region, is_free_form=True)
+        is_large = _stores(region) > _MOST_STORES
+        if is_large and (found := self._unless_rejected(free)):
+            return found[0]
+        try:
+            return self.attempt(region)
+        except Rejection as rejection:
+            is_worth_trying = not is_large and _may_be_free_form(region, rejection)
+            if is_worth_trying and (found := self._unless_rejected(free)):
+                return found[0]
+            raise
+
+    def _unless_rejected(self, region: Region) -> list[_T]:
+        """The user hears the polyhedral model's reason, unless this is a fault of ours."""
+        try:
+            return [self.attempt(region)]
+        except Rejection as rejection:
+            if rejection.reason is Reason.InternalError:
+                raise
+            return []
 
     def _cut(self, steps: list[Region], rejection: Rejection) -> int:
         block = self.flow.block_of.get(rejection.place) if rejection.place else None

@@ -127,7 +127,7 @@ class Operations:
         if not callee.startswith("@"):
             return "a function through a pointer; call it by name, so that it can be inlined"
         if callee in module.functions:
-            blocker = blockers.callee(module, self._region.flow.function, call.text).blocker
+            blocker = blockers.callee(module, self._region.flow, call).blocker
             flow = self._region.flow
             loop = flow.loop_of.get(flow.block_of[call])
             if not blocker and loop and blockers.drives_many_nests(module, loop):

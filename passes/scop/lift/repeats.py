@@ -45,7 +45,7 @@ def folded(region: Region, loop: Loop) -> Region | None:
         and each.exits
         for each in loop.nest()
     )
-    if stores or not is_regular or loop in region.loops:
+    if (stores and not region.is_free_form) or not is_regular or loop in region.loops:
         return None
     return replace(region, folded=region.folded.union(loop.nest()))
 

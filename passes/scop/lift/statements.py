@@ -11,11 +11,12 @@ from passes.algebra.poly import TRUE, Condition, var
 from passes.ir import syntax
 from passes.ir.analysis.cfg import reverse_postorder
 from passes.ir.instruction import Instruction
-from passes.ir.intrinsics import memory_intrinsic
+from passes.ir.intrinsics import memory_intrinsic, stated_alignment
 from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.model import expr
 from passes.model.expr import Access, Constant, Expr, Op, Read, Repeat
+from passes.model.region import Region
 from passes.model.scop import LiveOut, Statement, iterator
 from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
@@ -74,7 +75,7 @@ class Statements(Part):
                 levels.append(None)
             if domain.is_empty():
                 continue
-            _check_types(draft)
+            check_types(draft.origin, draft.value, draft.guard)
             position = tuple(ranks.setdefault(level, len(ranks)) for level in levels)
             result.append(
                 Statement(
@@ -91,10 +92,7 @@ class Statements(Part):
     def _store(self, store: Instruction) -> None:
         accesses = self.memory.accesses(store)
         if not accesses:
-            point = self.memory.point(store)
-            self._drafts.append(
-                _Draft(point, store, *self.values.scatter(store), self._guard(point))
-            )
+            raise self.values.reject_write(store, store.operands[1])
         for step, (way, target) in enumerate(accesses):
             point = self.memory.point(store, step)
             value, guard = (
@@ -139,7 +137,7 @@ class Statements(Part):
         value = (
             expr.read(source[0])
             if source
-            else _repeated(self.values.at(call.operands[1], point), type_)
+            else repeated(self.values.at(call.operands[1], point), type_)
         )
         own_loop = self.sets.where(step.between(0, length.poly - 1))
         self._drafts.append(_Draft(point, call, target, value, self._guard(point), own_loop))
@@ -154,8 +152,8 @@ class Statements(Part):
                 if not other or other.array not in arrays or size % scalar_bytes(other.type):
                     continue
                 if other.type in KERNEL_TYPES - {"ptr", "i1"}:
-                    return other.type, min(other.align, _stated_alignment(call, len(starts)))
-        size = min(size, _stated_alignment(call, len(starts)))
+                    return other.type, min(other.align, stated_alignment(call, len(starts)))
+        size = min(size, stated_alignment(call, len(starts)))
         return f"i{size * 8}", size
 
     def _live_outs(self) -> list[LiveOut]:
@@ -165,7 +163,7 @@ class Statements(Part):
             (each, self.values.at(each.result, end))
             for block in self.region.blocks
             for each in block.instructions
-            if each.name and self._is_used_afterwards(each)
+            if each.name and is_used_afterwards(self.region, each)
         ]
         result = []
         for instruction, value in found:
@@ -179,23 +177,6 @@ class Statements(Part):
                 value = expr.read(home)
             result.append(LiveOut(instruction.result, value))
         return result
-
-    def _is_used_afterwards(self, instruction: Instruction) -> bool:
-        is_used = instruction.name in self.region.borrowed
-        for user in self.flow.users.get(instruction.name, ()):
-            for block in self.flow.use_sites(user, instruction.name):
-                if block in self.region.blocks or user.opcode.startswith("#"):
-                    continue
-                if self.flow.dominates(self.region.exit, block):
-                    is_used = True
-                elif block in self._after_exit():
-                    problem = "it shares a trap with the code after it"
-                    raise Rejection(Reason.IrregularControlFlow, instruction, problem)
-        return is_used
-
-    def _after_exit(self) -> list[Block]:
-        entry, successors = self.region.entry, self.flow.successors
-        return reverse_postorder(self.region.exit, lambda b: [] if b is entry else successors[b])
 
     def _scalars(self) -> None:
         """Adds the assignments to every scalar that some statement reads."""
@@ -223,15 +204,8 @@ class Statements(Part):
         self._drafts.append(_Draft(point, origin, home, value))
 
 
-def _stated_alignment(call: Instruction, pointers: int) -> int:
-    arguments = syntax.fields(call.text[call.text.index(call.parts.detail) :])[0][1]
-    return min(
-        int(words[words.index("align") + 1]) if "align" in words else 1
-        for words in syntax.fields(arguments[1:-1])[:pointers]
-    )
-
-
-def _repeated(byte: Expr, type_: str) -> Expr:
+def repeated(byte: Expr, type_: str) -> Expr:
+    """Returns the value of a type that has the same byte in each place."""
     size = scalar_bytes(type_)
     if size == 1:
         return byte
@@ -243,10 +217,29 @@ def _repeated(byte: Expr, type_: str) -> Expr:
     return result if type_ == whole else Op(type_, (result,), "bitcast")
 
 
-def _check_types(draft: _Draft) -> None:
-    for node in expr.walk(draft.value, draft.guard):
+def check_types(origin: Instruction, *roots: Expr | None) -> None:
+    for node in expr.walk(*roots):
         if syntax.is_vector(node.type):
-            raise Rejection(Reason.Vectorised, draft.origin)
+            raise Rejection(Reason.Vectorised, origin)
         if node.type not in KERNEL_TYPES:
             name = f"'{_C_TYPES[node.type]}'" if node.type in _C_TYPES else node.type
-            raise Rejection(Reason.UnsupportedType, draft.origin, name)
+            raise Rejection(Reason.UnsupportedType, origin, name)
+
+
+def is_used_afterwards(region: Region, instruction: Instruction) -> bool:
+    flow, is_used = region.flow, instruction.name in region.borrowed
+    for user in flow.users.get(instruction.name, ()):
+        for block in flow.use_sites(user, instruction.name):
+            if block in region.blocks or user.opcode.startswith("#"):
+                continue
+            if flow.dominates(region.exit, block):
+                is_used = True
+            elif block in _after_exit(region):
+                problem = "it shares a trap with the code after it"
+                raise Rejection(Reason.IrregularControlFlow, instruction, problem)
+    return is_used
+
+
+def _after_exit(region: Region) -> list[Block]:
+    entry, successors = region.entry, region.flow.successors
+    return reverse_postorder(region.exit, lambda b: [] if b is entry else successors[b])

@@ -5,34 +5,59 @@ They give the part of an array that a lookup such as `table[bytes[i]]` can reach
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from passes.algebra.bounds import coefficients
+from passes.algebra.bounds import bounds, coefficients
 from passes.algebra.intervals import Interval, between
 from passes.algebra.poly import Poly, poly
 from passes.ir import syntax
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
+from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import MIRRORED, OPPOSITE
+from passes.model.extents import NOTHING, Extent
 from passes.scop.affine import constants, headroom
 from passes.scop.affine.predicates import Flag, Predicate
 from passes.scop.analysis import Analysis, Part
-from passes.scop.memory.accesses import Memory
+from passes.scop.memory import objects
 
 _DEEPEST = 10
 _WIDEST_TYPE = 16
 """A wider type alone allows more than any array holds."""
 _NEGATIVE = "a subscript or a row length is negative"
+_Sameness = Callable[[Value, Value], bool]
+"""Says whether an earlier value is sure to equal a later one."""
+
+
+def reachable_bytes(
+    analysis: Analysis, is_same: _Sameness, access: Instruction, pointer: Value, base: str
+) -> Extent | None:
+    """Returns the bytes that a load or a store may touch, though its place depends on data."""
+    if (whole := objects.fixed_size(analysis, base)) is not None:
+        return Extent(poly(0), poly(whole))
+    block, sets = analysis.block(access), analysis.sets
+    width = scalar_bytes(access.parts.type if access.opcode == "load" else access.operands[0].type)
+    span = ValueRanges(analysis, is_same, block).offset(pointer)
+    ends = [end for end in (span.low, span.high) if end and coefficients(end) is not None]
+    if len(ends) < 2:
+        if (size := objects.allocated_size(analysis, base)) is None:
+            return None
+        ends = [poly(0), size - width]
+    domain = analysis.control.domain(block)
+    if domain.is_empty():
+        return NOTHING
+    start, end = bounds(sets, domain, ends[0]).low, bounds(sets, domain, ends[1]).high + width
+    return Extent(start, end, sets.condition(sets.keep(domain)) & (start < end))
 
 
 class ValueRanges(Part):
     """For the values that one block uses."""
 
-    def __init__(self, analysis: Analysis, memory: Memory, block: Block) -> None:
+    def __init__(self, analysis: Analysis, is_same: _Sameness, block: Block) -> None:
         super().__init__(analysis)
-        self._memory = memory
+        self._is_same = is_same
         self._block = block
 
     def offset(self, pointer: Value) -> Interval:
@@ -91,9 +116,9 @@ class ValueRanges(Part):
             sign, order = test.parts.detail[0], test.parts.detail[1:]
             if order in OPPOSITE:
                 order = order if flag.holds else OPPOSITE[order]
-                if self._memory.is_same(test.operands[0], value):
+                if self._is_same(test.operands[0], value):
                     yield sign + order, test.operands[1]
-                elif self._memory.is_same(test.operands[1], value):
+                elif self._is_same(test.operands[1], value):
                     yield sign + MIRRORED[order], test.operands[0]
 
     def _compared(self, order: str, other: Value) -> Interval:

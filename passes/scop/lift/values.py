@@ -9,15 +9,13 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from passes.algebra.bounds import bounds, coefficients
-from passes.algebra.poly import FALSE, TRUE, Condition, poly
+from passes.algebra.poly import FALSE, TRUE, Condition
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
-from passes.ir.layout import scalar_bytes
 from passes.ir.syntax import Value
 from passes.model import expr
-from passes.model.expr import Access, Expr, Gather, Index, Load, Op, Scatter
-from passes.model.extents import NOTHING, Extent
+from passes.model.expr import Access, Expr, Gather, Index, Load, Op
+from passes.model.extents import Extent
 from passes.model.inspection import inspected_extent
 from passes.rejection import Reason, Rejection
 from passes.scop.affine import blame
@@ -26,12 +24,9 @@ from passes.scop.affine.uniforms import alignment
 from passes.scop.analysis import Analysis, Part
 from passes.scop.lift.operations import unsupported
 from passes.scop.lift.repeats import Repeats
-from passes.scop.lift.value_ranges import ValueRanges
+from passes.scop.lift.value_ranges import reachable_bytes
 from passes.scop.lift.variables import Variables
-from passes.scop.memory import objects
 from passes.scop.memory.accesses import Memory, Point
-
-_FEW_CELLS = 1 << 16
 
 
 class Values(Part):
@@ -45,8 +40,6 @@ class Values(Part):
         """The scalars that hold a value which cannot move to its use."""
         self.unbounded: dict[str, tuple[Instruction, str]] = {}
         """For each array that needs an inspector, its first such load and what that reads."""
-        self.scattered: dict[Instruction, str] = {}
-        """For each store whose place depends on data, the words for that place."""
 
     def at(self, value: Value, point: Point) -> Expr:
         if uniform := self.analysis.uniforms.of(value):
@@ -171,52 +164,13 @@ class Values(Part):
 
     def _extent(self, load: Instruction, pointer: Value, base: str) -> Extent:
         """Returns the bytes that a load may read, though its place depends on data."""
-        if (whole := objects.fixed_size(self.analysis, base)) is not None:
-            return Extent(poly(0), poly(whole))
-        block, sets = self.analysis.block(load), self.sets
-        span = ValueRanges(self.analysis, self._memory, block).offset(pointer)
-        ends = [end for end in (span.low, span.high) if end and coefficients(end) is not None]
-        if len(ends) < 2:
-            size = objects.allocated_size(self.analysis, base)
-            if size is None and self.analysis.rows.is_origin(base):
-                raise Rejection(Reason.NonAffineRead, load, self._place(pointer))
-            if size is None:
-                array = self._memory.array(base)
-                self.unbounded.setdefault(array, (load, self._place(pointer)))
-                return inspected_extent(array)
-            ends = [poly(0), size - scalar_bytes(load.parts.type)]
-        domain = self.analysis.control.domain(block)
-        if domain.is_empty():
-            return NOTHING
-        start = bounds(sets, domain, ends[0]).low
-        end = bounds(sets, domain, ends[1]).high + scalar_bytes(load.parts.type)
-        return Extent(start, end, sets.condition(sets.keep(domain)) & (start < end))
-
-    def scatter(self, store: Instruction) -> tuple[Access, Expr]:
-        """Returns the target and the value of a store whose place depends on data."""
-        value, pointer = store.operands
-        base = self._memory.base_of(pointer, store)
-        if base is None or self.analysis.rows.is_origin(base):
-            raise self.reject_write(store, pointer)
-        if self._has_few_cells(store, base) and not self.analysis.options.process_unprofitable:
-            raise self.reject_write(store, pointer)
-        array, offset = self._memory.array(base), self._split(pointer, store)[1]
-        self.scattered[store] = self._place(pointer)
-        target = Access(
-            array, (), value.type, alignment(store, value.type), inspected_extent(array)
-        )
-        return target, Scatter(value.type, (self.at(value, self._memory.point(store)), offset))
-
-    def _has_few_cells(self, store: Instruction, base: str) -> bool:
-        """As in a histogram, either the indices repeat or there are too few to pay for a kernel."""
-        value, pointer = store.operands
-        with self.analysis.tentatively():
-            span = ValueRanges(self.analysis, self._memory, self.analysis.block(store)).offset(
-                pointer
-            )
-        size = (span.high - span.low).constant if span.low and span.high else None
-        size = objects.fixed_size(self.analysis, base) if size is None else size
-        return size is not None and size <= _FEW_CELLS * scalar_bytes(value.type)
+        if found := reachable_bytes(self.analysis, self._memory.is_same, load, pointer, base):
+            return found
+        if self.analysis.rows.is_origin(base):
+            raise Rejection(Reason.NonAffineRead, load, self._place(pointer))
+        array = self._memory.array(base)
+        self.unbounded.setdefault(array, (load, self._place(pointer)))
+        return inspected_extent(array)
 
     def reject_write(self, store: Instruction, pointer: Value) -> Rejection:
         self._split(pointer, store)

@@ -61,11 +61,8 @@ class Memory(Part):
     def _note(self, instruction: Instruction) -> None:
         if instruction.opcode == "store":
             self._stores_of.setdefault(instruction.operands[0], []).append(instruction)
-            accesses = self.accesses(instruction)
-            for step, (_, access) in enumerate(accesses):
+            for step, (_, access) in enumerate(self.accesses(instruction)):
                 self.note_write(access.array, self.point(instruction, step), access)
-            if not accesses and (base := self.base_of(instruction.operands[1], instruction)):
-                self.note_write(self.array(base), self.point(instruction))
         elif memory_intrinsic(instruction):
             start = self.at(instruction.operands[0], instruction, "i8")
             if start:
@@ -101,17 +98,6 @@ class Memory(Part):
         if address is None or address.base is None or coefficients(address.poly) is None:
             return None
         return self._access(address, user, type_)
-
-    def base_of(self, pointer: Value, user: Instruction) -> str | None:
-        """Returns the fixed pointer that another is at some offset from, if there is one."""
-        while True:
-            address = self.analysis.integers.at(pointer, self.analysis.block(user))
-            if address and address.base:
-                return address.base
-            step = self.analysis.inside(pointer)
-            if step is None or step.opcode != "getelementptr":
-                return None
-            pointer = step.operands[0]
 
     def _access(self, address: Integer, user: Instruction, type_: str) -> Access:
         assert address.base is not None

@@ -33,7 +33,7 @@ def with_unchanged_slots(analysis: Analysis, scop: Scop) -> Scop:
             continue
         violation = f"it changes '{parameter.label}', on which its bounds or addresses depend"
         for each in scop.statements:
-            if each.target.array != array_name(load.base) or not each.target.is_affine:
+            if each.target.array != array_name(load.base):
                 continue
             found = bounds(sets, each.domain, each.target.subscripts[0])
             is_apart = found.low >= load.offset + scalar_bytes(parameter.type)

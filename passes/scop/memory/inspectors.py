@@ -6,20 +6,17 @@ makes no load that the program would not make, so an index behind a test stays u
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 
 from passes.ir.instruction import Instruction
 from passes.model import expr
-from passes.model.expr import Access, Carried, Choice, Expr, Final, Gather, Load, Op, Read, Repeat
-from passes.model.inspection import Inspection, Probe, Turn, is_inspected
+from passes.model.expr import Carried, Choice, Expr, Final, Gather, Load, Op, Repeat
+from passes.model.inspection import MOST_FINDINGS, Inspection, Probe, Turn, is_inspected
 from passes.model.scop import Scop, Statement
 from passes.rejection import Reason, Rejection, limit
-from passes.scop.memory import scatters
 
-_MOST_FINDINGS = 31
-"""This is POLLY_MOST_FINDINGS."""
 _NOTHING = expr.constant("i64", 0)
 _NOTED = "noted"
 """The variable of an inner loop that makes each of its turns evaluate its probes."""
@@ -29,74 +26,35 @@ class _UnknownError(Exception):
     """The inspector cannot know a value. The argument says why, in the programmer's words."""
 
 
-def with_inspections(
-    scop: Scop,
-    unbounded: Mapping[str, tuple[Instruction, str]],
-    scattered: Mapping[Instruction, str],
-) -> Scop:
-    """Takes the words for each place that depends on data: by array, with a load, and by store."""
+def with_inspections(scop: Scop, unbounded: Mapping[str, tuple[Instruction, str]]) -> Scop:
+    """`unbounded` has a load of each array whose extent is unknown, and the words for it."""
     found = []
-    stores = [each for each in scop.statements if not each.target.is_affine]
     for statement in scop.statements if unbounded else ():
-        arrays = [use.access.array for use in statement.reads if is_inspected(use.access)]
-        if arrays := [each for each in arrays if each != _scattered_array(statement)]:
+        if arrays := [use.access.array for use in statement.reads if is_inspected(use.access)]:
             try:
-                found.append(_inspection(scop, statement, statement.value, None))
+                found.append(_inspection(scop, statement))
             except _UnknownError as why:
                 load, place = unbounded[arrays[0]]
                 raise Rejection(Reason.NonAffineRead, load, f"{place}, and {why}") from None
-    for statement in stores:
-        store = Gather(statement.target.type, statement.value.operands[1:], statement.target)
-        try:
-            found.append(_inspection(scop, statement, store, statement.target))
-        except _UnknownError as why:
-            raise scatters.rejection(statement, scattered, str(why)) from None
-    if stores and not all(map(_is_straight, found)):
-        raise scatters.rejection(stores[0], scattered, "finds some indices through others")
-    for each in (each for each in found if each.scattered):
-        scop = scatters.with_distinct_cells(scop, each)
     scop = replace(scop, inspections=tuple(found))
-    limit(len(scop.findings), _MOST_FINDINGS, "ends of lookups to find")
+    limit(len(scop.findings), MOST_FINDINGS, "ends of lookups to find")
     return scop
 
 
-def _scattered_array(statement: Statement) -> str | None:
-    """The check of its store also finds the extent of this array's reads."""
-    return None if statement.target.is_affine else statement.target.array
-
-
-def _is_straight(inspection: Inspection) -> bool:
-    """Says whether an inspection is safe whatever it reads.
-
-    Beside a scatter all must be, since nobody knows yet whether that overwrites their inputs.
-    """
-    made = [each for each in expr.certain_nodes(inspection.probes) if isinstance(each, Read)]
-    return _adds_no_fault([inspection.probes], made)
-
-
-def _inspection(scop: Scop, statement: Statement, root: Expr, stored: Access | None) -> Inspection:
-    """With `stored`, the root stands for the store, and nothing else is noted."""
-    own = _scattered_array(statement)
-
-    def is_wanted(node: Expr) -> bool:
-        if stored:
-            return node is place
-        return isinstance(node, Gather) and is_inspected(node.access) and node.access.array != own
-
-    place = root
+def _inspection(scop: Scop, statement: Statement) -> Inspection:
+    root = statement.value
     if statement.guard is not None:
         root = Choice(root.type, (statement.guard, root, expr.constant(root.type, 0)))
-    probes = _Slicer(scop, is_wanted).probes(root, frozenset())
+    probes = _Slicer(scop).probes(root, frozenset())
     used = expr.names(probes)
     iterators = tuple(name for name in statement.iterators if name in used)
     domain = scop.sets.drop(statement.domain, [n for n in statement.iterators if n not in used])
-    name = statement.name + "_store" * bool(stored)
-    return Inspection(name, statement.name, domain, iterators, probes, _steering(probes), stored)
+    return Inspection(statement.name, domain, iterators, probes, _steering(probes))
 
 
 class _Slicer:
-    def __init__(self, scop: Scop, is_wanted: Callable[[Expr], bool]) -> None:
-        self._scop, self._is_wanted = scop, is_wanted
+    def __init__(self, scop: Scop) -> None:
+        self._scop = scop
         self._values: dict[Expr, Expr] = {}
 
     def probes(self, root: Expr, known: frozenset[Expr]) -> Expr:
@@ -104,18 +62,18 @@ class _Slicer:
 
         The `known` nodes have been evaluated already, and their lookups noted.
         """
-        if not any(map(self._is_wanted, expr.walk(root))):
+        if not any(map(_is_lookup, expr.walk(root))):
             return _NOTHING
         own = [each for each in expr.certain_nodes(root) if each not in known]
         known = known.union(own)
         return _together(self._own_probes(each, known) for each in own)
 
     def _own_probes(self, node: Expr, known: frozenset[Expr]) -> Expr:
-        if isinstance(node, Gather) and self._is_wanted(node):
+        if isinstance(node, Gather) and is_inspected(node.access):
             return Probe("i64", (self._value(node.operands[0]),), node.access)
         if isinstance(node, Repeat):
             inside = (node.again, *node.nexts)
-            if not any(self._is_wanted(each) and each not in known for each in expr.walk(*inside)):
+            if not any(_is_lookup(each) and each not in known for each in expr.walk(*inside)):
                 return _NOTHING
             # The test runs once more than the body does, so the test itself notes its lookups.
             testing = self.probes(node.again, known)
@@ -134,7 +92,9 @@ class _Slicer:
             return Choice("i64", (self._value(node.operands[0]), *sides))
         except _UnknownError:
             # Both sides may be noted regardless, if that takes no load which is not made anyway.
-            if not _adds_no_fault(sides, list(filter(_may_fault, known))):
+            made = list(filter(_may_fault, known))
+            needed = filter(_may_fault, expr.walk(*sides))
+            if not all(any(expr.are_alike(one, other) for other in made) for one in needed):
                 raise
             return _together(sides)
 
@@ -185,22 +145,16 @@ class _Slicer:
         return Final(steps[wanted][0].type, (sliced,), list(steps).index(wanted))
 
 
-def _adds_no_fault(roots: Sequence[Expr], made: Sequence[Expr]) -> bool:
-    """Says whether all that may fault in some expressions is among the nodes `made` anyway."""
-    risks = filter(_may_fault, expr.walk(*roots))
-    return all(any(expr.are_alike(one, other) for other in made) for one in risks)
+def _is_lookup(node: Expr) -> bool:
+    return isinstance(node, Gather) and is_inspected(node.access)
 
 
 def _may_fault(node: Expr) -> bool:
-    return isinstance(node, Load | Repeat) or _is_division(node)
+    return isinstance(node, Load | Repeat) or _may_divide_by_zero(node)
 
 
-def _is_division(node: Expr) -> bool:
-    """Says whether it is a division that could trap."""
-    if not (isinstance(node, Op) and node.opcode in expr.INTEGER_DIVISIONS):
-        return False
-    divisor = node.operands[1]
-    return not (isinstance(divisor, expr.Constant) and divisor.text not in ("0", "-1"))
+def _may_divide_by_zero(node: Expr) -> bool:
+    return isinstance(node, Op) and node.opcode in expr.INTEGER_DIVISIONS
 
 
 def _together(parts: Iterable[Expr]) -> Expr:
@@ -216,6 +170,6 @@ def _steering(probes: Expr) -> frozenset[Expr]:
             roots += [node.again, *(e for name, *ends in steps if name != _NOTED for e in ends)]
         elif isinstance(node, Choice):
             roots.append(node.operands[0])
-        elif isinstance(node, Gather) or _is_division(node):
+        elif isinstance(node, Gather) or _may_divide_by_zero(node):
             roots += node.operands
     return frozenset(each for each in expr.walk(*roots) if isinstance(each, Load))

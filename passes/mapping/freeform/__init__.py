@@ -1,0 +1,1 @@
+"""Gives a free-form nest its kernels, its inspector and its copies."""

@@ -1,0 +1,1 @@
+"""Builds the model of a free-form nest, for loops that have no polyhedral one."""
