@@ -290,7 +290,10 @@ enum {
   /* Moves nothing and ignores the range, but waits for the kernels that are still queued. It comes
    * before the program reads a clock. */
   POLLY_HOST_WAITS,
-  POLLY_HOST_OVERWRITES /* stores to every byte of the range and reads none, so nothing is fetched */
+  POLLY_HOST_OVERWRITES, /* stores to all of the range and reads none, so nothing is fetched */
+  /* POLLY_HOST_WAITS before unseen code, which may also complete or start requests of MPI. A module
+   * in which polly_afterMpi sees requests start must announce all such code with this. */
+  POLLY_HOST_CALLS
 };
 
 /* Comes before the host's access to a range, or to any memory if `bytes` is negative. Writing any

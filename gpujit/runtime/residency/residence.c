@@ -111,6 +111,7 @@ static void leave(PollyResidence **residence, uint32_t access) {
   gpurt_freeSpans(&(*residence)->mirrors.spans);
   gpurt_freeFindings(&(*residence)->memos);
   gpurt_freeLabels(&(*residence)->labels);
+  gpurt_forgetRequests(&(*residence)->requests);
   free(*residence);
   *residence = NULL;
 }
@@ -131,7 +132,9 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
   PRESERVE_CALLER();
   gpurt_trace(__func__);
   gpurt_endCpuSample(true);
-  if (access == POLLY_HOST_WAITS) {
+  if (access == POLLY_HOST_CALLS && residence)
+    gpurt_forgetRequests(&residence->requests);
+  if (access == POLLY_HOST_WAITS || access == POLLY_HOST_CALLS) {
     gpurt_awaitBacklog();
   } else if (bytes < 0 && access != POLLY_HOST_READS) {
     leave(&residence, POLLY_HOST_WRITES);

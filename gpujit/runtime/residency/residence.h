@@ -6,12 +6,14 @@
 #include "residency/labels.h"
 #include "residency/mirrors.h"
 #include "residency/payoff.h"
+#include "residency/requests.h"
 
 struct PollyResidenceT {
   Mirrors mirrors;
   Labels labels;
   Ledger ledger;
   Memo *memos;
+  Requests requests;
   Basis basis;          /* of the decisions that have made it what it is */
   size_t questions;     /* calls for host code since the last region that was worth a GPU */
   double scratch_found; /* the bytes of scratch memory for which there has been room */
