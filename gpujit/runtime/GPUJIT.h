@@ -314,6 +314,41 @@ PollyResidence *polly_labelInResidence(PollyResidence *residence, void *start, i
 enum { POLLY_LABEL_IN_MAIN = 1 };
 PollyResidence *polly_shareLabelled(PollyResidence *residence, uint64_t labels, uint32_t access);
 
+enum {
+  POLLY_MPI_FORTRAN = 1, /* all arguments are passed by reference */
+  POLLY_MPI_WAITS = 2    /* other ranks may read a clock afterwards, as they do after a barrier */
+};
+
+/* A function of MPI. Its signature has a letter for each argument:
+ *
+ *   r w  a buffer that is read, or written; the next count and the next datatype give its size
+ *   R W  the same, at the root only
+ *   b    a buffer that the root reads and all other ranks write
+ *   n N  a count, and a count for each rank
+ *   v d  an array of each rank's count, and then one of displacements
+ *   t o  a datatype, and an operation
+ *   c p  a communicator, and the root's rank
+ *   q    a request that the call starts
+ *   Q    requests that it may complete: `n` of them, or one if there is no `n`
+ *   s S  a status, and `n` of them
+ *   i I  an integer that is written, and `n` of them
+ *   e    Fortran's error code, or null
+ *   -    any other number or handle */
+typedef struct {
+  const char *signature;
+  void (*function)(void);
+  uint32_t flags;
+} PollyMpiCall;
+
+/* Announces a call of MPI, whose arguments are given as words. Where the runtime cannot vouch for
+ * it, the call writes the arrays that have one of the `escaped` labels, or all if every bit is set.
+ * A call that starts a request may open a residence. */
+PollyResidence *polly_beforeMpi(PollyResidence *residence, const PollyMpiCall *callee,
+                                const intptr_t *arguments, uint64_t escaped);
+/* Follows each call that has requests. `result` is what it has returned, and 0 in Fortran. */
+void polly_afterMpi(PollyResidence *residence, const PollyMpiCall *callee,
+                    const intptr_t *arguments, int result);
+
 /* ---- The cost model ------------------------------------------------------------------------ */
 
 /* What is counted in one call of a region. */

@@ -11,13 +11,14 @@ from passes.ir import syntax
 from passes.ir.analysis import escapes, library, linkage, objects
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.analysis.library import Library
+from passes.ir.analysis.mpi import Mpi
 from passes.ir.attributes import memory_effects
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.module import Function, Module
 from passes.ir.syntax import Value
 from passes.ir.variables import variable
 from passes.residency.labels import Labels
-from passes.residency.touches import ANYTHING, CLOCK, Touch, Use, merged
+from passes.residency.touches import ANYTHING, CLOCK, UNSEEN, Touch, Use, merged
 
 _PURE = frozenset(
     [
@@ -55,6 +56,7 @@ class Program:
         self, module: Module, known: Library, labels: Labels, offloaded: dict[str, set[str]]
     ) -> None:
         self.module, self.library, self.labels, self._offloaded = module, known, labels, offloaded
+        self.mpi = Mpi(module)
         self._effects: dict[str, Effects] = {}
         self._summaries: dict[str, list[Touch]] = {}
         self._depth = 0
@@ -298,7 +300,7 @@ class Effects:
         # Code that we cannot see touches what has escaped, and may read a clock.
         return [
             *touches,
-            CLOCK,
+            UNSEEN if self._program.mpi.starts_requests else CLOCK,
             Touch(Use.WRITES if use is None else use, labels=self._labels.of_call),
         ]
 

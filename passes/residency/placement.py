@@ -3,7 +3,7 @@
 A *site* is a region, or a call of a helper that leads to one. A function keeps a residence if data
 can last from one site to another, and its helpers share it. Everything else that such a function
 does while the residence may hold data is announced first. A short function without regions becomes
-a helper too, if what it does cannot be said beforehand.
+a helper too, if what it does cannot be said beforehand, and so does any that calls MPI.
 
 A residence is *traced* if it belongs to one of the functions from which the points-to analysis
 starts: the main program, or else each function that is nobody's helper. See docs/residency.md.
@@ -18,6 +18,7 @@ from passes.ir import syntax
 from passes.ir.analysis import frames, linkage
 from passes.ir.analysis.cfg import Loop
 from passes.ir.analysis.library import Library
+from passes.ir.analysis.mpi import Mpi, MpiCall
 from passes.ir.analysis.points_to import MAINS, PointsTo
 from passes.ir.canonicalise import normalise
 from passes.ir.canonicalise.tail_calls import tail_calls
@@ -62,6 +63,8 @@ class Placement:
     """Those that pass the residence on."""
     copies: dict[Instruction, Copy] = field(default_factory=dict)
     """The copies that the runtime makes instead, while it holds data."""
+    messages: dict[Instruction, MpiCall] = field(default_factory=dict)
+    """The calls of MPI, whose arguments tell the runtime what they touch."""
     gains: bool = False
     """Whether a site may find data on the device."""
 
@@ -116,6 +119,12 @@ def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
     labels = Labels(module, PointsTo(module, known, traced), traced, bases)
     program = Program(module, known, labels, inside)
 
+    messengers = {
+        symbol
+        for symbol in program.mpi.callers().difference(candidates)
+        if splitter.can_split(module.functions[symbol])
+    }
+
     def is_plain_callee(symbol: str) -> bool:
         """Says whether a function without regions should announce its own accesses."""
         function = module.functions[symbol]
@@ -131,7 +140,7 @@ def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
 
     def placed(symbol: str, is_helper: bool, depth: int) -> Placement:
         blocks = entries.get(symbol, set()), inside.get(symbol, set())
-        placer = _Placer(module, program.effects(symbol), helpers, *blocks)
+        placer = _Placer(module, program.effects(symbol), helpers, *blocks, program.mpi, messengers)
         return placer.run(
             is_helper, lambda each: depth < _DEEPEST_PLAIN_CALLEE and is_plain_callee(each)
         )
@@ -148,7 +157,7 @@ def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
         caller, depth = pending.pop(0)
         for symbol in dict.fromkeys(call.parts.detail for call in caller.calls):
             if symbol not in result or not result[symbol].is_helper:
-                below = 0 if symbol in helpers else depth + 1
+                below = 0 if symbol in helpers or symbol in messengers else depth + 1
                 result[symbol] = placed(symbol, True, below)
                 pending.append((result[symbol], below))
     return Placements(result, traced, program) if result else None
@@ -218,7 +227,10 @@ class _Placer:
         helpers: set[str],
         entries: set[str],
         inside: set[str],
+        mpi: Mpi,
+        messengers: set[str],
     ) -> None:
+        """`messengers` are the functions that lead to calls of MPI, but to no region."""
         self._module, self._effects, self._flow = module, effects, effects.flow
         self._entries = entries
         self._tail_calls = set(tail_calls(self._flow.function))
@@ -227,7 +239,13 @@ class _Placer:
             for each, block in self._flow.block_of.items()
             if block.label not in inside and self._can_pass_to(each, helpers.__contains__)
         }
-        self._special = {*self._calls.values()}
+        self._messages = {each: known for each in self._flow.block_of if (known := mpi.call(each))}
+        self._messengers = {
+            each for each in self._flow.block_of if self._can_pass_to(each, messengers.__contains__)
+        }
+        self._special = {
+            self._flow.block_of[each] for each in (*self._calls, *self._messages, *self._messengers)
+        }
         self._special |= {self._flow.by_label[label] for label in entries | inside}
         self._covered = {self._flow.by_label[label] for label in inside}
         self._hoisted: dict[Block, list[Loop]] = {}
@@ -246,7 +264,7 @@ class _Placer:
         return [each for each in self._flow.predecessors[loop.header] if each not in loop.blocks]
 
     def _plain_loops(self, loops: list[Loop]) -> Iterator[Loop]:
-        """The outermost without a site. They are announced beforehand, and keep their speed."""
+        """The outermost without a site or MPI. Announced beforehand, they keep their speed."""
         for loop in loops:
             if self._special.isdisjoint(loop.blocks) and all(
                 block.terminator.opcode in ("br", "switch")
@@ -283,8 +301,12 @@ class _Placer:
             if each in self._calls:
                 result.gains |= may_hold
                 may_hold = True
-            elif may_hold and self._can_pass_to(each, is_plain_callee):
+            elif may_hold and (
+                each in self._messengers or self._can_pass_to(each, is_plain_callee)
+            ):
                 result.calls += [each] * (each not in result.calls)
+            elif may_hold and each in self._messages:
+                result.messages[each] = self._messages[each]
             elif may_hold and (copy := self._effects.copy(each)):
                 result.copies[each] = copy
                 if copy.load:

@@ -21,6 +21,7 @@ class Use(IntEnum):
     DISCARDS = 2
     WAITS = 3
     OVERWRITES = 4
+    CALLS = 5
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Touch:
     @property
     def is_wide(self) -> bool:
         """Whether it touches memory without giving a range."""
-        return self.start is None and self.use != Use.WAITS
+        return self.start is None and self.use not in (Use.WAITS, Use.CALLS)
 
     def widened(self) -> Touch:
         """The same without a range."""
@@ -49,6 +50,8 @@ class Touch:
 
 ANYTHING = Touch(Use.WRITES)
 CLOCK = Touch(Use.WAITS, factors=("0",))
+UNSEEN = Touch(Use.CALLS, factors=("0",))
+"""Code that may read a clock, and may also complete or start requests of MPI."""
 
 
 def merged(touches: Iterable[Touch]) -> list[Touch]:
@@ -70,4 +73,5 @@ def merged(touches: Iterable[Touch]) -> list[Touch]:
         for use in (Use.READS, Use.WRITES)
         if (labels := [each.labels for each in others if each.use == use])
     ]
-    return [ANYTHING] if ANYTHING in wide else [*[CLOCK] * (CLOCK in listed), *ranges, *wide]
+    waits = [each for each in (UNSEEN, CLOCK) if each in listed][:1]
+    return [ANYTHING] if ANYTHING in wide else [*waits, *ranges, *wide]

@@ -12,9 +12,11 @@ from llvmlite import ir
 
 from passes.codegen import types
 from passes.codegen.host.announcements import Announcers
+from passes.codegen.host.messages import MpiWrappers
 from passes.codegen.types import I32, I64, IrValue
 from passes.ir import syntax
 from passes.ir.analysis import linkage
+from passes.ir.analysis.mpi import MpiCall
 from passes.ir.attributes import without, without_promises
 from passes.ir.edits import Call, stored_elsewhere
 from passes.ir.instruction import Instruction
@@ -129,9 +131,13 @@ class Residences:
         self._suffix = next(each for each in suffixes if f".{each}" not in text)
         self._slot = f"%polly.{self._suffix}"
         self._announcers = Announcers(additions, self._slot[1:])
+        self._wrappers = MpiWrappers(additions, self._slot[1:])
         touches = (t for p in self._placements.values() for ts in p.touches.values() for t in ts)
         self._named = reduce(or_, (t.labels for t in touches if t.is_wide and t.labels != EVERY), 0)
         """The labels that any announcement names."""
+        self._escaped = placements.program.labels.of_call if placements else EVERY
+        if self._escaped != EVERY and any(each.messages for each in self._placements.values()):
+            self._named |= self._escaped
 
     def _traces(self, symbol: str) -> str:
         """Whether the function's own residence is traced, as an operand."""
@@ -175,6 +181,17 @@ class Residences:
         left = f"  {name}.left = select i1 {name}, i64 0, {size}"
         return [*lines, left, str(call.with_argument(2, f"i64 {name}.left"))]
 
+    def _message(self, old: Instruction, known: MpiCall, at: Residence, name: str) -> list[str]:
+        """A call of MPI goes through a wrapper."""
+        call = Call.read(old.text, old.parts.detail).without_word("tail").without_attribute_group()
+        own = (f"{each.type} {each.text}" for each in old.operands)
+        added = [f"ptr {at.slot}", f"i64 {name}", *(f"ptr {each}" for each in at.exclusive)]
+        wrapper = self._wrappers.of(old, known, len(at.exclusive)).get_reference()
+        return [
+            f"  {name} = select i1 {at.traced}, i64 {self._escaped}, i64 {EVERY}",
+            str(replace(call, symbol=wrapper, arguments=(*own, *added))),
+        ]
+
     def announce(self) -> None:
         """Comes before the splice, which renames the values that regions leave."""
         for symbol, placement in self._placements.items():
@@ -189,6 +206,9 @@ class Residences:
                         edited += (Instruction(line + place_of(each)) for line in lines)
                     if copy := placement.copies.get(each):
                         edited += map(Instruction, self._copy(each, copy, residence, next(names)))
+                    elif known := placement.messages.get(each):
+                        lines = self._message(each, known, residence, next(names))
+                        edited += map(Instruction, lines)
                     elif each in calls:
                         edited.append(self._redirected(each, residence, placement.is_helper))
                     else:
