@@ -13,7 +13,7 @@ from gpujit._machine import find_compiler
 from .. import files, remarks
 from ..command import guarded
 from ..diagnostics import CommandError, report
-from . import jobs, linking, processes, request, unit
+from . import jobs, linking, processes, request, unit, wrappers
 from .jobs import Job, Plan
 from .obstacles import obstacle, usable
 from .unit import Unit
@@ -35,7 +35,8 @@ class Driver:
         return guarded(self.name, self._run)
 
     def _run(self) -> int:
-        asked = request.read([*self.first, *sys.argv[1:]])
+        given = wrappers.for_flang(sys.argv[1:]) if self.compiler == "flang" else sys.argv[1:]
+        asked = request.read([*self.first, *given])
         if _SEARCHING in os.environ:
             raise CommandError(f"the real {self.compiler} must not be {self.name} itself")
         os.environ[_SEARCHING] = "1"
