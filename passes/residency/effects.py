@@ -33,6 +33,8 @@ _PURE = frozenset(
 _LEAST_COPY = 1024
 """In bytes. A shorter one of constant length becomes a few instructions."""
 _DEEPEST_CALL = 16
+_MOST_ENDED = 64
+"""Of the variables whose ends are announced one by one. Fortran passes many by reference."""
 _USES = dict.fromkeys("rRdofs", Use.READS) | dict.fromkeys("wWDO", Use.WRITES)
 _USES |= dict.fromkeys("xF", Use.DISCARDS)
 
@@ -204,10 +206,15 @@ class Effects:
             for each in variables
             if each.name not in self._private
         }
-        return merged(
+        ended = [
             touch if self.flow.block_of[each] is first else touch.widened()
             for each, touch in touches.items()
-        )
+        ]
+        # Without its range, a variable that has escaped stands for every array that has.
+        escaped = [each for each in ended if each.start and each.labels]
+        named = escaped if len(escaped) <= _MOST_ENDED else []
+        rest = merged(each for each in ended if each not in named)
+        return rest if ANYTHING in rest else [*named, *rest]
 
     # Objects.
 
@@ -221,11 +228,14 @@ class Effects:
         return {each.name for each in self._allocas if not self._escapes(each.name)}
 
     def _escapes(self, name: str) -> bool:
-        """Whether a region has it as an array, or its address goes to more than plain accesses."""
+        """Whether a region has it as an array, or its address goes to more than plain accesses.
+
+        MPI may keep an address for a while, but never hands it on.
+        """
         is_array = self._labels.may_be_array(self._objects(name))
         return any(
             (is_array and self.flow.block_of[user].label in self._offloaded)
-            or not escapes.only_accesses(user, pointer)
+            or not (escapes.only_accesses(user, pointer) or self._program.mpi.call(user))
             for user, pointer in escapes.uses(self.flow, name)
         )
 

@@ -91,6 +91,7 @@ _GENERAL = {
     "drand48": "",
     "_FortranASystemClockCountRate": "-",
     "_FortranASystemClockCountMax": "-",
+    "_FortranAIsContiguous": "r",
     "_FortranATrim": "Oor-",
     "_FortranARandomNumber": "Dr-",
 }
