@@ -39,15 +39,20 @@ static void share(Call *call, Range range, uint32_t access) {
     gpurt_evictAll(call->residence);
 }
 
-/* For counts, handles and statuses, which are seldom on the device and are no part of its costs. */
-static void shareSmall(Call *call, intptr_t start, size_t bytes, uint32_t access) {
+/* Unless there is something to move, it is not counted against the residence. A loop may test a
+ * request any number of times. */
+static void shareQuietly(Call *call, Range range, uint32_t access) {
   PollyResidence *residence = call->residence;
-  Range range = {(uintptr_t)start, (uintptr_t)start + bytes};
   unsigned affected = access == POLLY_HOST_READS ? SPAN_UNSAVED : SPAN_PRESENT;
   if (residence && gpurt_bytesIn(&residence->mirrors.spans, range, affected))
     share(call, range, access);
   else if (residence && access != POLLY_HOST_READS)
     gpurt_forgetFindings(&residence->memos, range);
+}
+
+/* For counts, handles and statuses. */
+static void shareSmall(Call *call, intptr_t start, size_t bytes, uint32_t access) {
+  shareQuietly(call, (Range){(uintptr_t)start, (uintptr_t)start + bytes}, access);
 }
 
 /* ---- Arguments ---- */
@@ -167,7 +172,7 @@ static void shareAwaited(Call *call, uint64_t escaped) {
       continue;
     const Request *request = gpurt_awaitRequest(&call->residence->requests, handle, place);
     if (request)
-      share(call, request->written, POLLY_HOST_WRITES);
+      shareQuietly(call, request->written, POLLY_HOST_WRITES);
     are_known &= request != NULL;
   }
   if (are_known)

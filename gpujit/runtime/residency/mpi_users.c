@@ -8,17 +8,13 @@
 enum { MOST_SEGMENTS = 16 };
 
 /* The names of MPI's own files, up to the first dot or hyphen. */
-static const char *const own_files[] = {"libmpi",       "libmpich",
-                                        "libmpifort",   "libmpichfort",
-                                        "libmpicxx",    "libmpichcxx",
-                                        "libmpi_cxx",   "libmpi_mpifh",
-                                        "libmpi_usempi", "libmpi_usempif08",
-                                        "libmpi_usempi_ignore_tkr", NULL};
+static const char *const own_files[] = {
+    "libmpi",    "libmpich",    "libmpifort", "libmpichfort", "libmpi_mpifh", "libmpi_usempif08",
+    "libmpicxx", "libmpichcxx", "libmpi_cxx", "libmpi_usempi", "libmpi_usempi_ignore_tkr", NULL};
 /* Parts of names, in any binding's spelling. Code that calls PMPI wraps MPI's functions. */
-static const char *const far_reaching[] = {"mpi_win_create",    "mpi_win_allocate", "mpi3win6create",
-                                           "create_errhandler", "errhandler_create", "pmpi_", NULL};
-/* MPI's transports share memory too, so these count only in the executable. */
-static const char *const sharing[] = {"shm_open", "shmat", NULL};
+static const char *const far_reaching[] = {
+    "mpi_win_create", "mpi_win_allocate", "mpi3win6create", "create_errhandler",
+    "errhandler_create", "pmpi_", NULL};
 
 typedef struct {
   unsigned long long loads; /* the dynamic linker's count at the time */
@@ -40,8 +36,18 @@ static bool isComponent(const char *file) {
   return strncmp(file, "mca_", 4) == 0 || strncmp(file, "libmca_", 7) == 0;
 }
 
-static bool namesAny(const struct dl_phdr_info *object, const ElfW(Dyn) *entry,
-                     const char *const *parts) {
+static bool isFarReaching(const char *name, bool in_executable) {
+  /* MPI's transports share memory too, so that counts only in the executable. */
+  if (!strcasestr(name, "mpi"))
+    return in_executable && (strstr(name, "shm_open") || strstr(name, "shmat"));
+  for (const char *const *each = far_reaching; *each; each++)
+    if (strcasestr(name, *each))
+      return true;
+  return false;
+}
+
+static bool reachesFurther(const struct dl_phdr_info *object, const ElfW(Dyn) *entry,
+                           bool is_executable) {
   uintptr_t strings = 0, bytes = 0;
   for (; entry->d_tag; entry++)
     if (entry->d_tag == DT_STRTAB)
@@ -51,13 +57,9 @@ static bool namesAny(const struct dl_phdr_info *object, const ElfW(Dyn) *entry,
   /* glibc has added the base already, unless the dynamic section is read-only. */
   strings += strings < object->dlpi_addr ? object->dlpi_addr : 0;
   for (const char *name = (const char *)strings, *end = name + bytes; name < end;
-       name += strlen(name) + 1) {
-    if (parts == far_reaching && !strcasestr(name, "mpi"))
-      continue;
-    for (const char *const *each = parts; *each; each++)
-      if (strcasestr(name, *each))
-        return true;
-  }
+       name += strlen(name) + 1)
+    if (isFarReaching(name, is_executable))
+      return true;
   return false;
 }
 
@@ -81,8 +83,7 @@ static int examine(struct dl_phdr_info *object, size_t size, void *argument) {
     if (is_own && is_code && survey->segment_count < MOST_SEGMENTS)
       survey->segments[survey->segment_count++] = (Range){start, start + each->p_memsz};
     if (each->p_type == PT_DYNAMIC && !is_own && !isComponent(file))
-      survey->reaches_further |= namesAny(object, (const void *)start, far_reaching) ||
-                                 (is_executable && namesAny(object, (const void *)start, sharing));
+      survey->reaches_further |= reachesFurther(object, (const void *)start, is_executable);
   }
   return survey->reaches_further;
 }
