@@ -87,6 +87,8 @@ _GENERAL = {
     "_ZdlPvm": "Fn",
     "_ZdaPvm": "Fn",
     "strlen": "r",
+    "MPI_Wtick": "",
+    "mpi_wtick_": "",
     "rand": "",
     "drand48": "",
     "_FortranASystemClockCountRate": "-",
