@@ -110,6 +110,7 @@ def test_ranks_share_the_gpus_that_there_are(run):
 @pytest.mark.skipif(not shutil.which("mpirun") and "CI" not in os.environ, reason="needs mpirun")
 def test_two_ranks_under_mpirun(run, tmp_path):
     permissions = ["OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"]
+    permissions.append("OMPI_MCA_rmaps_base_oversubscribe=1")
     launcher = ["env", *permissions, "mpirun", "-n", "2"]
     outcome = run("copy", 10, launcher=launcher, emulator_devices=2, stats=tmp_path / "rank-%p")
     assert outcome.words == ["device", "device"]
