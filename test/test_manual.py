@@ -85,7 +85,7 @@ def run_shell(folder, text):
     for line in filter(ON_THE_PROJECT.search, lines):
         check_without_running(line)
     script = "\n".join(line for line in lines if not ON_THE_PROJECT.search(line))
-    for tool in re.findall(r"\b(clang|flang|rustc|cmake)", script):
+    for tool in re.findall(r"\b(clang|flang|rustc|cmake|mpicc)", script):
         if not (shutil.which(tool) or _machine.find_compiler(tool) or os.environ.get("CI")):
             pytest.skip(f"needs {tool}")
     launches = run(folder, script)
