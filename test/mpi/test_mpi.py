@@ -163,6 +163,11 @@ def test_the_cost_model_lets_packing_follow_the_grid(mpi):
     assert many["bytes_to_host"] - few["bytes_to_host"] == 4 * (2 * 2 * size * 8 + 8)
 
 
+def test_an_executable_at_a_fixed_address(mpi):
+    programs = mpi.build("stencil.c", "-fno-pic", others=("-no-pie",))
+    assert_moves_only_halos(mpi, programs, 2, "packed", 48)
+
+
 def test_cxx_with_debug_information(mpi):
     assert mpi.step_bytes(mpi.build("halo.cpp", "-g"), 2, "", 1000) <= 32
 

@@ -72,14 +72,14 @@ class MpiWrappers:
         return function
 
     def _descriptor(self, name: str, symbol: str, known: MpiCall) -> IrValue:
-        """A PollyMpiCall."""
+        """A PollyMpiCall. It is writable, so that it gets the function's address and no stub's."""
         letters = bytearray(known.signature.encode() + b"\0")
-        text = self._constant(f"{name}.signature", ir.ArrayType(I8, len(letters))(letters))
+        text = self._global(f"{name}.signature", ir.ArrayType(I8, len(letters))(letters))
         flags = I32(_FORTRAN * known.is_fortran | _WAITS * known.is_barrier)
         fields = [text, types.spelled("ptr", f"@{symbol}"), flags]
-        return self._constant(f"{name}.callee", ir.Constant.literal_struct(fields))
+        return self._global(f"{name}.callee", ir.Constant.literal_struct(fields))
 
-    def _constant(self, name: str, value: IrValue) -> IrValue:
+    def _global(self, name: str, value: IrValue) -> IrValue:
         variable = ir.GlobalVariable(self._additions, value.type, name)
-        variable.linkage, variable.global_constant, variable.initializer = "private", True, value
+        variable.linkage, variable.initializer = "private", value
         return types.opaque(variable)
