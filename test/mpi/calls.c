@@ -122,7 +122,9 @@ static void add_last_cell(void *in, void *out, int *count, MPI_Datatype *type) {
 }
 
 int main(int argc, char **argv) {
-  MPI_Init(&argc, &argv);
+  /* The case "threads" is "barrier" in a program whose threads may all call MPI. */
+  int has_threads = !strcmp(argv[1], "threads"), level;
+  MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &level);
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &ranks);
   before = (rank + ranks - 1) % ranks, after = (rank + 1) % ranks;
@@ -134,8 +136,8 @@ int main(int argc, char **argv) {
   int chosen = 0;
   const char *cases[] = {"rooted",      "among-all",       "uneven",       "pending", "short",
                          "failed-test", "foreign-request", "foreign-wait", "operation", "barriers",
-                         "error"};
-  while (strcmp(cases[chosen], argv[1]))
+                         "error",       "barrier"};
+  while (strcmp(cases[chosen], has_threads ? "barrier" : argv[1]))
     chosen++;
   MPI_Op operation;
   MPI_Op_create(add_last_cell, 0, &operation);
@@ -170,6 +172,7 @@ int main(int argc, char **argv) {
       MPI_Barrier(WORLD);
       break;
     case 10: MPI_Send(a, 1, MPI_DOUBLE, ranks, 0, WORLD); break;
+    case 11: MPI_Barrier(WORLD); break;
     }
     stir(n, b, a);
     for (int i = 0, end = n; i < end; i++)

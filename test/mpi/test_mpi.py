@@ -217,6 +217,11 @@ def test_another_file_can_give_a_call_a_way_to_other_memory(mpi, way, case):
     mpi.compare(calls(mpi, f"-D{way}"), 2, case, CELLS, FEW)
 
 
+def test_a_barrier_moves_nothing_unless_other_threads_may_call_mpi(mpi):
+    assert mpi.step_bytes(calls(mpi), 2, "barrier", CELLS) == 0
+    assert mpi.step_bytes(calls(mpi), 2, "threads", CELLS) > 8 * CELLS
+
+
 # What the compiler takes for MPI.
 
 AROUND_A_CALL = """
