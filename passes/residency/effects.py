@@ -11,13 +11,14 @@ from passes.ir import syntax
 from passes.ir.analysis import escapes, library, linkage, objects
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.analysis.library import Library
+from passes.ir.analysis.mpi import Mpi
 from passes.ir.attributes import memory_effects
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.module import Function, Module
 from passes.ir.syntax import Value
 from passes.ir.variables import variable
 from passes.residency.labels import Labels
-from passes.residency.touches import ANYTHING, CLOCK, Touch, Use, merged
+from passes.residency.touches import ANYTHING, CLOCK, UNSEEN, Touch, Use, merged
 
 _PURE = frozenset(
     [
@@ -32,6 +33,8 @@ _PURE = frozenset(
 _LEAST_COPY = 1024
 """In bytes. A shorter one of constant length becomes a few instructions."""
 _DEEPEST_CALL = 16
+_MOST_ENDED = 64
+"""Of the variables whose ends are announced one by one. Fortran passes many by reference."""
 _USES = dict.fromkeys("rRdofs", Use.READS) | dict.fromkeys("wWDO", Use.WRITES)
 _USES |= dict.fromkeys("xF", Use.DISCARDS)
 
@@ -55,6 +58,7 @@ class Program:
         self, module: Module, known: Library, labels: Labels, offloaded: dict[str, set[str]]
     ) -> None:
         self.module, self.library, self.labels, self._offloaded = module, known, labels, offloaded
+        self.mpi = Mpi(module)
         self._effects: dict[str, Effects] = {}
         self._summaries: dict[str, list[Touch]] = {}
         self._depth = 0
@@ -202,10 +206,15 @@ class Effects:
             for each in variables
             if each.name not in self._private
         }
-        return merged(
+        ended = [
             touch if self.flow.block_of[each] is first else touch.widened()
             for each, touch in touches.items()
-        )
+        ]
+        # Without its range, a variable that has escaped stands for every array that has.
+        escaped = [each for each in ended if each.start and each.labels]
+        named = escaped if len(escaped) <= _MOST_ENDED else []
+        rest = merged(each for each in ended if each not in named)
+        return rest if ANYTHING in rest else [*named, *rest]
 
     # Objects.
 
@@ -219,11 +228,14 @@ class Effects:
         return {each.name for each in self._allocas if not self._escapes(each.name)}
 
     def _escapes(self, name: str) -> bool:
-        """Whether a region has it as an array, or its address goes to more than plain accesses."""
+        """Whether a region has it as an array, or its address goes to more than plain accesses.
+
+        MPI may keep an address for a while, but never hands it on.
+        """
         is_array = self._labels.may_be_array(self._objects(name))
         return any(
             (is_array and self.flow.block_of[user].label in self._offloaded)
-            or not escapes.only_accesses(user, pointer)
+            or not (escapes.only_accesses(user, pointer) or self._program.mpi.call(user))
             for user, pointer in escapes.uses(self.flow, name)
         )
 
@@ -298,7 +310,7 @@ class Effects:
         # Code that we cannot see touches what has escaped, and may read a clock.
         return [
             *touches,
-            CLOCK,
+            UNSEEN if self._program.mpi.starts_requests else CLOCK,
             Touch(Use.WRITES if use is None else use, labels=self._labels.of_call),
         ]
 

@@ -87,10 +87,13 @@ _GENERAL = {
     "_ZdlPvm": "Fn",
     "_ZdaPvm": "Fn",
     "strlen": "r",
+    "MPI_Wtick": "",
+    "mpi_wtick_": "",
     "rand": "",
     "drand48": "",
     "_FortranASystemClockCountRate": "-",
     "_FortranASystemClockCountMax": "-",
+    "_FortranAIsContiguous": "r",
     "_FortranATrim": "Oor-",
     "_FortranARandomNumber": "Dr-",
 }
