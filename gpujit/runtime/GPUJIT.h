@@ -414,13 +414,13 @@ int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key
  * to a `turn`, which stands for an iteration. */
 typedef struct {
   int64_t first, end, written_first, written_end; /* offsets in bytes */
-  int64_t most_of_turn, most_of_cell;             /* writes */
+  int64_t most_of_cell; /* the most writes that one cell gets */
   int64_t is_dependent; /* its copies along the axes meet, or the marks cannot tell */
   int64_t is_shared;    /* one turn writes a cell that another touches */
   int64_t is_exposed;   /* a cell is read that the same turn has not surely written */
   int64_t is_unsure;    /* the last turn that may write some cell may also not */
   int64_t is_covered;   /* with those copies, every cell of the range is surely written */
-  int64_t is_measured, turn, writes_of_turn; /* from here on, the runtime's */
+  int64_t is_measured;  /* from here on, the runtime's */
   struct PollyMarksT *marks;
 } PollyTrace;
 

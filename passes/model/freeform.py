@@ -21,6 +21,8 @@ from passes.model.steps import Local, Step, Steps, locals_in
 
 OLD = "old"
 """In the value of an `Update`, the variable for what the cell held before."""
+TERM = ("term", "factor")
+"""In the step of a `Fold`, the variables for what it takes in."""
 WEIGHT = "weight"
 """The variable in which an inspector adds up the operations of one point."""
 _ATOMICS = {name: name for name in ("add", "sub", "and", "or", "xor", "umin", "umax")}
@@ -128,6 +130,27 @@ class Total:
 
 
 @dataclass(frozen=True)
+class Fold:
+    """A sum, a minimum or the like, which is not used until the nest has ended."""
+
+    name: str
+    first: Expr
+    step: Expr
+    """The next value, in terms of `OLD` and of the variables in `TERM`."""
+    result: Access
+
+
+@dataclass(frozen=True, eq=False)
+class Term(Step):
+    """If the test holds, the named fold takes in a value, or the product of two."""
+
+    fold: str
+    test: Expr
+    value: Expr
+    factor: Expr | None = None
+
+
+@dataclass(frozen=True)
 class Mix:
     """Estimates of one point's operations, from before any inspector has run."""
 
@@ -163,12 +186,19 @@ class FreeForm:
     totals: tuple[Total, ...]
     counting: Steps
     """The part of the body that advances the totals, without any other effect."""
+    folds: tuple[Fold, ...]
     has_exits: bool
     mix: Mix
 
     @property
     def points(self) -> Poly:
         return product(self.counts)
+
+    @property
+    def tallies(self) -> list[str]:
+        """The inspectors count one point's terms of a fold, or updates of an array, by its name."""
+        ordered = [name for name, role in self.roles.items() if role is Role.ORDERED]
+        return [*ordered, *(each.name for each in self.folds)]
 
     def trace_of(self, array: str) -> Trace:
         """Returns the one trace of an array whose role is `OWNED` or `ORDERED`."""

@@ -219,3 +219,38 @@ def test_rows_of_any_length_behind_two_tables(device, body):
     lengths = np.random.default_rng(3).integers(0, 20, ROWS).astype(np.int32)
     ir = compile_c(POINTERS.replace("BODY", body))
     launched(device, ir, ROWS, lengths, random_array(ROWS), np.zeros(ROWS))
+
+
+STAGES = "for (int h = 1; h < 1 << m; h *= 2)"
+FOLDS = {
+    "sum": f"{STAGES} {{ y[i][h] = h; s += x[i][h] * 1e3; }}",
+    "products and terms": f"{STAGES} {{ y[i][h] = h; s += x[i][h] * x[i][0]; }} s -= x[i][9];",
+    "under a test": f"{STAGES} if (x[i][h] > 0) {{ s += 1 / x[i][h]; y[i][h] = 0; }}",
+    "chosen": f"{STAGES} {{ double v = y[i][h] = x[i][h]; s = v > 0 ? s + v : s - 2 * v; }}",
+    "uneven": "for (int k = 0; k < (i * i) % 60; k++) s += y[i][k] *= 2;",
+    "minimum": f"{STAGES} {{ double v = y[i][h] += x[i][h]; if (v < s) s = v; }}",
+    "fmax": f"{STAGES} s = fmax(s, y[i][h] *= 3);",
+    "two": f"{STAGES} {{ y[i][h] = 1; s += x[i][h]; bits ^= (int)(x[i][h] * 999); }}",
+    "no terms": "for (int h = 1; h < m - 5; h *= 2) s += y[i][h] *= 2;",
+}
+
+
+def folding(body, *flags):
+    return compile_c(
+        f"""{HEADERS}double f(int n, int m, double (*x)[64], double (*y)[64], double *t0) {{
+              double s = -0.0; int bits = 0; for (int i = 0; i < n; i++) {{ {body} }}
+              t0[0] = bits; return s; }}""",
+        *flags,
+    )
+
+
+@pytest.mark.parametrize(("rows", "flags"), [(ROWS, ()), (3000, ("-march=x86-64-v3",))])
+@pytest.mark.parametrize("name", FOLDS)
+def test_sums_and_extremes_keep_their_order(device, name, rows, flags):
+    stats = check(device, folding(FOLDS[name], *flags), "f", *arguments(rows))
+    assert stats["regions_offloaded"] == 1
+
+
+@pytest.mark.parametrize("use", ["y[i][h] = s += x[i][h];", "s = s / 2 + (y[i][h] *= 2);"])
+def test_a_sum_that_the_body_uses_stays_on_the_cpu(device, use):
+    check(device, folding(f"{STAGES} {use}"), "f", *arguments(), on_cpu="NonAffineBound")

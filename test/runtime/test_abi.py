@@ -9,6 +9,7 @@ from passes.codegen.host import guard, region
 from passes.codegen.targets import twin
 from passes.ir.module import Module
 from passes.ir.variables import variable
+from passes.mapping.freeform import findings
 from passes.mapping.host.cost import Work
 from passes.model.inspection import MOST_FINDINGS
 from support import compile_c
@@ -32,6 +33,8 @@ def test_the_sizes_and_offsets_that_host_code_and_twins_use():
         {
             "POLLY_MOST_FINDINGS": MOST_FINDINGS,
             "POLLY_WORK_KINDS": len(Work._fields),
+            "sizeof(PollyTrace)": findings.TRACE_BYTES,
+            **{f"offsetof(PollyTrace, {e})": 8 * n for n, e in enumerate(findings.TRACE_FIELDS)},
             "sizeof(PollyArray)": region._ARRAY_BYTES,
             "sizeof(PollyUse)": region._USE_BYTES,
             "offsetof(PollyUse, on_device)": region._ON_DEVICE_OFFSET,

@@ -42,15 +42,10 @@ static void widen(int64_t *first, int64_t *end, int64_t from, int64_t to) {
   *end = is_empty || to > *end ? to : *end;
 }
 
-static void measure(PollyTrace *trace, int64_t offset, int64_t bytes, uint32_t how, int64_t turn) {
+static void measure(PollyTrace *trace, int64_t offset, int64_t bytes, uint32_t how) {
   widen(&trace->first, &trace->end, offset, offset + bytes);
-  if (!(how & POLLY_TRACE_WRITES))
-    return;
-  widen(&trace->written_first, &trace->written_end, offset, offset + bytes);
-  trace->writes_of_turn = turn == trace->turn ? trace->writes_of_turn + 1 : 1;
-  trace->turn = turn;
-  if (trace->writes_of_turn > trace->most_of_turn)
-    trace->most_of_turn = trace->writes_of_turn;
+  if (how & POLLY_TRACE_WRITES)
+    widen(&trace->written_first, &trace->written_end, offset, offset + bytes);
 }
 
 static bool list(struct PollyMarksT *marks, int64_t index) {
@@ -93,7 +88,7 @@ void polly_traceAccess(PollyTrace *trace, int64_t offset, int64_t bytes, uint32_
   offset = clamped(offset);
   bytes = bytes < 0 ? FAR : clamped(bytes);
   if (!trace->is_measured)
-    measure(trace, offset, bytes, how, turn);
+    measure(trace, offset, bytes, how);
   if (!trace->marks)
     return;
   int64_t unit = trace->marks->cell_bytes, from = offset - trace->first;

@@ -70,7 +70,7 @@ def findings(guard: GuardEmitter, declined: ir.Block, *, has_fallbacks: bool) ->
 
     guard.branch(must_inspect, remember)
     for each in (*plan.inspector.refusals, *plan.inspector.preferences * has_fallbacks):
-        guard.require_approval(indices.condition(~each.condition), each.violation.rstrip())
+        guard.require_approval(indices.condition(~each.condition), each.violation)
     return Findings(builder.icmp_signed("!=", state, I32(_GUESSED)), inspect)
 
 

@@ -27,11 +27,11 @@ from passes.model.steps import (
 )
 
 TRACE_FIELDS = (
-    *("first", "end", "written_first", "written_end", "most_of_turn", "most_of_cell"),
+    *("first", "end", "written_first", "written_end", "most_of_cell"),
     *("is_dependent", "is_shared", "is_exposed", "is_unsure", "is_covered"),
 )
 """The members of a PollyTrace that are not the runtime's own."""
-TRACE_BYTES = 120
+TRACE_BYTES = 96
 OPERATIONS, LONGEST = var("operations"), var("longest")
 """The findings of how many operations all points make, and how many one makes at most."""
 
@@ -41,7 +41,13 @@ _WRITES, _SURELY = 1, 2
 _TRACES, _AXES = (Access(name, (), "i64", 8, NOTHING) for name in ("traces", "axes"))
 _MOST_OF_CELL = 1 << 12
 """One thread puts a cell's updates in order, in a time that may grow with their square."""
-_MOST_LOGGED = 1 << 31
+_MOST_LISTED = 1 << 31
+_LOST = "its inspector has met an index that leads nowhere, or a loop without end"
+
+
+def most(tally: str) -> Poly:
+    """Returns the finding of how far one point counts a tally at most."""
+    return var(f"most_of_{tally}")
 
 
 @dataclass(frozen=True)
@@ -83,22 +89,27 @@ class _Builder:
 
     def run(self) -> Inspector:
         model = self._model
-        failures = {
-            "its inspector has met an index that leads nowhere, or a loop without end": _given_up()
-        }
-        for each in self._marked:
-            failures |= self._failures(each)
+        failures = [(_LOST, compare(local("i1", "is_complete"), "eq", 0))]
+        failures += [each for trace in self._marked for each in self._failures(trace)]
+        for each in model.tallies:
+            entries = binary("mul", _variable(most(each)), Index("i64", (), model.points))
+            failures.append(
+                ("it has too many updates to list", compare(entries, "sge", _MOST_LISTED))
+            )
         refusal: Expr = number(0)
-        for code, test in reversed(list(enumerate(failures.values(), 1))):
+        for code, (_, test) in reversed(list(enumerate(failures, 1))):
             refusal = Op("i64", (test, number(code), refusal), "select")
-        values = {
-            _REFUSAL: refusal,
-            **{str(e): local("i64", str(e)) for e in (OPERATIONS, LONGEST)},
-        }
+        counts = OPERATIONS, LONGEST, *map(most, model.tallies)
+        values = {_REFUSAL: refusal, **{str(each): _variable(each) for each in counts}}
         for trace, own in self._found.items():
             values |= {str(own[name]): self._field(trace, name) for name in self._fields(trace)}
         results = (Store(FINDINGS, number(8 * n), each) for n, each in enumerate(values.values()))
-        program = (*self._passes(), *self._judgements(), *results)
+        program = (
+            *(Define(str(e), number(0)) for e in counts),
+            *self._passes(),
+            *self._judgements(),
+            *results,
+        )
         inputs = expr.arrays(*steps.roots(program)) & model.scop.arrays.keys()
         guesses = {
             str(LONGEST): model.mix.operations,
@@ -109,7 +120,9 @@ class _Builder:
             tuple(values),
             tuple(sorted(inputs)),
             guesses,
-            tuple(Refusal(text, var(_REFUSAL).equals(n)) for n, text in enumerate(failures, 1)),
+            tuple(
+                Refusal(text, var(_REFUSAL).equals(n)) for n, (text, _) in enumerate(failures, 1)
+            ),
             {_TRACES.array: TRACE_BYTES * len(model.traces), _AXES.array: 16 * len(model.counts)},
             is_cheap=not model.every_point,
         )
@@ -118,87 +131,67 @@ class _Builder:
         role = self._model.roles.get(trace.array)
         if trace not in self._marked:
             return TRACE_FIELDS[:2]
-        logged = ("most_of_turn", "most_of_cell", "is_shared") if role is Role.ORDERED else ()
+        logged = ("most_of_cell", "is_shared") if role is Role.ORDERED else ()
         return (*TRACE_FIELDS[:4], "is_exposed", "is_covered", *logged)
 
     def _field(self, trace: Trace, name: str) -> Expr:
         offset = TRACE_BYTES * self._found[trace].number + 8 * TRACE_FIELDS.index(name)
         return Gather("i64", (number(offset),), _TRACES)
 
-    def _failures(self, trace: Trace) -> dict[str, Expr]:
-        model, label = self._model, self._model.scop.arrays[trace.array].label
-
-        def any_of(*names: str) -> Expr:
-            fields = (self._field(trace, each) for each in names)
-            return compare(reduce(lambda a, b: binary("or", a, b), fields), "ne", 0)
-
-        key = f"two iterations use the same cell of '{label}'"
-        if model.roles[trace.array] is Role.ORDERED:
-            logged = binary(
-                "mul", self._field(trace, "most_of_turn"), Index("i64", (), model.points)
-            )
+    def _failures(self, trace: Trace) -> Iterator[tuple[str, Expr]]:
+        label, signs = self._model.scop.arrays[trace.array].label, ["is_dependent"]
+        if self._model.roles[trace.array] is Role.ORDERED:
             is_crowded = compare(self._field(trace, "most_of_cell"), "sgt", _MOST_OF_CELL)
-            is_long = binary("or", is_crowded, compare(logged, "sge", _MOST_LOGGED))
-            tests = {
-                f"too many iterations update one cell of '{label}'": binary(
-                    "and", any_of("is_shared"), is_long
-                )
-            }
-            tests[key] = any_of("is_dependent")
+            is_slow = binary("and", is_crowded, compare(self._field(trace, "is_shared"), "ne", 0))
+            yield f"too many iterations update one cell of '{label}'", is_slow
         elif trace.strides is None:
-            tests = {key: any_of("is_dependent", "is_shared")}
+            signs.append("is_shared")
         elif trace.private_axes:
-            unsure = ["is_unsure"] * (trace.array not in self._scratch)
-            tests = {key: any_of("is_dependent", "is_exposed", *unsure)}
-        else:
-            tests = {key: any_of("is_dependent")}
-        # Arrays may share a label, and each failure needs a text of its own.
-        return {text + " " * self._found[trace].number: test for text, test in tests.items()}
+            signs += ["is_exposed", *["is_unsure"] * (trace.array not in self._scratch)]
+        either = reduce(lambda a, b: binary("or", a, b), (self._field(trace, e) for e in signs))
+        yield f"two iterations use the same cell of '{label}'", compare(either, "ne", 0)
 
     def _passes(self) -> Iterator[Step]:
         """The first pass finds the ranges, and the second marks the cells of the written arrays."""
-        model, rank = self._model, len(self._model.counts)
-        weight, longest, operations = (local("i64", str(e)) for e in (WEIGHT, LONGEST, OPERATIONS))
         is_first_pass = compare(local("i64", "pass"), "eq", 0)
-        first = [
-            *(
-                Define(name(each), number(0))
-                for each in range(rank)
-                for name in (axis_name, turn_name)
-            ),
-            Define(WEIGHT, number(0)),
-            *self._noting(model.first_point),
-            Define(longest.text, _larger(longest, weight)),
-            Define(
-                operations.text,
-                _larger(operations, binary("mul", weight, Index("i64", (), model.points))),
-            ),
-        ]
-        every: list[Step] = []
-        if model.every_point:
-            every = [
-                Define(WEIGHT, number(0)),
-                *self._noting(model.every_point),
-                Define("point", binary("add", local("i64", "point"), 1)),
-                Define("sum", binary("add", local("i64", "sum"), weight)),
-                Define(longest.text, _larger(longest, weight)),
-            ]
-            for axis in reversed(range(rank)):
-                every = steps.counted(axis_name(axis), Index("i64", (), model.counts[axis]), every)
-            every = [Define("point", number(0)), Define("sum", number(0)), *every]
-            every.append(Define(operations.text, _larger(operations, local("i64", "sum"))))
-            if all(each.strides for each in self._marked):
-                every = [When(is_first_pass, tuple(every))]
+        every = self._every_point()
+        if all(each.strides for each in self._marked):
+            every = (When(is_first_pass, every),)
         marks = tuple(
             self._call("markTrace", each, number(self._cells[each.array] * (each in self._marked)))
-            for each in model.traces
+            for each in self._model.traces
         )
-        passes = steps.counted(
-            "pass", number(1 + bool(self._marked)), [*first, *every, When(is_first_pass, marks)]
-        )
-        yield from (Define(each.text, number(0)) for each in (longest, operations))
+        body = *self._first_point(), *every, When(is_first_pass, marks)
+        passes = steps.counted("pass", number(1 + bool(self._marked)), body)
         yield Define("is_complete", number(0, "i1"))
         yield Scope((*passes, Define("is_complete", number(1, "i1"))))
+
+    def _first_point(self) -> Iterator[Step]:
+        for axis in range(len(self._model.counts)):
+            yield from (Define(name(axis), number(0)) for name in (axis_name, turn_name))
+        yield from self._one_point(self._model.first_point)
+        all_alike = binary("mul", local("i64", WEIGHT), Index("i64", (), self._model.points))
+        yield _raised(OPERATIONS, all_alike)
+
+    def _every_point(self) -> Steps:
+        if not self._model.every_point:
+            return ()
+        point, total = local("i64", "point"), local("i64", "sum")
+        nest: list[Step] = [
+            *self._one_point(self._model.every_point),
+            Define(point.text, binary("add", point, 1)),
+            Define(total.text, binary("add", total, local("i64", WEIGHT))),
+        ]
+        for axis, count in reversed(list(enumerate(self._model.counts))):
+            nest = steps.counted(axis_name(axis), Index("i64", (), count), nest)
+        starts = (Define(each.text, number(0)) for each in (point, total))
+        return *starts, *nest, _raised(OPERATIONS, total)
+
+    def _one_point(self, program: Steps) -> Iterator[Step]:
+        tallies = {WEIGHT: LONGEST, **{each: most(each) for each in self._model.tallies}}
+        yield from (Define(each, number(0)) for each in tallies)
+        yield from self._noting(program)
+        yield from (_raised(finding, local("i64", each)) for each, finding in tallies.items())
 
     def _noting(self, program: Steps) -> Steps:
         def change(step: Step) -> list[Step]:
@@ -228,9 +221,9 @@ class _Builder:
         return Define("", Call("void", (place, *arguments), f"polly_{function}"))
 
 
-def _given_up() -> Expr:
-    return compare(local("i1", "is_complete"), "eq", 0)
+def _variable(finding: Poly) -> Expr:
+    return local("i64", str(finding))
 
 
-def _larger(left: Expr, right: Expr) -> Expr:
-    return Op("i64", (left, right), "call", "smax")
+def _raised(finding: Poly, least: Expr) -> Step:
+    return Define(str(finding), Op("i64", (_variable(finding), least), "call", "smax"))

@@ -9,6 +9,7 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import FALSE, Poly, poly, var
 from passes.mapping.freeform import histograms, scans
 from passes.mapping.freeform.findings import found
+from passes.mapping.freeform.folds import Lists
 from passes.mapping.freeform.histograms import Histogram
 from passes.mapping.freeform.ordered import Log
 from passes.mapping.freeform.private import Copies, privatised
@@ -33,7 +34,7 @@ from passes.mapping.target import TARGET
 from passes.model import steps
 from passes.model.expr import Access, Index
 from passes.model.extents import Extent
-from passes.model.freeform import Exit, FreeForm, Role, Update, axis_name
+from passes.model.freeform import Exit, FreeForm, Role, Term, Update, axis_name
 from passes.model.scop import Array
 from passes.model.steps import Define, Leave, Scope, Step, Steps, Store, number
 
@@ -69,6 +70,7 @@ class Kernels:
         self._buffers = tuple(
             Buffer(name, False, 1, (size,)) for name, size in model.buffers.items()
         )
+        self.lists = {each.name: Lists(each, model.points) for each in model.folds}
         self._order = self._axes_in_order()
         self._width = algebra.select(model.points <= _FEW_POINTS, TARGET.warp, _THREADS)
         most = poly(_MOST_THREADS)
@@ -122,6 +124,8 @@ class Kernels:
         def change(step: Step) -> list[Step]:
             if isinstance(step, Exit):
                 return [Store(EXITED, number(0), number(1, "i32")), Leave()]
+            if isinstance(step, Term):
+                return [self.lists[step.fold].listed(step)]
             if not isinstance(step, Update):
                 return [step]
             if log := self.logs.get(step.access.array):
@@ -146,7 +150,10 @@ class Kernels:
             ]
             start += [each.start(var("rank")) for each in self.logs.values()]
             kept = [Access(each.array.name, (), "i8", 1) for each in self._copies if each.is_kept]
-            return [*lets, run([*start, Scope(body)], also_written=kept)]
+            lists = [*self.lists.values()] if program is self._model.body else []
+            start += [each.start(var("rank")) for each in lists]
+            end = [each.padded(var("rank")) for each in lists]
+            return [*lets, run([*start, Scope(body), *end], also_written=kept)]
 
         body = privatised(steps.transformed(program, change), self._copies)
         return nodes

@@ -17,7 +17,7 @@ from functools import cached_property
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly
 from passes.ir.layout import scalar_bytes
-from passes.mapping.freeform.findings import Found
+from passes.mapping.freeform.findings import Found, most
 from passes.mapping.kernel.storage import Scratch
 from passes.model import expr, steps
 from passes.model.expr import Access, Expr, Gather, Index, Op
@@ -80,7 +80,7 @@ class Log:
         return Access(self._name(role), (), type_, scalar_bytes(type_), NOTHING)
 
     def scratch(self, points: Poly) -> list[Scratch]:
-        entries = algebra.select(self.is_used, points * self.found["most_of_turn"], 0)
+        entries = algebra.select(self.is_used, points * most(self.found.trace.array), 0)
         sizes = {"heads": self.cells * 4, "log": entries * self._entry_bytes}
         return [
             Scratch(Array(self._name(role), role, None, 1, (poly(1),), is_local=True), size)
@@ -89,7 +89,7 @@ class Log:
 
     def start(self, point: Poly) -> Step:
         """Returns the step with which each point begins."""
-        return Define(self._name("entry"), Index("i32", (), point * self.found["most_of_turn"]))
+        return Define(self._name("entry"), Index("i32", (), point * most(self.found.trace.array)))
 
     def written(self, update: Update) -> Step:
         """Returns what a point does in place of an update."""

@@ -12,10 +12,11 @@ from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly
 from passes.ir.layout import scalar_bytes
 from passes.mapping.freeform import findings
 from passes.mapping.freeform.findings import LONGEST, OPERATIONS
+from passes.mapping.freeform.folds import reductions
 from passes.mapping.freeform.kernels import EXITED, Kernels
 from passes.mapping.freeform.private import Copies
 from passes.mapping.host.aliasing import Aliasing, aliasing
-from passes.mapping.host.cost import CALL, DIVISION, LEAST_WEIGHED, Work
+from passes.mapping.host.cost import CALL, DIVISION, LEAST_WEIGHED, Work, serial_of_sum
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.host.inspector import Refusal
 from passes.mapping.looptree import address
@@ -70,6 +71,10 @@ def plan(model: FreeForm, options: Options) -> Plan:
         if array.base and name not in hidden
     ]
     kernels = Kernels(model, copies, {each.array.name: each.touched for each in touched})
+    host, scratch = kernels.host(), kernels.scratch
+    if model.folds:
+        afterwards, memory = reductions(model, list(kernels.lists.values()), options)
+        host, scratch = host + afterwards, scratch + memory
     inspector = findings.inspector(model, cells, hidden)
     is_wide = (points >= _ENOUGH_POINTS) | (points * _OPERATIONS_OF_LAUNCH >= LONGEST)
     preference = Refusal(
@@ -99,8 +104,8 @@ def plan(model: FreeForm, options: Options) -> Plan:
         work,
         overlaps,
         tuple(touched),
-        tuple(kernels.scratch),
-        tuple(kernels.host()),
+        tuple(scratch),
+        tuple(host),
         {},
         replace(inspector, preferences=(preference,)),
         EXITED if model.has_exits else None,
@@ -169,14 +174,15 @@ def _work(model: FreeForm, kernels: Kernels) -> Work:
         algebra.select(each.is_used, each.found["most_of_cell"] * each.found["most_of_cell"], 0)
         for each in kernels.logs.values()
     )
+    summing = algebra.total(serial_of_sum(e.length, poly(1)) for e in kernels.lists.values())
     return Work(
         operations=OPERATIONS,
         divisions=OPERATIONS // mix.steps * mix.divisions,
         calls=OPERATIONS // mix.steps * mix.calls,
         chained=OPERATIONS // _CHAINED_SHARE,
         strided=poly(0),
-        launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs)),
-        serial=LONGEST // _ISSUED_TOGETHER + sorting,
+        launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs) + 3 * len(model.folds)),
+        serial=LONGEST // _ISSUED_TOGETHER + sorting + summing,
         doubles=OPERATIONS // mix.steps * mix.doubles,
         inspected=OPERATIONS * _TRACING if model.every_point else poly(0),
     )

@@ -167,11 +167,15 @@ def with_inspections(counts: Work, source: Scop) -> tuple[Work, dict[str, Poly]]
 def _serial(part: Part) -> Poly:
     """The operations that one thread runs in a row, or as many as take the same time."""
     count = _count(part, part.domain, [*part.hosts, *part.loops], _groups(part))
-    in_one_thread = count * len(_steps(part.statement))
+    steps = len(_steps(part.statement))
     if not part.is_sum:
-        return in_one_thread
-    latency = _count(part, part.domain, part.hosts) * _SUM_LATENCY
-    return algebra.minimum(in_one_thread, latency) + count // _SUM_TERMS
+        return count * steps
+    return serial_of_sum(count, _count(part, part.domain, part.hosts), steps)
+
+
+def serial_of_sum(terms: Poly, launches: Poly, steps: int = 2) -> Poly:
+    """Returns the same for a floating-point sum, each of whose terms takes so many steps."""
+    return algebra.minimum(terms * steps, launches * _SUM_LATENCY) + terms // _SUM_TERMS
 
 
 def is_worth_weighing(counts: Work) -> Condition:

@@ -25,7 +25,7 @@ def _stores(region: Region) -> int:
 
 
 def _may_be_free_form(region: Region, rejection: Rejection) -> bool:
-    """Of the dependences that the model has found, only those through integers can be overcome."""
+    """Only dependences through a variable, or through integers in memory, can be overcome."""
     if rejection.reason is not Reason.NoParallelism:
         return rejection.reason not in _FINAL
     stores = (e for b in region.blocks for e in b.instructions if e.opcode == "store")

@@ -42,6 +42,7 @@ class Body:
     def flow(
         self,
         stores: Collection[Instruction],
+        terms: Mapping[Block, Collection[Step]],
         last: Collection[Step],
         without_exits: Collection[Block] = (),
     ) -> Flow:
@@ -50,6 +51,7 @@ class Body:
         reached = {*reverse_postorder(graph.entry, self._successors)}
         order = [each for each in graph.order if each in reached and each not in self._reports]
         effects = {e: tuple(self._effect(e)) for b in order for e in b.instructions if e in stores}
+        effects |= {each.terminator: tuple(terms[each]) for each in order if each in terms}
         ends = {each: self._end(each, each not in without_exits) for each in order}
         wanted = [*last, *(step for each in effects.values() for step in each), *ends.values()]
         self.needed, pending = set(), lowering.sources(steps.roots(wanted))

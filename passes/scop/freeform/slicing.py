@@ -32,14 +32,20 @@ _NO, _YES = steps.number(0, "i1"), steps.number(1, "i1")
 
 def inspector(
     lowering: Lowering,
+    weights: Mapping[Block, int],
     unknown: Dependents,
     noted: Mapping[Site, Sequence[tuple[Trace, Expr | None]]],
-    weights: Mapping[Block, int],
+    tallies: Mapping[Block, Sequence[str]],
     *,
     is_first_point: bool,
 ) -> Steps:
-    """`noted` gives the traces of each access, and any condition for being in one."""
-    return _Slicer(lowering, unknown, noted, weights, is_first_point).run()
+    """`noted` gives the traces of each access, and any condition for being in one.
+
+    Each run of a block adds its weight to `WEIGHT`, and one to each of its `tallies`.
+    """
+    if not (noted or tallies or is_first_point):
+        return ()
+    return _Slicer(lowering, unknown, noted, weights, tallies, is_first_point).run()
 
 
 class _Slicer:
@@ -49,10 +55,12 @@ class _Slicer:
         unknown: Dependents,
         noted: Mapping[Site, Sequence[tuple[Trace, Expr | None]]],
         weights: Mapping[Block, int],
+        tallies: Mapping[Block, Sequence[str]],
         is_first_point: bool,
     ) -> None:
         self._lowering, self._graph, self._unknown = lowering, lowering.graph, unknown
         self._noted, self._weights, self._is_first_point = noted, weights, is_first_point
+        self._tallies = tallies
         self._needed: set[Instruction] = set()
         self._followed: set[Block] = set()
         self._reached: set[Block] = set()
@@ -61,7 +69,7 @@ class _Slicer:
 
     def run(self) -> Steps:
         graph, lowering = self._graph, self._lowering
-        pending: list[Instruction | Block] = [site.block for site in self._noted]
+        pending: list[Instruction | Block] = [*self._tallies, *(e.block for e in self._noted)]
         for site in self._noted:
             pending += lowering.sources(map(lowering.polynomial, self._range(site)))
         if self._is_first_point:  # One point takes little time, and its weight is worth knowing.
@@ -140,6 +148,8 @@ class _Slicer:
         lowering = self._lowering
         if weight := self._weights[block] * factor:
             yield Define(WEIGHT, binary("add", local("i64", WEIGHT), weight))
+        for name in self._tallies.get(block, ()):
+            yield Define(name, binary("add", local("i64", name), 1))
         yield from self._new_turn(block, is_start=True)
         for each in block.instructions:
             if each in self._needed:
@@ -182,7 +192,7 @@ class _Slicer:
                         if other != key or not runs[other].can_take(offset, size):
                             yield from self._emitted(block, *other, runs.pop(other))
                     runs.setdefault(key, _Run(offset)).add(offset, size, is_write=site.is_write)
-                    if not self._is_first_point:  # Each write counts.
+                    if not self._is_first_point:  # The runtime counts the writes to each cell.
                         yield from self._emitted(block, *key, runs.pop(key))
         for key, run in runs.items():
             yield from self._emitted(block, *key, run)

@@ -1,0 +1,163 @@
+"""The values that go from one iteration of a free-form nest to the next, or outlast it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from passes.algebra.poly import poly
+from passes.ir.instruction import Instruction
+from passes.ir.layout import scalar_bytes
+from passes.ir.module import Block
+from passes.ir.syntax import Value
+from passes.model import expr, steps
+from passes.model.expr import Access, Expr, Gather, Index
+from passes.model.extents import Extent
+from passes.model.freeform import Fold, Term, Total, axis_name
+from passes.model.scop import LiveOut
+from passes.model.steps import Step, Steps, Store
+from passes.rejection import Reason, Rejection, no_parallelism
+from passes.scop.analysis import Part
+from passes.scop.freeform import totals
+from passes.scop.freeform.addresses import Site
+from passes.scop.freeform.body import Body
+from passes.scop.freeform.folds import folded
+from passes.scop.freeform.knowledge import Dependents
+from passes.scop.freeform.lowering import Lowering
+from passes.scop.freeform.roles import may_follow
+from passes.scop.freeform.totals import Carried
+from passes.scop.lift.statements import is_used_afterwards
+from passes.scop.memory.accesses import array_name
+
+
+class Carrier(Part):
+    """Each such value must be a running total, or else a fold."""
+
+    def __init__(self, lowering: Lowering, arrays: dict[str, list[Site]]) -> None:
+        """Takes the accesses through each base, and removes those that it deals with."""
+        super().__init__(lowering.analysis)
+        self._lowering, self._forms, self._arrays = lowering, lowering.forms, arrays
+        self._loop = self.region.loops[0]
+        self.totals: dict[Carried, Total] = {}
+        self.folds: dict[Carried, Fold] = {}
+        self.terms: dict[Block, list[Term]] = {}
+        self.bounds: dict[str, Extent] = {}
+        """What the accesses that it has removed may touch."""
+        self.appended: list[str] = []
+        for phi in (each for each in self._loop.header.phis if each not in lowering.grid.counters):
+            self._add_variable(phi)
+        for base, sites in arrays.items() if len(lowering.grid.axes) == 1 else ():
+            self._add_cell(base, sites)
+        self.tainted = Dependents(self.analysis, lowering.graph, [e.seed for e in self.totals])
+        for each in self.totals:
+            self._check(each)
+
+    def _result(self, type_: str) -> Access:
+        return Access(f"r{len(self.totals) + len(self.folds)}", (), type_, scalar_bytes(type_))
+
+    def _add_variable(self, phi: Instruction) -> None:
+        lowering, induction, name = (
+            self._lowering,
+            self.analysis.induction,
+            f"fold{len(self.folds)}",
+        )
+        carried = Carried(phi, induction.following(phi, self._loop))
+        first = lowering.operand(induction.initial(phi, self._loop))
+        dependents = Dependents(self.analysis, lowering.graph, [phi])
+        if phi.parts.type in totals.TYPES and totals.sums_of(lowering, carried, dependents):
+            self._add_total(carried, first)
+        elif found := folded(lowering, carried, dependents, name):
+            self.folds[carried] = Fold(name, first, found.step, self._result(first.type))
+            for block, terms in found.terms.items():
+                self.terms.setdefault(block, []).extend(terms)
+        else:
+            raise self._dependence(phi)
+
+    def _add_cell(self, base: str, sites: list[Site]) -> None:
+        if carried := totals.in_memory(self._lowering, sites):
+            site = self._lowering.sites[carried.seed][0]
+            start = self._forms.offset(site).substitute({axis_name(0): poly(0)})
+            access = self._lowering.access(site)
+            self._add_total(carried, Gather(access.type, (Index("i64", (), start),), access))
+            self.bounds[array_name(base)] = Extent(start, start + self._forms.size(site))
+            sites.remove(site)
+
+    def _add_total(self, carried: Carried, first: Expr) -> None:
+        result = self._result(first.type)
+        cell = replace(result, array=f"total{len(self.totals)}")
+        self.totals[carried] = Total(cell, first, result)
+        self._lowering.stand_in(carried.seed, expr.read(cell))
+
+    def _dependence(self, seed: Instruction) -> Rejection:
+        return no_parallelism(seed, self.analysis.uniforms.labels.of(seed.result), is_product=False)
+
+    def _check(self, carried: Carried) -> None:
+        """Checks a total against the others, and takes over the arrays whose stores it places."""
+        sums = totals.sums_of(self._lowering, carried, self.tainted)
+        if sums is None or self.tainted.branches:
+            raise self._dependence(carried.seed)
+        for base, sites in list(self._arrays.items()) if carried.seed.opcode == "phi" else ():
+            if places := totals.appended(self._lowering, carried, sums, sites):
+                initial = self.analysis.induction.initial(carried.seed, self._loop)
+                start = places.start.substitute(
+                    {"total": self._forms.of(initial, self._loop.header)}
+                )
+                size = self._lowering.grid.axes[0].count * places.most * places.step
+                self.bounds[array_name(base)] = Extent(start, start + size)
+                self.appended.append(array_name(base))
+                del self._arrays[base]
+
+    @property
+    def last_steps(self) -> list[Step]:
+        """What a point does at its end."""
+        return [
+            Store(total.cell, steps.number(0), self._lowering.operand(each.following))
+            for each, total in self.totals.items()
+        ]
+
+    def counting(self, body: Body, own_stores: Collection[Instruction]) -> Steps:
+        """Returns the part of the body that advances the totals, given the stores to its buffers.
+
+        That runs before any point's stores to arrays, and with totals that are not yet right.
+        """
+        if not self.totals:
+            return ()
+        tests = {each: each.terminator.operands[:1] for each in self.region.error_exits}
+        untested = [block for block, test in tests.items() if any(map(self.tainted.holds, test))]
+        flow = body.flow(own_stores, {}, self.last_steps, untested)
+        for each in {*own_stores, *body.needed} & self._lowering.sites.keys():
+            if any(map(self.tainted.holds, each.operands)) or any(
+                map(self._is_stale, self._lowering.sites[each])
+            ):
+                raise Rejection(Reason.NoParallelism, each)
+        return (flow,)
+
+    def _is_stale(self, load: Site) -> bool:
+        sites = self._arrays.get(load.base, ())
+        return load in sites and may_follow(
+            self._lowering, [load], [e for e in sites if e.is_write]
+        )
+
+    def live_outs(self) -> list[LiveOut]:
+        source, exit_ = self._loop.exits[0][0], self.region.exit
+        is_tested_last = source is self._loop.latches[0]
+        kept: Mapping[Carried, Total | Fold] = {**self.totals, **self.folds}
+        finals = {
+            carried.following if is_tested_last else carried.seed.result: expr.read(each.result)
+            for carried, each in kept.items()
+            if is_tested_last or carried.seed.opcode == "phi"
+        }
+
+        def final(value: Value) -> Expr:
+            if found := finals.get(value) or self.analysis.uniforms.of(value):
+                return found
+            number = self.analysis.integers.at(value, exit_)
+            if number is None or not number.poly.is_invariant:
+                raise self._dependence(self.flow.definitions[value.text])
+            self.analysis.assume(exit_, number.needs)
+            return number.expression(value.type)
+
+        inside = (each for block in self.region.blocks for each in block.instructions if each.name)
+        used = [(e.result, e.result) for e in inside if is_used_afterwards(self.region, e)]
+        used += [(phi.result, phi.incoming[source.label]) for phi in exit_.phis]
+        return [LiveOut(original, final(value)) for original, value in used]
