@@ -62,6 +62,8 @@ class Role(Enum):
     """Each access is an update, and those of one cell must keep their order."""
     APPENDED = auto()
     """Each store goes to the next free place, which a running total counts."""
+    FOLDED = auto()
+    """Each cell that is written is the result of a `Fold`."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,7 @@ class Fold:
     step: Expr
     """The next value, in terms of `OLD` and of the variables in `TERM`."""
     result: Access
+    """A result for the host, or else a cell of the program's, with its offset as the subscript."""
 
 
 @dataclass(frozen=True, eq=False)

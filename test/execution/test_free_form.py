@@ -231,6 +231,7 @@ FOLDS = {
     "minimum": f"{STAGES} {{ double v = y[i][h] += x[i][h]; if (v < s) s = v; }}",
     "fmax": f"{STAGES} s = fmax(s, y[i][h] *= 3);",
     "two": f"{STAGES} {{ y[i][h] = 1; s += x[i][h]; bits ^= (int)(x[i][h] * 999); }}",
+    "in memory": f"{STAGES} {{ t0[1] += (y[i][h] *= 2) * t0[2]; t0[3] = fmin(t0[3], x[i][h]); }}",
     "no terms": "for (int h = 1; h < m - 5; h *= 2) s += y[i][h] *= 2;",
 }
 

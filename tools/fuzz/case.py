@@ -126,6 +126,7 @@ class Case:
             for type_, name in (("double", stem), ("float", f"{stem}f"))
             if any(re.search(rf"\b{name}\(", line) for line in self.body)
         ]
+        lines += ["#include <stdio.h>"] * any("stderr" in line for line in self.body)
         own, outer = self.parameters(), self.parameters()
         outer[-1] = "int alpha"
         passed = [*SIZES, "alpha * (T)1.5"]

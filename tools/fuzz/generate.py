@@ -135,7 +135,7 @@ def _arrays(
         line[start]
         for line in body
         for start, end in groups(line)
-        if re.match(r" [-+*/^|&]?= |\+\+", line[end:]) or line[:start].endswith("&")
+        if re.match(r" [-+*/^|&]?= |\+\+|--", line[end:]) or line[:start].endswith("&")
     }
     rows = lowering.rows | ({"Z": ()} if "Z(" in " ".join(body) else {})
     usual = weighted(random, {"flat": 10, "nested": 10, "held": 2, "global": 1})

@@ -94,7 +94,7 @@ class Lists:
 
     @property
     def cell(self) -> Access:
-        return replace(self.fold.result, array=self.fold.name)
+        return Access(self.fold.name, (), self.fold.step.type, self._size)
 
     @property
     def value(self) -> Expr:
@@ -121,7 +121,8 @@ def reductions(
         # With a base, an array counts as the program's own, and keeps its place and its shape.
         arrays |= {e.name: replace(e, base=e.name, is_local=False) for e in each.arrays.values()}
         arrays[fold.name] = Array(fold.name, fold.name, None, size, is_local=True)
-        arrays[fold.result.array] = Array(fold.result.array, "result", None, size, is_result=True)
+        result = Array(fold.result.array, "result", None, size, is_result=True)
+        arrays[result.name] = model.scop.arrays.get(result.name, result)
         all_terms = sets.where(var(iterator(0)).between(0, param(length) - 1))
         for domain, target, value in (
             (sets.universe, each.cell, fold.first),

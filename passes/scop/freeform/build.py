@@ -152,7 +152,7 @@ class _Builder(Part):
         body = Body(lowering, self._reports, roles.updates, checked)
         stores = {each.instruction for each in self._sites if each.is_write}
         counting = carrier.counting(body, {each.instruction for each in sizes if each.is_write})
-        flow = body.flow(stores, carrier.terms, carrier.last_steps)
+        flow = body.flow(stores - carrier.dropped, carrier.terms, carrier.last_steps)
         operations = self.analysis.operations
         outline = tuple(carrier.live_outs()), operations.arithmetic, operations.rewrites()
         model = FreeForm(
@@ -160,14 +160,14 @@ class _Builder(Part):
             tuple(each.count for each in grid.axes),
             (flow,),
             {array_name(base): size for base, size in own.items()},
-            roles.roles | dict.fromkeys(carrier.appended, Role.APPENDED),
+            roles.roles | carrier.roles,
             tuple(dict.fromkeys(trace for each in roles.noted.values() for trace, _ in each)),
             {name: hull(each) for name, each in bounds.items()},
             *self._inspectors(roles, carrier, at_first, at_every),
             tuple(roles.in_place),
             tuple(carrier.totals.values()),
             counting,
-            tuple(carrier.folds.values()),
+            tuple(carrier.folds),
             has_exits,
             self._mix(flow),
         )
@@ -180,7 +180,7 @@ class _Builder(Part):
         hidden.update(filter(self.analysis.uniforms.is_on_device, self._arrays))
         loads = {each.instruction for each in self._sites if each.base in hidden}
         seeds = unknowable(self.analysis, self._graph, loads, self._reports)
-        seeds += [each.seed for each in (*carrier.totals, *carrier.folds)]
+        seeds += [each.seed for each in carrier.variables]
         at_first = Dependents(self.analysis, self._graph, [*seeds, *self._grid.counters])
         return at_first, Dependents(self.analysis, self._graph, seeds)
 
@@ -195,7 +195,7 @@ class _Builder(Part):
         for site in (each for each in every if each.is_write):
             if roles.roles[name := array_name(site.base)] is Role.ORDERED:
                 tallies[False].setdefault(site.block, []).append(name)
-        for name in (each.name for each in carrier.folds.values()):
+        for name in (each.name for each in carrier.folds):
             blocks = [b for b, terms in carrier.terms.items() for e in terms if e.fold == name]
             loops = {loop for each in blocks for loop in self._graph.loops_around(each)}
             if not loops.isdisjoint(at_every.loops):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from passes.algebra.poly import poly
+from passes.algebra.poly import Poly, poly
 from passes.ir.instruction import Instruction
 from passes.ir.layout import scalar_bytes
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model import expr, steps
 from passes.model.expr import Access, Expr, Gather, Index
-from passes.model.extents import Extent
-from passes.model.freeform import Fold, Term, Total, axis_name
+from passes.model.extents import Extent, hull
+from passes.model.freeform import Fold, Role, Term, Total, axis_name
 from passes.model.scop import LiveOut
 from passes.model.steps import Step, Steps, Store
 from passes.rejection import Reason, Rejection, no_parallelism
@@ -21,11 +22,12 @@ from passes.scop.analysis import Part
 from passes.scop.freeform import totals
 from passes.scop.freeform.addresses import Site
 from passes.scop.freeform.body import Body
-from passes.scop.freeform.folds import folded
+from passes.scop.freeform.folds import Folded, folded, folded_in_memory
 from passes.scop.freeform.knowledge import Dependents
 from passes.scop.freeform.lowering import Lowering
 from passes.scop.freeform.roles import may_follow
 from passes.scop.freeform.totals import Carried
+from passes.scop.freeform.updates import updates
 from passes.scop.lift.statements import is_used_afterwards
 from passes.scop.memory.accesses import array_name
 
@@ -39,15 +41,20 @@ class Carrier(Part):
         self._lowering, self._forms, self._arrays = lowering, lowering.forms, arrays
         self._loop = self.region.loops[0]
         self.totals: dict[Carried, Total] = {}
-        self.folds: dict[Carried, Fold] = {}
+        self.folds: list[Fold] = []
+        self.variables: dict[Carried, Access] = {}
+        """The result of each total or fold that is an SSA value."""
         self.terms: dict[Block, list[Term]] = {}
         self.bounds: dict[str, Extent] = {}
         """What the accesses that it has removed may touch."""
-        self.appended: list[str] = []
+        self.roles: dict[str, Role] = {}
+        self.dropped: set[Instruction] = set()
+        """The stores that folds have replaced."""
         for phi in (each for each in self._loop.header.phis if each not in lowering.grid.counters):
             self._add_variable(phi)
-        for base, sites in arrays.items() if len(lowering.grid.axes) == 1 else ():
-            self._add_cell(base, sites)
+        for base, sites in list(arrays.items()) if len(lowering.grid.axes) == 1 else ():
+            self._add_last_result(base, sites)
+            self._add_cells(base, sites)
         self.tainted = Dependents(self.analysis, lowering.graph, [e.seed for e in self.totals])
         for each in self.totals:
             self._check(each)
@@ -67,13 +74,12 @@ class Carrier(Part):
         if phi.parts.type in totals.TYPES and totals.sums_of(lowering, carried, dependents):
             self._add_total(carried, first)
         elif found := folded(lowering, carried, dependents, name):
-            self.folds[carried] = Fold(name, first, found.step, self._result(first.type))
-            for block, terms in found.terms.items():
-                self.terms.setdefault(block, []).extend(terms)
+            self.variables[carried] = self._result(first.type)
+            self._add_fold(Fold(name, first, found.step, self.variables[carried]), found)
         else:
             raise self._dependence(phi)
 
-    def _add_cell(self, base: str, sites: list[Site]) -> None:
+    def _add_last_result(self, base: str, sites: list[Site]) -> None:
         if carried := totals.in_memory(self._lowering, sites):
             site = self._lowering.sites[carried.seed][0]
             start = self._forms.offset(site).substitute({axis_name(0): poly(0)})
@@ -82,10 +88,55 @@ class Carrier(Part):
             self.bounds[array_name(base)] = Extent(start, start + self._forms.size(site))
             sites.remove(site)
 
+    def _add_fold(self, fold: Fold, found: Folded) -> None:
+        self.folds.append(fold)
+        for block, terms in found.terms.items():
+            self.terms.setdefault(block, []).extend(terms)
+
+    def _add_cells(self, base: str, sites: list[Site]) -> None:
+        """Takes over a struct or a variable whose members are each a fold, or only read."""
+        cells: dict[Poly, list[Site]] = {}
+        for each in sites:
+            cells.setdefault(self._forms.offset(each), []).append(each)
+        if not (
+            any(e.is_write for e in sites) and all(e.type for e in sites) and self._are_apart(cells)
+        ):
+            return
+        found: dict[Poly, Folded] = {}
+        for offset, own in cells.items():
+            if any(each.is_write for each in own):
+                changes, name = updates(self._lowering, own), f"fold{len(self.folds) + len(found)}"
+                if changes is None or changes.commute:
+                    return
+                if (fold := folded_in_memory(self._lowering, changes.by_store, name)) is None:
+                    return
+                found[offset] = fold
+        for offset, fold in found.items():
+            cell = replace(
+                self._lowering.access(cells[offset][0]), subscripts=(offset,), extent=None
+            )
+            self._add_fold(Fold(f"fold{len(self.folds)}", expr.read(cell), fold.step, cell), fold)
+        ranges = ((self._forms.offset(each), self._forms.size(each)) for each in sites)
+        self.bounds[array_name(base)] = hull(Extent(start, start + size) for start, size in ranges)
+        self.roles[array_name(base)] = Role.FOLDED
+        self.dropped.update(each.instruction for each in sites if each.is_write)
+        del self._arrays[base]
+
+    def _are_apart(self, cells: Mapping[Poly, list[Site]]) -> bool:
+        """Says whether some offsets are fixed, and the accesses at different ones cannot meet."""
+        if len({each - each.offset for each in cells}) > 1 or not next(iter(cells)).is_invariant:
+            return False
+        ends = sorted(
+            (start.offset, start.offset + max(self._forms.size(each).offset for each in sites))
+            for start, sites in cells.items()
+        )
+        return all(one[1] <= other[0] for one, other in itertools.pairwise(ends))
+
     def _add_total(self, carried: Carried, first: Expr) -> None:
         result = self._result(first.type)
         cell = replace(result, array=f"total{len(self.totals)}")
         self.totals[carried] = Total(cell, first, result)
+        self.variables[carried] = result
         self._lowering.stand_in(carried.seed, expr.read(cell))
 
     def _dependence(self, seed: Instruction) -> Rejection:
@@ -104,7 +155,7 @@ class Carrier(Part):
                 )
                 size = self._lowering.grid.axes[0].count * places.most * places.step
                 self.bounds[array_name(base)] = Extent(start, start + size)
-                self.appended.append(array_name(base))
+                self.roles[array_name(base)] = Role.APPENDED
                 del self._arrays[base]
 
     @property
@@ -141,10 +192,9 @@ class Carrier(Part):
     def live_outs(self) -> list[LiveOut]:
         source, exit_ = self._loop.exits[0][0], self.region.exit
         is_tested_last = source is self._loop.latches[0]
-        kept: Mapping[Carried, Total | Fold] = {**self.totals, **self.folds}
         finals = {
-            carried.following if is_tested_last else carried.seed.result: expr.read(each.result)
-            for carried, each in kept.items()
+            carried.following if is_tested_last else carried.seed.result: expr.read(each)
+            for carried, each in self.variables.items()
             if is_tested_last or carried.seed.opcode == "phi"
         }
 

@@ -8,6 +8,7 @@ follows, in the source's order.
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from passes.ir.instruction import Instruction
@@ -15,7 +16,7 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model import expr, steps
 from passes.model.expr import Expr, Op
-from passes.model.freeform import OLD, TERM, Term
+from passes.model.freeform import OLD, TERM, Term, Update
 from passes.model.steps import Local, binary, local
 from passes.scop.freeform.knowledge import Dependents
 from passes.scop.freeform.lowering import Lowering
@@ -39,6 +40,21 @@ def folded(lowering: Lowering, carried: Carried, tainted: Dependents, name: str)
     """`tainted` is all that depends on the variable."""
     try:
         return _Finder(lowering, carried, tainted, name).run()
+    except _OtherUseError:
+        return None
+
+
+def folded_in_memory(
+    lowering: Lowering, found: Mapping[Instruction, Update], name: str
+) -> Folded | None:
+    """Does the same for a variable in memory, given each store's update."""
+    forms, terms = [], dict[Block, list[Term]]()
+    try:
+        for store, update in found.items():
+            form, values = _normalised(update.value)
+            forms.append(form)
+            terms.setdefault(lowering.flow.block_of[store], []).append(Term(name, _ALWAYS, *values))
+        return _in_one_form(forms, terms)
     except _OtherUseError:
         return None
 
@@ -77,7 +93,7 @@ class _Finder:
                 raise _OtherUseError
         if at_end[graph.predecessors[graph.end][0]] != self._carried.following or not self._steps:
             raise _OtherUseError
-        return self._in_one_form({block: each for block, each in terms.items() if each})
+        return _in_one_form(self._steps, {block: each for block, each in terms.items() if each})
 
     def _follow(self, block: Block, latest: Value | None) -> tuple[Value | None, list[Term]]:
         """Returns the variable's value at the end of a block, and the terms that lead to it."""
@@ -127,17 +143,16 @@ class _Finder:
         self._steps.append(form)
         return [*since[previous.pop()], Term(self._name, _ALWAYS, *values)]
 
-    def _in_one_form(self, terms: dict[Block, list[Term]]) -> Folded:
-        """A plain addition is a fused one with a factor of 1."""
-        fused = [each for each in self._steps if getattr(each, "detail", "") == "fma"]
-        others = [e for e in self._steps if not (fused and getattr(e, "opcode", "") == "fadd")]
-        if not all(expr.are_alike(others[0], each) for each in others):
-            raise _OtherUseError
-        one = expr.constant(self._type, 1) if fused else None
-        padded = {
-            b: [replace(e, factor=e.factor or one) for e in each] for b, each in terms.items()
-        }
-        return Folded(others[0], padded)
+
+def _in_one_form(forms: Sequence[Expr], terms: dict[Block, list[Term]]) -> Folded:
+    """Takes the steps of all terms. A plain addition is a fused one with a factor of 1."""
+    fused = [each for each in forms if getattr(each, "detail", "") == "fma"]
+    others = [each for each in forms if not (fused and getattr(each, "opcode", "") == "fadd")]
+    if not all(expr.are_alike(others[0], each) for each in others):
+        raise _OtherUseError
+    one = expr.constant(forms[0].type, 1) if fused else None
+    padded = {b: [replace(e, factor=e.factor or one) for e in each] for b, each in terms.items()}
+    return Folded(others[0], padded)
 
 
 def _is_old(node: Expr) -> bool:

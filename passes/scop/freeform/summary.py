@@ -68,6 +68,7 @@ def _mentions(model: FreeForm) -> Expr:
     terms = [*model.counts, model.mix.operations]
     terms += [stride for each in model.traces for stride in each.strides or ()]
     terms += [end for each in model.bounds.values() for end in (each.start, each.end, each.size)]
+    terms += [offset for each in model.folds for offset in each.result.subscripts]
     roots = steps.roots((*model.body, *model.first_point, *model.every_point, *model.counting))
     roots += [*(each.first for each in model.totals), *(each.first for each in model.folds)]
     kept = (e for e in expr.walk(*roots) if isinstance(e, Uniform | Index) or is_library_call(e))
