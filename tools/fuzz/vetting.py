@@ -102,6 +102,7 @@ def _smaller(call: Call) -> Call:
 def _source(case: Case) -> str:
     lines = [f"typedef {case.element} T;", _PROBES, STAND_INS if case.linking else ""]
     lines += [f"#define {name}{f} __builtin_{name}{f}" for name in MATH for f in ("", "f")]
+    lines.append("#define fflush(stream) 0\n#define fprintf(...) 0")
     shapes = []
     for number, array in enumerate(case.arrays):
         head, subscripts = array.subscripts()

@@ -155,16 +155,15 @@ def _footprint(model: FreeForm, array: Array, cell: int) -> Footprint:
 
 
 def _aliasing(model: FreeForm, touched: Sequence[Footprint]) -> Aliasing:
+    """The summary knows no order of accesses, so only a call in place may read a snapshot."""
+
+    def reads_first(written: Array, other: Array) -> Condition:
+        if (written.name, other.name) not in model.in_place:
+            return FALSE
+        return address(written.base or "").equals(address(other.base or ""))
+
     found = aliasing(model.scop, model.scop, touched, model.scop.sets.universe)
-    pairs = (
-        replace(
-            each,
-            reads_first=address(each.written.base or "").equals(address(each.other.base or "")),
-        )
-        if (each.written.name, each.other.name) in model.in_place
-        else each
-        for each in found.pairs
-    )
+    pairs = (replace(e, reads_first=reads_first(e.written, e.other)) for e in found.pairs)
     return replace(found, pairs=tuple(pairs))
 
 
