@@ -50,6 +50,21 @@ def sparse(lib: Library, n: int, y: Any, row: Any, column: Any, a: Any, x: Any) 
     return lib.sparse_product(row, column, a, x)
 
 
+def mesh_scatter(
+    lib: Library, edges: int, force: Any, start: Any, end: Any, stiffness: Any, place: Any
+) -> Any:
+    pull = stiffness * (place[end] - place[start])
+    return force + lib.bincount(start, pull, len(force)) - lib.bincount(end, pull, len(force))
+
+
+def histogram(lib: Library, n: int, count: Any, values: Any) -> Any:
+    return lib.bincount(values, None, len(count))
+
+
+def prefix_sum(lib: Library, n: int, totals: Any, x: Any) -> Any:
+    return lib.xp.cumsum(x, 0, dtype=x.dtype)
+
+
 def _stencil(centre: float, neighbour: float) -> Callable[..., Any]:
     def formula(lib: Library, steps: int, n: int, u: Any, v: Any) -> Any:
         inside = (_INSIDE,) * u.ndim

@@ -46,6 +46,9 @@ class Library:
             for x in range(3)
         )
 
+    def bincount(self, indices: Any, weights: Any, length: int) -> Any:
+        return self.xp.bincount(indices, weights, minlength=length)
+
     def sparse_product(self, row: Any, column: Any, values: Any, vector: Any) -> Any:
         rows = np.repeat(np.arange(len(vector)), np.diff(row))
         return np.bincount(rows, values * vector[column], len(vector))
@@ -119,6 +122,9 @@ class Jax(Library):
 
     def convolve(self, planes: Any, filters: Any) -> Any:
         return self._jax.lax.conv(planes[None], filters, (1, 1), "VALID")[0]
+
+    def bincount(self, indices: Any, weights: Any, length: int) -> Any:
+        return self.xp.bincount(indices, weights, length=length)
 
     def sparse_product(self, row: Any, column: Any, values: Any, vector: Any) -> Any:
         from jax.experimental.sparse import BCSR
