@@ -139,6 +139,11 @@ def rename_symbols(text: str, rename: Callable[[str], str]) -> str:
     return _SYMBOL.sub(lambda match: match[0] if match[0][0] == '"' else rename(match[0]), text)
 
 
+def with_suffix(symbol: str, suffix: str) -> str:
+    """Returns a longer name, as LLVM prints it."""
+    return f'{symbol[:-1]}{suffix}"' if symbol.endswith('"') else symbol + suffix
+
+
 def globals_in(text: str) -> list[str]:
     return _GLOBAL.findall(text)
 

@@ -55,10 +55,15 @@ class Program:
     """A module, and the labels of the blocks in each function's regions."""
 
     def __init__(
-        self, module: Module, known: Library, labels: Labels, offloaded: dict[str, set[str]]
+        self,
+        module: Module,
+        known: Library,
+        mpi: Mpi,
+        labels: Labels,
+        offloaded: dict[str, set[str]],
     ) -> None:
         self.module, self.library, self.labels, self._offloaded = module, known, labels, offloaded
-        self.mpi = Mpi(module)
+        self.mpi = mpi
         self._effects: dict[str, Effects] = {}
         self._summaries: dict[str, list[Touch]] = {}
         self._depth = 0

@@ -2,6 +2,9 @@
 
 Each class is one bit, a *label*. A region tells the runtime the labels of its arrays, and such an
 access names the labels that it may touch. An access without any cannot touch the device's data.
+
+Files that share a residence number their own classes independently, so a clash only brings back too
+much. They agree on `SHARED`, which every array that has escaped from its file then has.
 """
 
 from __future__ import annotations
@@ -25,6 +28,7 @@ _REACHABLE = 2
 """Of an array that another file can reach."""
 _UNTRACED = 4
 """Of an array that may be any object that has escaped."""
+SHARED = _REACHABLE | _UNTRACED
 _FIRST_OWN, _OWN_COUNT = 3, 60
 _ALL_LABELS = (1 << _FIRST_OWN + _OWN_COUNT) - 1 & ~IN_MAIN
 
@@ -36,17 +40,22 @@ class Labels:
         points_to: PointsTo,
         entries: Collection[str],
         bases: Mapping[Scop, Collection[str]],
+        *,
+        is_shared: bool = False,
     ) -> None:
-        """`bases` are the parameters that point to the regions' arrays."""
-        self.points_to = points_to
+        """`bases` are the parameters that point to the regions' arrays.
+
+        If the residence `is_shared`, it may also hold the arrays of other files.
+        """
+        self.points_to, self._is_shared = points_to, is_shared
         arrays = [self._behind(scop, each) for scop in bases for each in bases[scop]]
         self._own = {
             each: 1 << _FIRST_OWN + number % _OWN_COUNT
             for number, each in enumerate(members(reduce(or_, arrays, 0) & ~UNKNOWN))
         }
-        self._fragile = _lost_by_unwinding(module, points_to, entries)
+        self._fragile = _lost_by_unwinding(module, points_to, entries, is_shared)
         self._arrays = {self.of_array(scop, each) for scop in bases for each in bases[scop]}
-        self._in_use = reduce(or_, self._arrays, 0)
+        self._in_use = reduce(or_, self._arrays, SHARED * is_shared)
         self.of_call = self.of_access(UNKNOWN) | IN_MAIN * any(each in MAINS for each in entries)
         """The labels that a call of unknown code names."""
 
@@ -76,13 +85,15 @@ class Labels:
         """The labels that an array in one of these objects has."""
         is_reachable = bool(objects & (self.points_to.escaped | self._fragile))
         is_untraced = any(each not in self._own for each in members(objects))
+        is_untraced |= is_reachable and self._is_shared
         return self._of_own(objects) | _REACHABLE * is_reachable | _UNTRACED * is_untraced
 
     def of_access(self, objects: int) -> int:
         """The labels that an access to one of these objects may touch."""
         found = self._of_own(objects) | _REACHABLE * bool(objects & UNKNOWN)
         found |= _UNTRACED * bool(objects & self.points_to.escaped)
-        return EVERY if all(found & each for each in self._arrays) else found & self._in_use
+        is_total = not self._is_shared and all(found & each for each in self._arrays)
+        return EVERY if is_total else found & self._in_use
 
     def of_load(self, scop: Scop, base: str) -> int:
         """The labels that a region's guard may touch, as it loads through a parameter."""
@@ -101,9 +112,13 @@ class Labels:
         return reduce(or_, (self._own.get(each, 0) for each in members(objects)), 0)
 
 
-def _lost_by_unwinding(module: Module, points_to: PointsTo, entries: Collection[str]) -> int:
+def _lost_by_unwinding(
+    module: Module, points_to: PointsTo, entries: Collection[str], is_shared: bool
+) -> int:
     """The stack variables that an exception may end while the residence goes on."""
-    if not any(" personality " in each.header for each in module.functions.values()):
+    if not is_shared and not any(
+        " personality " in each.header for each in module.functions.values()
+    ):
         return 0
     lost = (
         variables

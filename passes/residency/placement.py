@@ -7,6 +7,8 @@ a helper too, if what it does cannot be said beforehand, and so does any that ca
 
 A residence is *traced* if it belongs to one of the functions from which the points-to analysis
 starts: the main program, or else each function that is nobody's helper. See docs/residency.md.
+
+At the link, a `Boundary` names further helpers in other files, and the functions that are theirs.
 """
 
 from __future__ import annotations
@@ -14,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from passes.ir import syntax
+from passes.ir import dispatch, signatures, syntax
 from passes.ir.analysis import frames, linkage
 from passes.ir.analysis.cfg import Loop
 from passes.ir.analysis.library import Library
@@ -27,15 +29,19 @@ from passes.ir.module import Block, Function, Module
 from passes.model.expr import Outside
 from passes.model.scop import Scop
 from passes.options import Options
-from passes.residency.effects import Copy, Effects, Program
+from passes.residency.boundary import Boundary
+from passes.residency.effects import Copy, Program
 from passes.residency.labels import IN_MAIN, Labels
-from passes.residency.touches import ANYTHING, Touch, Use
+from passes.residency.touches import ANYTHING, MAY_FORK, UNSEEN, Touch, Use
 
 _FEW_BYTES = 512
 """A file whose regions touch no more than this is not worth keeping data for."""
 _LONGEST_PLAIN_CALLEE = 600
 """In lines of IR."""
 _DEEPEST_PLAIN_CALLEE = 2
+_SHARED_LIMITS = 20_000, 6
+"""The same two where other files' arrays are at stake. A call that cannot be described then brings
+back nearly all of them, since whatever is passed between files has escaped."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,7 @@ class Placements:
     traced: Collection[str]
     """The functions whose own residences are traced."""
     program: Program
+    boundary: Boundary | None
 
     def of_load(self, scop: Scop, base: str) -> Touch | None:
         """What a guard's load through a parameter touches, if a device could hold that."""
@@ -85,21 +92,29 @@ class Placements:
         return Touch(Use.READS, labels=self.program.labels.of_load(scop, base))
 
 
-def place(module: Module, regions: Collection[Offloaded], options: Options) -> Placements | None:
+def place(
+    module: Module,
+    regions: Collection[Offloaded],
+    options: Options,
+    boundary: Boundary | None = None,
+) -> Placements | None:
     """Returns None if no function would gain from keeping data on the device."""
     if options.managed_memory or not options.keep_on_device:
         return None
-    if all(each.size is not None and each.size <= _FEW_BYTES for each in regions):
+    if not boundary and all(each.size is not None and each.size <= _FEW_BYTES for each in regions):
         return None
-    found, owners = _place(module, regions), {e.scop.region.flow.function.symbol for e in regions}
+    found = _place(module, regions, boundary)
+    owners = {each.scop.region.flow.function.symbol for each in regions}
     # A caller without a region may still keep its pointers in variables, which hide them.
     if found and (callers := found.functions.keys() - owners):
         normalise.tidy(module, callers)
-        return _place(module, regions)
+        return _place(module, regions, boundary)
     return found
 
 
-def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
+def _place(
+    module: Module, regions: Collection[Offloaded], boundary: Boundary | None
+) -> Placements | None:
     entries: dict[str, set[str]] = {}
     inside: dict[str, set[str]] = {}
     for region in regions:
@@ -107,21 +122,32 @@ def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
         entries.setdefault(symbol, set()).add(region.entry)
         inside.setdefault(symbol, set()).update(region.inside)
     bases = {each.scop: each.bases for each in regions}
-    splitter = _Splitter(module)
-    candidates, helpers = _leading_to(module, entries, splitter)
+    splitter, outside = Splitter(module), boundary or Boundary()
+    candidates, helpers = _leading_to(
+        module, [*entries, *_calling(module, outside.sites)], splitter
+    )
+    helpers.update(outside.sites)
     callees = {
         each: helpers.intersection(syntax.callees_in(module.functions[each].body)) - {each}
         for each in candidates
     }
     mains = [each for each in candidates if each in MAINS]
     traced = mains or [s for s in candidates if all(s not in each for each in callees.values())]
-    known = Library(module)
-    labels = Labels(module, PointsTo(module, known, traced), traced, bases)
-    program = Program(module, known, labels, inside)
+    traced = [each for each in traced if outside.may_trace and each not in outside.exported]
+    known, mpi = Library(module, outside.habits), Mpi(module, outside.habits)
+    points_to = PointsTo(module, known, traced, outside.exported)
+    labels = Labels(module, points_to, traced, bases, is_shared=boundary is not None)
+    program = Program(module, known, mpi, labels, inside)
+    longest, deepest = (
+        (_LONGEST_PLAIN_CALLEE, _DEEPEST_PLAIN_CALLEE) if not boundary else _SHARED_LIMITS
+    )
 
-    messengers = {
+    others = outside.imported.keys() - outside.sites
+    dispatchers = filter(dispatch.is_dispatcher, module.functions)
+    relays, _ = _leading_to(module, [*_calling(module, others), *dispatchers], splitter)
+    messengers = others | {
         symbol
-        for symbol in program.mpi.callers().difference(candidates)
+        for symbol in mpi.callers().union(relays).difference(candidates)
         if splitter.can_split(module.functions[symbol])
     }
 
@@ -130,7 +156,7 @@ def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
         function = module.functions[symbol]
         return (
             symbol not in candidates
-            and function.body.count("\n") <= _LONGEST_PLAIN_CALLEE
+            and function.body.count("\n") <= longest
             and splitter.can_split(function)
             and any(
                 each.is_wide and (each.labels & ~IN_MAIN or not mains)
@@ -140,31 +166,38 @@ def _place(module: Module, regions: Collection[Offloaded]) -> Placements | None:
 
     def placed(symbol: str, is_helper: bool, depth: int) -> Placement:
         blocks = entries.get(symbol, set()), inside.get(symbol, set())
-        placer = _Placer(module, program.effects(symbol), helpers, *blocks, program.mpi, messengers)
-        return placer.run(
-            is_helper, lambda each: depth < _DEEPEST_PLAIN_CALLEE and is_plain_callee(each)
-        )
+        placer = _Placer(program, symbol, helpers, *blocks, messengers, boundary)
+        return placer.run(is_helper, lambda each: depth < deepest and is_plain_callee(each))
 
     owners = {symbol: placed(symbol, False, 0) for symbol in candidates}
     result = {symbol: each for symbol, each in owners.items() if each.gains}
     # A traced function lends its residence even for a single call.
-    leading = set(result)
+    leading = {*result, *outside.sites}
     while found := [s for s in candidates if s not in leading and callees[s] & leading]:
         leading.update(found)
     result |= {symbol: owners[symbol] for symbol in traced if symbol in leading}
+    result |= {symbol: placed(symbol, True, 0) for symbol in outside.exported}
     pending = [(each, 0) for each in result.values()]
     while pending:
         caller, depth = pending.pop(0)
         for symbol in dict.fromkeys(call.parts.detail for call in caller.calls):
-            if symbol not in result or not result[symbol].is_helper:
+            if symbol in module.functions and not (symbol in result and result[symbol].is_helper):
                 below = 0 if symbol in helpers or symbol in messengers else depth + 1
                 result[symbol] = placed(symbol, True, below)
                 pending.append((result[symbol], below))
-    return Placements(result, traced, program) if result else None
+    return Placements(result, traced, program, boundary) if result else None
+
+
+def _calling(module: Module, symbols: Collection[str]) -> list[str]:
+    """Returns the functions that call one of some others."""
+    functions, wanted = module.functions if symbols else {}, set(symbols)
+    return [
+        s for s, each in functions.items() if not wanted.isdisjoint(syntax.callees_in(each.body))
+    ]
 
 
 def _leading_to(
-    module: Module, with_regions: Iterable[str], splitter: _Splitter
+    module: Module, with_regions: Iterable[str], splitter: Splitter
 ) -> tuple[list[str], set[str]]:
     """The functions that have sites, and those of them that can be helpers."""
     callers: dict[str, list[str]] = {}
@@ -173,7 +206,7 @@ def _leading_to(
             callers.setdefault(each, []).append(symbol)
     found: list[str] = []
     helpers: set[str] = set()
-    pending = list(with_regions)
+    pending = list(dict.fromkeys(with_regions))
     seen = set(pending)
     while pending:
         function = module.functions[symbol := pending.pop(0)]
@@ -186,7 +219,7 @@ def _leading_to(
     return found, helpers
 
 
-class _Splitter:
+class Splitter:
     """Which functions can be given a residence, and which can take their caller's."""
 
     def __init__(self, module: Module) -> None:
@@ -222,16 +255,18 @@ def _matches(call: Instruction, callee: Function) -> bool:
 class _Placer:
     def __init__(
         self,
-        module: Module,
-        effects: Effects,
+        program: Program,
+        symbol: str,
         helpers: set[str],
         entries: set[str],
         inside: set[str],
-        mpi: Mpi,
         messengers: set[str],
+        boundary: Boundary | None,
     ) -> None:
-        """`messengers` are the functions that lead to calls of MPI, but to no region."""
-        self._module, self._effects, self._flow = module, effects, effects.flow
+        """`messengers` are the functions that lead to MPI or to other files, but to no region."""
+        effects, mpi = program.effects(symbol), program.mpi
+        self._module, self._effects, self._flow = program.module, effects, effects.flow
+        self._program, self._boundary = program, boundary
         self._entries = entries
         self._tail_calls = set(tail_calls(self._flow.function))
         self._calls = {
@@ -257,8 +292,24 @@ class _Placer:
     def _can_pass_to(self, call: Instruction, is_wanted: Callable[[str], bool]) -> bool:
         if call.opcode not in ("call", "invoke"):
             return False
+        if self._boundary and (expected := self._boundary.imported.get(call.parts.detail)):
+            # The points-to analysis takes a library function's name at its word.
+            is_known = self._program.library.knows(call, self._flow)
+            return (
+                not is_known
+                and is_wanted(call.parts.detail)
+                and signatures.of_call(call) == expected
+            )
         callee = self._module.functions.get(call.parts.detail)
         return callee is not None and is_wanted(callee.symbol) and _matches(call, callee)
+
+    def _before_passing(self, call: Instruction) -> list[Touch]:
+        """Returns what another file cannot announce for itself."""
+        if not self._boundary or call.parts.detail not in self._boundary.imported:
+            return []
+        has_mpi = self._program.mpi.starts_requests and call.parts.detail in self._boundary.with_mpi
+        is_main = self._program.labels.of_call & IN_MAIN
+        return [UNSEEN] * has_mpi + [MAY_FORK] * is_main
 
     def _ways_in(self, loop: Loop) -> list[Block]:
         return [each for each in self._flow.predecessors[loop.header] if each not in loop.blocks]
@@ -287,6 +338,7 @@ class _Placer:
             if self._walk(block, block in reached, result, is_plain_callee):
                 pending += [each for each in flow.successors[block] if each not in reached]
                 reached.update(flow.successors[block])
+        result.touches |= {c: found for c in result.calls if (found := self._before_passing(c))}
         return result
 
     def _walk(
@@ -302,7 +354,11 @@ class _Placer:
                 result.gains |= may_hold
                 may_hold = True
             elif may_hold and (
-                each in self._messengers or self._can_pass_to(each, is_plain_callee)
+                each in self._messengers
+                or (
+                    each.callee in self._module.functions
+                    and self._can_pass_to(each, is_plain_callee)
+                )
             ):
                 result.calls += [each] * (each not in result.calls)
             elif may_hold and each in self._messages:

@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import reduce
 from operator import or_
 
-from passes.residency.labels import EVERY
+from passes.residency.labels import EVERY, IN_MAIN
 
 _MOST_RANGES = 8
 
@@ -52,6 +52,8 @@ ANYTHING = Touch(Use.WRITES)
 CLOCK = Touch(Use.WAITS, factors=("0",))
 UNSEEN = Touch(Use.CALLS, factors=("0",))
 """Code that may read a clock, and may also complete or start requests of MPI."""
+MAY_FORK = Touch(Use.READS, factors=("0",), labels=IN_MAIN)
+"""A call that takes the main program's residence into a file that cannot know whose it is."""
 
 
 def merged(touches: Iterable[Touch]) -> list[Touch]:

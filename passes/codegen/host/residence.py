@@ -14,7 +14,7 @@ from passes.codegen import types
 from passes.codegen.host.announcements import Announcers
 from passes.codegen.host.messages import MpiWrappers
 from passes.codegen.types import I32, I64, IrValue
-from passes.ir import syntax
+from passes.ir import signatures, syntax
 from passes.ir.analysis import linkage
 from passes.ir.analysis.mpi import MpiCall
 from passes.ir.attributes import without, without_promises
@@ -24,10 +24,11 @@ from passes.ir.metadata import place_of, with_own_subprogram
 from passes.ir.module import Function, Module
 from passes.mapping.plan import Plan
 from passes.model.scop import HostLoad
+from passes.residency.boundary import Boundary, entry_of
 from passes.residency.effects import Copy
-from passes.residency.labels import EVERY
+from passes.residency.labels import EVERY, SHARED
 from passes.residency.placement import Placements
-from passes.residency.touches import ANYTHING, Touch, Use
+from passes.residency.touches import ANYTHING, MAY_FORK, Touch, Use
 
 _Announcer = Callable[[int], IrValue]
 _NOTHING = Touch(Use.READS, "null", ("0",))
@@ -101,6 +102,8 @@ class Residence:
     def lines(self, touch: Touch, name: str) -> list[str]:
         """An announcement as text. `name` is free for values."""
         announcers, use, lines = self.announcers, f"i32 {int(touch.use)}", []
+        if touch == MAY_FORK:
+            return [self.line(name, announcers.share_labelled, f"i64 {touch.labels}", use)]
         is_labelled = touch.is_wide and touch.labels != EVERY
         # With its labels, such an access needs no announcement, or only a narrower one.
         skip = self.traced if is_labelled or not touch.labels else "false"
@@ -135,6 +138,8 @@ class Residences:
         touches = (t for p in self._placements.values() for ts in p.touches.values() for t in ts)
         self._named = reduce(or_, (t.labels for t in touches if t.is_wide and t.labels != EVERY), 0)
         """The labels that any announcement names."""
+        self._boundary = (placements and placements.boundary) or Boundary()
+        self._named |= SHARED * bool(placements and placements.boundary)
         self._escaped = placements.program.labels.of_call if placements else EVERY
         if self._escaped != EVERY and any(each.messages for each in self._placements.values()):
             self._named |= self._escaped
@@ -237,6 +242,13 @@ class Residences:
                 self._split(function)
             else:
                 function.blocks[0].instructions[:0] = map(Instruction, self._opening())
+        for symbol in self._boundary.exported:
+            self._module.append(
+                f"{entry_of(symbol)} = hidden alias i8, ptr {self._derived(symbol)}"
+            )
+        for symbol, signature in self._boundary.imported.items():
+            longer = (*signature, "ptr", "i1")
+            self._module.append(signatures.declaration(entry_of(symbol), longer, "hidden"))
 
     def _opening(self) -> list[str]:
         return [f"  {self._slot} = alloca ptr", f"  store ptr null, ptr {self._slot}"]
@@ -254,7 +266,9 @@ class Residences:
             " ".join(without(syntax.fields(each)[0], _POINTER_PROMISES)) for each in call.arguments
         ]
         listed = ", ".join([*kept, f"ptr {self._slot}", f"i1 {traced}"])
-        return f"{self._derived(call.symbol, role)}({listed})"
+        is_imported = call.symbol in self._boundary.imported
+        callee = entry_of(call.symbol) if is_imported else self._derived(call.symbol, role)
+        return f"{callee}({listed})"
 
     def _redirected(self, old: Instruction, at: Residence, is_in_helper: bool) -> Instruction:
         call = Call.read(old.text, old.parts.detail).without_word("noalias")
@@ -262,8 +276,8 @@ class Residences:
             call = call.without_word("tail")
         if without_promises(attributes := self._module.attributes(call.after)) != attributes:
             call = call.without_attribute_group()
-        header = self._module.functions[call.symbol].header
-        role = ".checked" * linkage.is_interposable(self._module, header)
+        callee = self._module.functions.get(call.symbol)
+        role = ".checked" if callee and linkage.is_interposable(self._module, callee.header) else ""
         return Instruction(call.before + self._with_slot(call, at.traced, role) + call.after)
 
     def _split(self, function: Function) -> None:

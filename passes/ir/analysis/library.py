@@ -6,6 +6,7 @@ import re
 
 from passes.ir.analysis import linkage
 from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.analysis.habits import Habits
 from passes.ir.analysis.math_functions import LIBRARY_FUNCTIONS, UNRESERVED_NAMES
 from passes.ir.instruction import Instruction
 from passes.ir.module import Module
@@ -208,12 +209,23 @@ def leaves_the_stack(name: str) -> bool:
     return re.fullmatch(pattern, name) is not None
 
 
+def hooks_streams(module: Module) -> bool:
+    return any(module.defines(f"@{name}") for name in _HOOKS)
+
+
+def is_numeric(symbol: str) -> bool:
+    """Says whether a name is that of a math function."""
+    return symbol[1:] in _NUMERIC
+
+
 class Library:
     """What one module may assume of the functions that it calls."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, elsewhere: Habits | None = None) -> None:
         self._module = module
-        self._trusts_streams = not any(module.defines(f"@{name}") for name in _HOOKS)
+        self._trusts_streams = not (
+            hooks_streams(module) or (elsewhere and elsewhere.hooks_streams)
+        )
         self._signatures = _GENERAL | (_STREAMS if self._trusts_streams else {})
         if not any(map(_DERIVED_TYPE.match, module.globals)):
             self._signatures |= _FORTRAN_OBJECTS
@@ -240,8 +252,8 @@ class Library:
         """Returns one only if it fits the call's arguments."""
         name, arguments = name_of(call), call.operands
         is_builtin = self._is_builtin(call)
-        is_numeric = name in _NUMERIC and linkage.calls_libm(self._module, call)
-        if is_numeric and all(each.type[:3] != "ptr" for each in arguments):
+        is_math = name in _NUMERIC and linkage.calls_libm(self._module, call)
+        if is_math and all(each.type[:3] != "ptr" for each in arguments):
             return "-" * len(arguments)
         found = self._signatures.get(name) if is_builtin else None
         if found is None and self.writes_standard_stream(call, flow):
@@ -249,6 +261,9 @@ class Library:
         if found is None or len(arguments) < len(found):
             return None
         return found if len(arguments) == len(found) or found.endswith(("f", "s")) else None
+
+    def knows(self, call: Instruction, flow: ControlFlow) -> bool:
+        return self.is_allocation(call) or self.signature(call, flow) is not None
 
     def writes_standard_stream(self, call: Instruction, flow: ControlFlow) -> bool:
         """Whether it is a link in a chain such as `std::cout << x << std::endl`."""

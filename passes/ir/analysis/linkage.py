@@ -20,6 +20,19 @@ def is_weak(definition: str) -> bool:
     return _WEAK.match(definition) is not None
 
 
+def is_hidden(definition: str) -> bool:
+    """Says whether the other files of a shared library are sure to get this function."""
+    return re.match(r"define (\w+ )*?(hidden|protected) ", definition) is not None
+
+
+def is_local_to_group(header: str) -> bool:
+    return header.startswith(("define internal ", "define private ")) and " comdat" in header
+
+
+def is_alias(definition: str) -> bool:
+    return re.match(r"(\S+ )*?(alias|ifunc) ", definition[:200]) is not None
+
+
 def is_sized(definition: str) -> bool:
     """Says whether a variable is defined here, with the size that it will have."""
     return not is_weak(definition) and not definition.startswith("external ")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from passes.ir import syntax
+from passes.ir.analysis.habits import Habits
 from passes.ir.instruction import Instruction
 from passes.ir.module import Module
 
@@ -86,19 +87,27 @@ class MpiCall:
         return self.signature.removesuffix("e") == _COLLECTIVES["Barrier"]
 
 
+def is_of_mpi(symbol: str) -> bool:
+    """Says whether a name is reserved for MPI, whether or not its function is a known one."""
+    return symbol.lower().startswith(("@mpi_", "@pmpi_", "@mpix_"))
+
+
 class Mpi:
     """One module's calls of MPI. A function that the module defines is not MPI's."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, module: Module, elsewhere: Habits | None = None) -> None:
+        self._module, elsewhere = module, elsewhere or Habits()
         declared = module.declarations
+        self.shares_memory = elsewhere.shares_memory or not declared.keys().isdisjoint(_SHARING)
         self._known = {
             symbol: MpiCall(signature, table is _IN_FORTRAN)
             for table in (_IN_C, _IN_FORTRAN)
             for symbol, signature in table.items()
-            if symbol in declared and declared.keys().isdisjoint(_SHARING)
+            if symbol in declared and not self.shares_memory
         }
-        self.starts_requests = any(each.starts_request for each in self._known.values())
+        self.starts_requests = elsewhere.starts_requests or any(
+            each.starts_request for each in self._known.values()
+        )
 
     def call(self, call: Instruction) -> MpiCall | None:
         """Returns None unless the instruction calls a known function with fitting arguments."""

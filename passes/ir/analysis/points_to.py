@@ -59,6 +59,13 @@ def members(objects: int) -> Iterator[int]:
         objects ^= lowest
 
 
+def named_without_call(module: Module) -> list[str]:
+    """Returns the symbols whose addresses are taken, other than by the list of constructors."""
+    texts = [text for symbol, text in module.globals.items() if symbol != "@llvm.global_ctors"]
+    texts += (each.body for each in module.functions.values())
+    return [symbol for text in texts for symbol in _ADDRESS_TAKEN.findall(text)]
+
+
 class _Graph:
     """Inclusions between variables. An object, as a variable, holds the pointers stored in it."""
 
@@ -101,7 +108,15 @@ class _Graph:
 
 
 class PointsTo:
-    def __init__(self, module: Module, known: Library, entries: Collection[str]) -> None:
+    def __init__(
+        self,
+        module: Module,
+        known: Library,
+        entries: Collection[str],
+        exported: Collection[str] = (),
+    ) -> None:
+        """The results also hold between calls of the `exported` functions by other files."""
+        entries = [*entries, *exported]
         self._module, self._library, self._graph = module, known, _Graph()
         self._objects = 1
         self.globals = {symbol: self._new_object(symbol) for symbol in module.globals}
@@ -114,6 +129,7 @@ class PointsTo:
         for symbol in {*entries, *MAINS, *constructors} & module.functions.keys():
             for name in module.functions[symbol].arguments:
                 self._graph.add((symbol, name), UNKNOWN)
+        self._escape((symbol, "result") for symbol in exported)
         self._graph.solve()
         self.escaped = self._graph.sets[_ESCAPED] | UNKNOWN
 
@@ -153,9 +169,7 @@ class PointsTo:
     def _callbacks(self, entries: Collection[str]) -> list[str]:
         """The functions that another file can make run, and the entries that can be left early."""
         module = self._module
-        texts = [text for symbol, text in module.globals.items() if symbol != "@llvm.global_ctors"]
-        texts += (each.body for each in module.functions.values())
-        roots = [symbol for text in texts for symbol in _ADDRESS_TAKEN.findall(text)]
+        roots = named_without_call(module)
         roots += (
             symbol
             for symbol, function in module.functions.items()
@@ -167,7 +181,7 @@ class PointsTo:
         module, graph = self._module, self._graph
         named = {each for f in callbacks for each in _GLOBAL.findall(module.functions[f].body)}
         for symbol, text in module.globals.items():
-            is_alias = re.match(r"(\S+ )*?(alias|ifunc) ", text[:200]) is not None
+            is_alias = linkage.is_alias(text)
             is_placed = ', section "' in text
             if is_alias or is_placed or symbol in named or not _INTERNAL.match(text):
                 graph.copy(_ESCAPED, symbol)
