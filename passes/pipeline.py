@@ -27,6 +27,7 @@ from passes.model.scop import Scop
 from passes.options import Options
 from passes.recursion import room_for_analysis
 from passes.rejection import Reason, Rejection
+from passes.residency.boundary import Boundary
 from passes.residency.placement import place
 from passes.result import Remark, Result
 from passes.schedule.search import schedule
@@ -39,13 +40,17 @@ from passes.scop.freeform.build import build as build_free_form
 
 @room_for_analysis()
 def run(
-    ir: object, options: Options, dumps: Collection[str] = (), tolerant: bool = False
+    ir: object,
+    options: Options,
+    dumps: Collection[str] = (),
+    tolerant: bool = False,
+    boundary: Boundary | None = None,
 ) -> Result:
     """With `tolerant`, an internal error in a region leaves it on the CPU, with a remark."""
     architecture = nvptx.requested_architecture(options)
     text = str(llvm.parse(ir))
     module = Module(text)
-    symbols = functions_with_loops(module)
+    symbols = functions_with_loops(module) if not boundary or boundary.with_regions else []
     originals = _originals(module, symbols)
     normalise(module, symbols)
     for symbol in symbols:
@@ -87,17 +92,19 @@ def run(
         return generated
 
     attempt = Attempts(offload, tolerant=tolerant)
-    searches = [_search(module, ControlFlow(module.functions[each]), attempt) for each in symbols]
+    functions = (module.functions[each] for each in symbols)
+    searched = (each for each in functions if not boundary or each.name in boundary.with_regions)
+    searches = [_search(module, ControlFlow(each), attempt) for each in searched]
     regions: list[Generated] = []
     remarks: list[Remark] = []
     for search in searches:
         regions += with_fallbacks(search.accepted, attempt)
         remarks += report.remarks(search, attempt.timed_out)
-    if regions:
+    if regions or boundary:
         for symbol in originals.keys() - {each.function.symbol for each in regions}:
             module.functions[symbol].replace(*originals[symbol])
         sites = lay_out(module, regions)
-        placements = place(module, [each.offloaded for each in sites.values()], options)
+        placements = place(module, [each.offloaded for each in sites.values()], options, boundary)
         text = assemble(module, regions, sites, placements, options)
     return Result(
         ir=rewrite(text, options),
