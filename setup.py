@@ -52,6 +52,7 @@ setup(
         *find_packages(include=["passes", "passes.*", "gpujit", "gpujit.*"]),
         "opt_py",
         "opt_py.driver",
+        "opt_py.driver.whole",
         "opt_py.reporting",
     ],
     package_dir={"passes": "passes", "gpujit": "gpujit", "opt_py": "tools"},

@@ -30,6 +30,14 @@ class Job:
         return self.words[1:2] == ("-fc1",)
 
     @property
+    def is_for_lto(self) -> bool:
+        return self.last("-flto(=.*)?") is not None
+
+    @property
+    def is_optimised(self) -> bool:
+        return bool(self.last(r"-O([1-9]|s|z|g|fast|)")) and not self.last("-O0")
+
+    @property
     def links(self) -> bool:
         """Every linker for Linux is told its emulation, and nothing else has that flag."""
         return not self.words[1].startswith(("-cc1", "-fc1")) and "-m" in self.words

@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from gpujit._machine import find_compiler
@@ -17,11 +20,15 @@ from . import jobs, linking, processes, request, unit, wrappers
 from .jobs import Job, Plan
 from .obstacles import obstacle, usable
 from .unit import Unit
+from .whole import describing, prospects
+from .whole.inputs import Inputs
+from .whole.record import Record
 
 _SEARCHING = "_POLLY_SEARCHING"
 """Set while we ask compilers about themselves, in case one of them is a link to us."""
 _LANGUAGES = ("c", "cpp-output", "c++", "c++-cpp-output", "f95", "f95-cpp-input")
 """The values of `-x` whose loops are offloaded."""
+_APART = "data does not stay on the device between files"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +53,8 @@ class Driver:
             del os.environ[_SEARCHING]
             call = _Call(self, compiler, asked, plan, scratch)
             units = {} if "-###" in arguments else call.analyse()
-            if any(each.ir or _record(each) for each in units.values()):
+            call.describe(units)
+            if any(each.ir or _record(each) for each in units.values()) or call.steps_in():
                 return call.run_jobs(units)
             if linking.needs_runtime(plan):
                 arguments = call.with_runtime()
@@ -63,13 +71,15 @@ class Driver:
         raise CommandError(f"needs {usable(self.compiler)} on PATH, or in {variable}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Call:
     driver: Driver
     compiler: str
     asked: request.Request
     plan: Plan
     scratch: Path
+    records: dict[Job, Record] = field(default_factory=dict)
+    """What the objects of these jobs will carry."""
 
     def analyse(self) -> dict[Job, Unit]:
         settings = self.asked.settings
@@ -94,6 +104,47 @@ class _Call:
             files.write(settings.remarks_file, remarks.as_yaml(found))
         return units
 
+    def describe(self, units: dict[Job, Unit]) -> None:
+        for job, analysed in units.items():
+            with self._tolerating(f"the link will not see into '{job.source}'"):
+                if found := describing.describe(analysed, self.asked.settings, self.plan.version):
+                    self.records[job] = found
+
+    def steps_in(self) -> bool:
+        """Says whether the objects or the link need us, although no source has kernels."""
+        if not (link := self.plan.link) or "-###" in self.asked.arguments:
+            return bool(self.records)
+        return self._may_gain(link, *self.records.values())
+
+    def _may_gain(self, link: Job, *coming: Record) -> bool:
+        if not describing.is_wanted(self.asked.settings):
+            return False
+        with self._tolerating(_APART):
+            found = Inputs(link)
+            records = [*coming, *(each.record for each in found.objects)]
+            return prospects.may_gain(records) and found.binds_plainly()
+        return False
+
+    def _link_whole(self, link: Job) -> bool:
+        """Returns whether that has taken the place of the ordinary link."""
+        if self._may_gain(link):
+            from .whole import program
+
+            full = self._link_with_runtime
+            with self._tolerating(_APART):
+                return program.link(Inputs(full), full, self.asked.settings, self.scratch)
+        return False
+
+    @contextmanager
+    def _tolerating(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.asked.settings.options.get("verify") or os.environ.get("POLLY_DEBUG"):
+                raise
+            cause = str(error) if isinstance(error, CommandError) else f"internal error: {error!r}"
+            self._warn(f"{consequence}: {cause}")
+
     def run_jobs(self, units: dict[Job, Unit]) -> int:
         """Like the real compiler, goes on after a failure with the jobs that do not need it."""
         arguments = self.asked.arguments
@@ -111,8 +162,10 @@ class _Call:
         return next(iter(failures.values()), 0)
 
     def _run_job(self, job: Job, analysed: Unit) -> int:
+        if job.links and self._link_whole(job):
+            return 0
         if job.links and linking.needs_runtime(self.plan):
-            job = self._link_with_runtime()
+            job = self._link_with_runtime
         if "-v" in self.asked.arguments:
             print("", shlex.join(job.words), file=sys.stderr)
         sys.stderr.flush()
@@ -120,6 +173,8 @@ class _Call:
             status = unit.finish(analysed, self.plan.version, self.scratch)
         else:
             status = processes.run(job)
+        if not status and job in self.records:
+            describing.attach(self.records[job], job.output)
         if status and job.links:
             report(self.driver.name, "error", f"linker command failed with exit code {status}")
         elif not status and (record := _record(analysed)):
@@ -132,6 +187,7 @@ class _Call:
             self._warn("a fully static program cannot load the GPU driver; try -static-gpuruntime")
         return linking.with_runtime(self.asked.arguments, static=self.asked.settings.static_runtime)
 
+    @cached_property
     def _link_with_runtime(self) -> Job:
         """The new plan has the same jobs, but other names for their intermediate files."""
         again = jobs.plan(self.compiler, self.with_runtime(), self.scratch)

@@ -9,18 +9,20 @@ from gpujit._machine import NEWEST_LLVM, OLDEST_LLVM
 
 from .jobs import Job
 
-# Instrumentation cannot see into kernels, and the linker's LLVM may not read our IR.
+# Instrumentation cannot see into kernels.
 _ALWAYS = {
     r"-fsanitize(-coverage.*|=.*)": "sanitizers",
     r"-fprofile-(instrument=.*|generate.*|arcs)|-ftest-coverage|-coverage-(notes|data)-file=.*": (
         "coverage or profile instrumentation"
     ),
     r"-fcuda-is-device|-fsycl-is-.*|-fopenacc": "another GPU programming model",
-    r"-flto(=.*)?|-fembed-bitcode=(all|bitcode)": "link-time optimisation",
+    r"-fembed-bitcode=(all|bitcode)": "embedded bitcode",
+    r"-fwhole-program-vtables": "-fwhole-program-vtables",
     r"-fopenmp-targets=.*|--offload-targets=.*|-fopenmp-is-(target-)?device": "OpenMP offloading",
 }
 # These act in the back end. That is ours, not the compiler's, when the compiler is older.
 _WITH_OUR_BACK_END = {
+    r"-flto(=.*)?": "link-time optimisation",
     r"-split-dwarf-file": "-gsplit-dwarf",
     r"-mcmodel=(?!small).*": "-mcmodel",
     r"-fpass-plugin=.*": "-fpass-plugin",
@@ -55,4 +57,7 @@ def obstacle(job: Job, version: int) -> str | None:
     for pattern, feature in _WITH_OUR_BACK_END.items() if version != NEWEST_LLVM else ():
         if job.last(pattern):
             return f"with {feature} before clang {NEWEST_LLVM}"
+    # The linker would generate the code, without the flag that unoptimised code needs.
+    if job.is_for_lto and not job.is_optimised:
+        return "with link-time optimisation at -O0"
     return None

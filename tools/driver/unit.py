@@ -39,8 +39,22 @@ class Unit:
     ir: str | None = None
     """The new module. Without one, the real compiler does the whole job."""
     front_end: subprocess.CompletedProcess[bytes] | None = None
-    has_optnone: bool = False
-    """Whether the program asks for any of its functions to be left unoptimised."""
+    source: bytes | None = None
+    """The front end's IR, unless something has failed."""
+
+    @property
+    def has_optnone(self) -> bool:
+        """Whether the program asks for any of its functions to be left unoptimised."""
+        return b" optnone" in (self.source or b"")
+
+    @property
+    def regions(self) -> list[tuple[str, int, int]]:
+        return [place_of(each) for each in self.remarks if each.offloaded]
+
+
+def place_of(loop: Remark) -> tuple[str, int, int]:
+    place = loop.location
+    return loop.function, place.line if place else 0, place.column if place else 0
 
 
 def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
@@ -56,6 +70,7 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
         wanted.append("-fdebug-compilation-dir=.")
     # A second copy of each loop, for unit strides, would hide that the two use the same array.
     unwanted = [job.action or "", "-discard-value-names", "-fversion-loops-for-stride"]
+    unwanted += ("-flto", "-flto=full", "-flto=thin")
     words = job.edited(add=wanted, drop=unwanted).words
     front_end = run_quietly(words)
     if os.strerror(errno.ENOSPC).encode() in front_end.stderr and front_end.returncode:
@@ -65,6 +80,9 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     source = (min(dumps.iterdir(), default=path) if dumps else path).read_bytes()
     rewrites = any(map(settings.options.get, ("rewrite_managed_memory", "rewrite_allocas")))
     if not rewrites and not may_loop(source):
+        return Unit(job, front_end=front_end, source=source)
+    if job.is_for_lto and b" optnone" in source:
+        report(job.source, "warning", "nothing is offloaded, since -flto meets an optnone function")
         return Unit(job)
 
     from passes.ir import llvm
@@ -80,9 +98,7 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
         report(job.source, "warning", f"nothing is offloaded, after an internal error: {error!r}")
         return Unit(job)
     changed = result.kernels or (rewrites and "@polly_" in result.ir)
-    return Unit(
-        job, result.remarks, result.ir if changed else None, front_end, b" optnone" in source
-    )
+    return Unit(job, result.remarks, result.ir if changed else None, front_end, source)
 
 
 def _profile_flags(job: Job) -> list[str]:
@@ -126,16 +142,29 @@ def _asks_for_ours(job: Job, flag: str) -> bool:
 
 def finish(unit: Unit, version: int, scratch: Path) -> int:
     """Writes the job's output from the new module, and gives the exit status."""
-    from passes.ir.llvm import SAFE_SELECTION
-
     assert unit.ir is not None
     assert unit.front_end
-    job = unit.job
     os.write(sys.stdout.fileno(), unit.front_end.stdout)
     os.write(sys.stderr.fileno(), unit.front_end.stderr)
     if version != NEWEST_LLVM:
-        files.write(job.output, _our_back_end(job, unit.ir))
-        return 0
+        return back_end(unit, version, scratch).returncode
+    return run(_from_ir(unit, scratch))
+
+
+def back_end(unit: Unit, version: int, scratch: Path) -> subprocess.CompletedProcess[bytes]:
+    """Writes the job's output from the new module, and prints nothing."""
+    assert unit.ir is not None
+    if version == NEWEST_LLVM:
+        return run_quietly(_from_ir(unit, scratch).words)
+    files.write(unit.job.output, _our_back_end(unit.job, unit.ir))
+    return subprocess.CompletedProcess((), 0, b"", b"")
+
+
+def _from_ir(unit: Unit, scratch: Path) -> Job:
+    from passes.ir.llvm import SAFE_SELECTION
+
+    assert unit.ir is not None
+    job = unit.job
     path = scratch / "offloaded.ll"
     path.write_text(unit.ir, encoding="utf-8")
     # The front end has written these files already.
@@ -146,10 +175,9 @@ def finish(unit: Unit, version: int, scratch: Path) -> int:
         for word in (flag, str(scratch / "unused"))
     ]
     # The fast selector halves the time for our guards, which are the only `optnone` code otherwise.
-    is_optimised = job.last(r"-O([1-9]|s|z|g|fast|)") and not job.last("-O0")
-    added = [*elsewhere, *["-mllvm", SAFE_SELECTION] * (unit.has_optnone or not is_optimised)]
+    added = [*elsewhere, *["-mllvm", SAFE_SELECTION] * (unit.has_optnone or not job.is_optimised)]
     dropped = ["-discard-value-names", *_profile_flags(job)]
-    return run(job.edited(add=added, drop=dropped).reading("ir", str(path)))
+    return job.edited(add=added, drop=dropped).reading("ir", str(path))
 
 
 def _our_back_end(job: Job, ir: str) -> str | bytes:

@@ -1,0 +1,66 @@
+"""Makes room at the end of an ELF object or of bitcode, and finds the members of archives."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator
+
+_ELF = b"\x7fELF\x02\x01"
+"""Of 64-bit, little-endian files."""
+_SECTION_NAME = b".opt-py.unit\0"
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_TABLE_AT, _COUNT_AT, _PLACE_AT = 0x28, 0x3C, 0x18
+"""The offsets of `e_shoff` and `e_shnum`, and that of `sh_offset` in a section's header."""
+_SHT_PROGBITS, _SHF_EXCLUDE, _SHN_LORESERVE = 1, 0x8000_0000, 0xFF00
+
+_BITCODE = b"BC\xc0\xde"
+_OUR_BLOCK = 1 | 111 << 2 | 2 << 10
+"""Enters a block whose number, 111, LLVM does not know. Its readers skip such a block."""
+
+ARCHIVE = b"!<arch>\n"
+_MEMBER = struct.Struct("16s32x10s2x")
+
+
+def making_room(code: bytes, size: int) -> bytes | None:
+    """Returns the start of an equivalent object, which ends with `size` bytes that linkers drop."""
+    if code.startswith(_BITCODE) and len(code) % 4 == size % 4 == 0:
+        return code + struct.pack("<II", _OUR_BLOCK, size // 4)
+    return _with_section(code, size) if code.startswith(_ELF) else None
+
+
+def _with_section(code: bytes, size: int) -> bytes | None:
+    """The tables of sections and of their names are repeated, so that nothing else has to move."""
+    (table_at,) = struct.unpack_from("<Q", code, _TABLE_AT)
+    count, names_index = struct.unpack_from("<HH", code, _COUNT_AT)
+    if not 0 < count < _SHN_LORESERVE - 1:
+        return None
+    table = bytearray(code[table_at : table_at + count * _SECTION.size])
+    names_place = names_index * _SECTION.size + _PLACE_AT
+    names_at, names_size = struct.unpack_from("<QQ", table, names_place)
+    result = bytearray(code) + code[names_at : names_at + names_size] + _SECTION_NAME
+    struct.pack_into("<QQ", table, names_place, len(code), len(result) - len(code))
+    result += bytes(-len(result) % 8)
+    struct.pack_into("<Q", result, _TABLE_AT, len(result))
+    struct.pack_into("<H", result, _COUNT_AT, count + 1)
+    end = len(result) + len(table) + _SECTION.size
+    ours = _SECTION.pack(names_size, _SHT_PROGBITS, _SHF_EXCLUDE, 0, end, size, 0, 0, 1, 0)
+    return bytes(result + table + ours)
+
+
+def members(archive: memoryview) -> Iterator[tuple[str, slice]]:
+    """Yields the name and the place of each, up to the first that is not in GNU's format."""
+    at, long_names = len(ARCHIVE), b""
+    while at + _MEMBER.size <= len(archive):
+        name, size = (each.rstrip() for each in _MEMBER.unpack_from(archive, at))
+        if not size.isdigit():
+            return
+        place = slice(at + _MEMBER.size, at + _MEMBER.size + int(size))
+        at = place.stop + place.stop % 2
+        if name == b"//":
+            long_names = bytes(archive[place])
+        elif name[:1] == b"/" and name[1:].isdigit():
+            start = int(name[1:])
+            yield os.fsdecode(long_names[start : long_names.find(b"/\n", start)]), place
+        elif name[:1] != b"/":
+            yield os.fsdecode(name.removesuffix(b"/")), place

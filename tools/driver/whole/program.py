@@ -1,0 +1,95 @@
+"""Links a program whose objects are first compiled again, each with what it needs of the others."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from passes.link.graph import CallGraph, Linker
+from passes.link.plan import File, plan
+
+from ...diagnostics import CommandError
+from ...flags import Settings
+from .. import unit
+from ..jobs import Job
+from ..processes import run_quietly
+from ..unit import Unit
+from ..workers import in_parallel
+from . import describing, inputs, tasks
+from .inputs import Inputs, Object
+from .lending import Lenders
+from .tasks import Source
+
+
+def link(found: Inputs, plain: Job, settings: Settings, scratch: Path) -> bool:
+    """Writes the output of a link that has the runtime, unless it returns False or raises.
+
+    The ordinary link is then left to do, which also reports whatever is wrong with the program.
+    """
+    unusable = (e for e in found.objects if not describing.is_usable(e.record.description))
+    found.exclude([*unusable, *(e for e in found.objects if not found.is_replaceable(e))])
+    objects, trace = found.objects, None
+    if any(each.member for each in objects):
+        trial = run_quietly(inputs.tracing(plain, scratch / "trial"))
+        if trial.returncode:
+            return False
+        objects = found.loaded(trace := trial.stdout)
+    codes = _rebuilt(objects, Linker(found.is_library, found.may_define), settings, scratch)
+    if not codes:
+        return False
+    job, originals = found.replacing(codes, scratch / "link")
+    if trace is not None:
+        again = run_quietly(inputs.tracing(job, scratch / "trial"))
+        if again.returncode == 0 and _members(again.stdout, originals) != _members(trace, {}):
+            raise CommandError("the linker would take other members from the archives")
+    done = run_quietly(job.words)
+    if done.returncode and run_quietly(inputs.tracing(plain, scratch / "trial")).returncode:
+        return False
+    if done.returncode:
+        raise CommandError(os.fsdecode(done.stderr))
+    os.write(sys.stdout.fileno(), done.stdout)
+    os.write(sys.stderr.fileno(), done.stderr)
+    return True
+
+
+def _members(trace: bytes, originals: dict[Path, Path]) -> list[tuple[Path, str]]:
+    """Returns those that were loaded from the program's archives, in order.
+
+    The runtime and the compilers' libraries are left out, since new code may need more of them.
+    """
+    loaded = ((originals.get(path, path), member) for path, member in inputs.traced(trace))
+    return [(path, member) for path, member in loaded if member and not _is_of_toolchain(path)]
+
+
+def _is_of_toolchain(archive: Path) -> bool:
+    prefixes = ("libGPURuntime.", "libgcc", "libc.", "libc_", "libm.", "libm-", "libclang_rt.")
+    return archive.name.startswith((*prefixes, "libflang_rt.", "libstdc++.", "libc++"))
+
+
+def _rebuilt(
+    objects: Sequence[Object], linker: Linker, settings: Settings, scratch: Path
+) -> dict[Object, bytes]:
+    records = [each.record for each in objects]
+    summaries = in_parallel(tasks.summarise, [(Source(each),) for each in records])
+    graph = CallGraph(summaries, linker)
+    bound = {
+        symbol for each in records for symbol in each.description.defines if graph.bound(symbol)
+    }
+    sources, files = [], []
+    gains = Lenders(records, bound).gains(records)
+    for (source, remarks), summary in zip(gains, summaries, strict=True):
+        description = source.record.description
+        unit.say_remarks(Unit(describing.job_of(description, scratch), tuple(remarks)), settings)
+        names = {name for name, _, _ in description.regions} | {each.function for each in remarks}
+        sources.append(source)
+        summary = tasks.summarise(source) if source.loans else summary
+        files.append(File(summary, names, description.source))
+    rebuilds = plan(files, linker)
+    changed = [n for n, each in enumerate(sources) if n in rebuilds or each.loans]
+    # The longest jobs start first.
+    changed.sort(key=lambda n: (-len(records[n].description.regions), -len(records[n].packed)))
+    work = [(sources[each], rebuilds.get(each), scratch) for each in changed]
+    codes = in_parallel(tasks.compile_again, work)
+    return {objects[number]: code for number, code in zip(changed, codes, strict=True)}

@@ -1,0 +1,115 @@
+"""The work that the link does for one file. Each result is kept in the cache."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import gpujit
+import passes
+from gpujit import _cache
+from passes.ir import dispatch, llvm, loans
+from passes.ir.loans import Loan
+from passes.link import summary
+from passes.link.plan import Rebuild
+from passes.link.summary import Summary
+
+from ...diagnostics import CommandError
+from .. import unit
+from ..unit import Unit
+from . import describing
+from .record import Record
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's IR, with the functions that it borrows from others."""
+
+    record: Record
+    borrowers: tuple[str, ...] = ()
+    loans: Mapping[str, Loan] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return repr((self.record.key, self.borrowers, self.loans))
+
+    @property
+    def options(self) -> passes.Options:
+        return passes.Options(**self.record.description.options)
+
+    def ir(self) -> bytes:
+        if not self.loans:
+            return self.record.ir
+        return loans.borrow(summary.read(self.record.ir), self.borrowers, self.loans).encode()
+
+
+def _remembered(compute: Callable[[], bytes], *identity: str) -> bytes:
+    entry = _cache.Entry(*identity)
+    if (value := entry.read()) is None:
+        entry.write(value := compute())
+    return value
+
+
+def lend(record: Record, symbols: list[str]) -> dict[str, Loan]:
+    """Returns those of a file's functions that another can borrow."""
+
+    def compute() -> bytes:
+        module = summary.read(record.ir)
+        found = {each: loans.lend(module, each) for each in symbols}
+        return json.dumps({key: asdict(loan) for key, loan in found.items() if loan}).encode()
+
+    stored = json.loads(_remembered(compute, "link loans", record.key, repr(symbols)))
+    return {
+        symbol: Loan(each["text"], tuple(each["signature"]), tuple(each["needs"]))
+        for symbol, each in stored.items()
+    }
+
+
+def offloaded_loops(source: Source) -> list[passes.Remark]:
+    result = gpujit.offload(llvm.FromCompiler(source.ir()), source.options)
+    return [each for each in result.remarks if each.offloaded]
+
+
+def summarise(source: Source) -> Summary:
+    def compute() -> bytes:
+        return summary.summarise(summary.read(source.ir())).to_json().encode()
+
+    return Summary.from_json(_remembered(compute, "link summary", source.key))
+
+
+def compile_again(source: Source, rebuild: Rebuild | None, scratch: Path) -> bytes:
+    """Returns the new object. Without a `Rebuild`, the file only gains the kernels of its loans."""
+    description = source.record.description
+
+    def compute() -> bytes:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        job = describing.job_of(description, folder / "object")
+        given = source.ir()
+        made = Unit(job, source=given, ir=_offload(given, source.options, rebuild))
+        done = unit.back_end(made, description.release, folder)
+        if done.returncode:
+            raise CommandError(os.fsdecode(done.stderr))
+        return Path(job.output).read_bytes()
+
+    compiler = Path(describing.job_of(description, scratch).words[0]).resolve()
+    libdevice = source.options.libdevice
+    stamps = _cache.stamp(compiler), libdevice and _cache.stamp(Path(libdevice))
+    how = repr((description, rebuild, stamps))
+    return _remembered(compute, "link object", source.key, how)
+
+
+def _offload(ir: bytes, options: passes.Options, rebuild: Rebuild | None) -> str:
+    if rebuild is None:
+        return gpujit.offload(llvm.FromCompiler(ir), options).ir
+    from passes import pipeline
+
+    if rebuild.gates or rebuild.dispatches:
+        module = summary.read(ir)
+        dispatch.add(module, rebuild.gates, rebuild.dispatches)
+        ir = str(module).encode()
+    source = llvm.FromCompiler(ir)
+    return pipeline.run(source, options, tolerant=not options.verify, boundary=rebuild.boundary).ir
