@@ -6,6 +6,7 @@ must not use anything that only its own file can name, unless a copy of that wil
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -55,16 +56,19 @@ def _is_foreign(module: Module, symbol: str) -> bool:
     return is_ordinary and symbol in module.declarations
 
 
+@functools.lru_cache(maxsize=4096)
+def _callees(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(syntax.callees_in(text)))
+
+
 def _closure(module: Module, texts: Iterable[str]) -> list[str]:
     """Returns the symbols that some code calls, directly or through the module's functions."""
-    found = list(dict.fromkeys(each for text in texts for each in syntax.callees_in(text)))
+    found = list(dict.fromkeys(each for text in texts for each in _callees(text)))
     seen = set(found)
     for symbol in found:  # which grows on the way
         if function := module.functions.get(symbol):
-            found += (
-                new := [e for e in dict.fromkeys(syntax.callees_in(function.body)) if e not in seen]
-            )
-            seen.update(new)
+            found += (each for each in _callees(function.body) if each not in seen)
+            seen.update(_callees(function.body))
     return found
 
 
@@ -102,8 +106,8 @@ def lend(module: Module, symbol: str) -> Loan | None:
         lines.append(f"{name} = {text}")
     if re.search(r"@\d", code):
         return None
-    lines[:0] = (f'target {key} = "{value}"' for key, value in module.target.items())
     lines[:0] = (f"{name} = type {text}" for name, text in module.types.items())
+    lines[:0] = (f'target {key} = "{value}"' for key, value in module.target.items())
     used = dict.fromkeys(re.findall(r" #(\d+)", code))
     lines += (f"attributes #{each} = {{ {module.attribute_groups[each]} }}" for each in used)
     needs = tuple(each for each in called if _is_foreign(module, each))

@@ -83,6 +83,8 @@ def read(source: bytes) -> Module:
 
 def summarise(module: Module) -> Summary:
     splitter, known, mpi = Splitter(module), Library(module), Mpi(module)
+    # The file's analyses take such a copy for the function itself, so it counts as neither's.
+    copies = {s for s, each in module.functions.items() if linkage.is_copy(each.header)}
     definitions = {
         symbol: Definition(
             name=function.name,
@@ -91,10 +93,10 @@ def summarise(module: Module) -> Summary:
             signature=signatures.of_function(function),
             can_hold=splitter.can_edit(function),
             can_take=splitter.can_split(function),
-            calls=_calls(function, known),
+            calls=_calls(function, known, copies),
         )
         for symbol, function in module.functions.items()
-        if not function.header.startswith("define available_externally")
+        if symbol not in copies
     }
     # What is local to a group of sections cannot be named from outside that group.
     grouped = {s for s, each in module.functions.items() if linkage.is_local_to_group(each.header)}
@@ -111,12 +113,12 @@ def binding_of(function: Function) -> Binding:
     first = function.header.split(maxsplit=2)[1]
     if first in ("internal", "private"):
         return Binding.LOCAL
-    if first in ("linkonce_odr", "weak_odr", "available_externally"):
+    if first in ("linkonce_odr", "weak_odr"):
         return Binding.DUPLICATED
     return Binding.WEAK if linkage.is_weak(function.header) else Binding.STRONG
 
 
-def _calls(function: Function, known: Library) -> tuple[CallSite, ...]:
+def _calls(function: Function, known: Library, copies: set[str]) -> tuple[CallSite, ...]:
     flow = ControlFlow(function)
     numbers = {block: n for n, loop in enumerate(flow.loops, start=1) for block in loop.blocks}
     return tuple(
@@ -128,5 +130,6 @@ def _calls(function: Function, known: Library) -> tuple[CallSite, ...]:
         for call, block in flow.block_of.items()
         if call.opcode in ("call", "invoke")
         and not call.callee.startswith("@llvm.")
+        and call.parts.detail not in copies
         and not known.knows(call, flow)
     )

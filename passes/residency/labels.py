@@ -4,7 +4,7 @@ Each class is one bit, a *label*. A region tells the runtime the labels of its a
 access names the labels that it may touch. An access without any cannot touch the device's data.
 
 Files that share a residence number their own classes independently, so a clash only brings back too
-much. They agree on `SHARED`, which every array that has escaped from its file then has.
+much. They agree on `_SHARED`, which every array that has escaped from its file then has.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _REACHABLE = 2
 """Of an array that another file can reach."""
 _UNTRACED = 4
 """Of an array that may be any object that has escaped."""
-SHARED = _REACHABLE | _UNTRACED
+_SHARED = _REACHABLE | _UNTRACED
 _FIRST_OWN, _OWN_COUNT = 3, 60
 _ALL_LABELS = (1 << _FIRST_OWN + _OWN_COUNT) - 1 & ~IN_MAIN
 
@@ -55,7 +55,7 @@ class Labels:
         }
         self._fragile = _lost_by_unwinding(module, points_to, entries, is_shared)
         self._arrays = {self.of_array(scop, each) for scop in bases for each in bases[scop]}
-        self._in_use = reduce(or_, self._arrays, SHARED * is_shared)
+        self._in_use = reduce(or_, self._arrays, _SHARED * is_shared)
         self.of_call = self.of_access(UNKNOWN) | IN_MAIN * any(each in MAINS for each in entries)
         """The labels that a call of unknown code names."""
 

@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from passes.ir import dispatch, signatures, syntax
-from passes.ir.analysis import frames, linkage
+from passes.ir.analysis import frames, linkage, short_loops
 from passes.ir.analysis.cfg import Loop
 from passes.ir.analysis.library import Library
 from passes.ir.analysis.mpi import Mpi, MpiCall
@@ -317,15 +317,26 @@ class _Placer:
     def _plain_loops(self, loops: list[Loop]) -> Iterator[Loop]:
         """The outermost without a site or MPI. Announced beforehand, they keep their speed."""
         for loop in loops:
-            if self._special.isdisjoint(loop.blocks) and all(
-                block.terminator.opcode in ("br", "switch")
-                and block.label not in self._entries
-                and block not in self._covered
-                for block in self._ways_in(loop)
+            if (
+                self._special.isdisjoint(loop.blocks)
+                and not self._is_better_apart(loop)
+                and all(
+                    block.terminator.opcode in ("br", "switch")
+                    and block.label not in self._entries
+                    and block not in self._covered
+                    for block in self._ways_in(loop)
+                )
             ):
                 yield loop
             else:
                 yield from self._plain_loops(loop.children)
+
+    def _is_better_apart(self, loop: Loop) -> bool:
+        """Says whether a few accesses would bring back the arrays of all files, if taken as one."""
+        if not self._boundary or not short_loops.is_short(self._flow, loop):
+            return False
+        touches = (each for block in self._ways_in(loop) for each in self._over(loop, block))
+        return any(each.is_wide and each.labels for each in touches)
 
     def run(self, is_helper: bool, is_plain_callee: Callable[[str], bool]) -> Placement:
         result = Placement(is_helper, calls=list(self._calls))

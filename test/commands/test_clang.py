@@ -118,7 +118,7 @@ def test_managed_mode_moves_the_heap_of_a_file_without_loops(project, compiler):
     assert b"polly_" not in project.read("heap.o")
 
 
-@pytest.mark.parametrize("line", ["-c main.c", "-E scale.c", "-M scale.c", "empty.c"])
+@pytest.mark.parametrize("line", ["-S main.c", "-E scale.c", "-M scale.c", "empty.c"])
 def test_without_kernels_the_output_is_clang_s_own(project, line):
     project.ours(f"{line} -o ours")
     project.plain(f"{line} -o plain")
@@ -136,7 +136,7 @@ def test_probes(project, probe):
         ("-fsanitize=address", "with sanitizers"),
         ("--coverage", "with coverage"),
         ("-fprofile-generate", "with coverage or profile"),
-        ("-flto=thin", "with link-time optimisation"),
+        ("-flto=thin -O0", "with link-time optimisation"),
         ("--target=riscv64-linux-gnu", "for the target 'riscv64"),
     ],
 )

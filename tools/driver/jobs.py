@@ -12,6 +12,10 @@ from pathlib import Path
 _QUOTED = r'"((?:[^"\\]|\\.)*)"'
 _JOB = re.compile(rf"^(?: {_QUOTED})+$", re.MULTILINE | re.DOTALL)
 _CODE_ACTIONS = ("-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc")
+_REPORTS = (
+    r"-R(?!pass(-missed)?=polly$).*|-opt-record-file|-f(time-(trace|report)|warn-stack-size).*"
+    r"|-stats-file=.*|-mllvm"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,11 @@ class Job:
     @property
     def is_optimised(self) -> bool:
         return bool(self.last(r"-O([1-9]|s|z|g|fast|)")) and not self.last("-O0")
+
+    @property
+    def only_writes_output(self) -> bool:
+        """Whether the back end is not asked for reports, other than ours."""
+        return not self.last(_REPORTS)
 
     @property
     def links(self) -> bool:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -20,15 +19,14 @@ from . import jobs, linking, processes, request, unit, wrappers
 from .jobs import Job, Plan
 from .obstacles import obstacle, usable
 from .unit import Unit
-from .whole import describing, prospects
-from .whole.inputs import Inputs
+from .whole import describing
+from .whole.linker import WholeProgram
 from .whole.record import Record
 
 _SEARCHING = "_POLLY_SEARCHING"
 """Set while we ask compilers about themselves, in case one of them is a link to us."""
 _LANGUAGES = ("c", "cpp-output", "c++", "c++-cpp-output", "f95", "f95-cpp-input")
 """The values of `-x` whose loops are offloaded."""
-_APART = "data does not stay on the device between files"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +50,12 @@ class Driver:
             plan = jobs.plan(compiler, arguments, scratch)
             del os.environ[_SEARCHING]
             call = _Call(self, compiler, asked, plan, scratch)
-            units = {} if "-###" in arguments else call.analyse()
-            call.describe(units)
-            if any(each.ir or _record(each) for each in units.values()) or call.steps_in():
-                return call.run_jobs(units)
+            if "-###" not in arguments:
+                units = call.analyse()
+                whole = WholeProgram(plan, units, asked.settings, call.warn)
+                is_ours = whole.may_gain if plan.link else whole.records
+                if is_ours or any(each.ir or _remarks_file(each) for each in units.values()):
+                    return call.run_jobs(units, whole)
             if linking.needs_runtime(plan):
                 arguments = call.with_runtime()
         if "--help" in arguments or "-help" in arguments:
@@ -71,15 +71,13 @@ class Driver:
         raise CommandError(f"needs {usable(self.compiler)} on PATH, or in {variable}")
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Call:
     driver: Driver
     compiler: str
     asked: request.Request
     plan: Plan
     scratch: Path
-    records: dict[Job, Record] = field(default_factory=dict)
-    """What the objects of these jobs will carry."""
 
     def analyse(self) -> dict[Job, Unit]:
         settings = self.asked.settings
@@ -88,7 +86,7 @@ class _Call:
         ours = [job for job in self.plan.jobs if job.action and job.language in _LANGUAGES]
         obstacles = {job: obstacle(job, self.plan.version) for job in ours}
         for words in dict.fromkeys(filter(None, obstacles.values())):
-            self._warn(f"all loops stay on the CPU: offloading does not work {words}")
+            self.warn(f"all loops stay on the CPU: offloading does not work {words}")
         ours = [job for job in ours if not obstacles[job]]
         if ours and any(job.source in ("-", "/dev/stdin") for job in self.plan.jobs):
             processes.keep_input()
@@ -96,7 +94,7 @@ class _Call:
         sources = {job.source for job in ours} - {"-"}
         if any(processes.run_quietly(j.words).returncode for j in self.plan.making(sources)):
             return {}
-        units = {job: unit.analyse(job, settings, self.scratch) for job in ours}
+        units = dict(zip(ours, unit.analyse(ours, settings, self.scratch), strict=True))
         for each in units.values():
             unit.say_remarks(each, settings)
         if settings.remarks_file and units:
@@ -104,48 +102,7 @@ class _Call:
             files.write(settings.remarks_file, remarks.as_yaml(found))
         return units
 
-    def describe(self, units: dict[Job, Unit]) -> None:
-        for job, analysed in units.items():
-            with self._tolerating(f"the link will not see into '{job.source}'"):
-                if found := describing.describe(analysed, self.asked.settings, self.plan.version):
-                    self.records[job] = found
-
-    def steps_in(self) -> bool:
-        """Says whether the objects or the link need us, although no source has kernels."""
-        if not (link := self.plan.link) or "-###" in self.asked.arguments:
-            return bool(self.records)
-        return self._may_gain(link, *self.records.values())
-
-    def _may_gain(self, link: Job, *coming: Record) -> bool:
-        if not describing.is_wanted(self.asked.settings):
-            return False
-        with self._tolerating(_APART):
-            found = Inputs(link)
-            records = [*coming, *(each.record for each in found.objects)]
-            return prospects.may_gain(records) and found.binds_plainly()
-        return False
-
-    def _link_whole(self, link: Job) -> bool:
-        """Returns whether that has taken the place of the ordinary link."""
-        if self._may_gain(link):
-            from .whole import program
-
-            full = self._link_with_runtime
-            with self._tolerating(_APART):
-                return program.link(Inputs(full), full, self.asked.settings, self.scratch)
-        return False
-
-    @contextmanager
-    def _tolerating(self, consequence: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if self.asked.settings.options.get("verify") or os.environ.get("POLLY_DEBUG"):
-                raise
-            cause = str(error) if isinstance(error, CommandError) else f"internal error: {error!r}"
-            self._warn(f"{consequence}: {cause}")
-
-    def run_jobs(self, units: dict[Job, Unit]) -> int:
+    def run_jobs(self, units: dict[Job, Unit], whole: WholeProgram) -> int:
         """Like the real compiler, goes on after a failure with the jobs that do not need it."""
         arguments = self.asked.arguments
         if any(word.startswith("-MJ") for word in arguments):
@@ -153,38 +110,67 @@ class _Call:
             processes.run_quietly([self.compiler, *arguments])
         sys.stderr.write((self.plan.banner if "-v" in arguments else "") + self.plan.warnings)
         failures: dict[str, int] = {}
-        for job in self.plan.jobs:
+        waiting: list[Job] = []
+        """The jobs whose objects the link may not need, because it compiles their files itself."""
+
+        def run(job: Job, *, is_late: bool = False) -> None:
             inherited = max((failures.get(word, 0) for word in job.words), default=0)
-            if status := inherited or self._run_job(job, units.get(job, Unit(job))):
+            analysed, record = units.get(job, Unit(job)), whole.records.get(job)
+            if status := inherited or self._run_job(analysed, record, is_late=is_late):
                 failures[job.output] = status
                 if not inherited and job.output != "-" and Path(job.output).is_file():
                     Path(job.output).unlink()
+
+        def provide(needless: Collection[Path] = ()) -> bool:
+            for job in [each for each in waiting if Path(each.output).resolve() not in needless]:
+                waiting.remove(job)
+                run(job, is_late=True)
+            return not failures
+
+        for job in self.plan.jobs:
+            if whole.may_gain and job in whole.records and self._can_wait(job):
+                unit.say_diagnostics(units[job])
+                waiting.append(job)
+            elif not job.links:
+                run(job)
+            elif failures or not (
+                whole.may_gain and whole.link(self._link_with_runtime, provide, self.scratch)
+            ):
+                provide()
+                run(job)
         return next(iter(failures.values()), 0)
 
-    def _run_job(self, job: Job, analysed: Unit) -> int:
-        if job.links and self._link_whole(job):
-            return 0
+    def _can_wait(self, job: Job) -> bool:
+        is_temporary = Path(job.output).parent == self.scratch
+        return is_temporary and job.only_writes_output and "-v" not in self.asked.arguments
+
+    def _run_job(self, analysed: Unit, record: Record | None, *, is_late: bool) -> int:
+        """The front end's diagnostics of a job that `is_late` have been printed already."""
+        job = analysed.job
         if job.links and linking.needs_runtime(self.plan):
             job = self._link_with_runtime
         if "-v" in self.asked.arguments:
             print("", shlex.join(job.words), file=sys.stderr)
         sys.stderr.flush()
         if analysed.ir:
-            status = unit.finish(analysed, self.plan.version, self.scratch)
+            if not is_late:
+                unit.say_diagnostics(analysed)
+            flags = record.description.arguments if record and job.only_writes_output else None
+            status = unit.finish(analysed, self.plan.version, self.scratch, flags)
         else:
-            status = processes.run(job)
-        if not status and job in self.records:
-            describing.attach(self.records[job], job.output)
+            status = 0 if is_late and unit.compiles_as_announced(analysed) else processes.run(job)
+        if not status and record:
+            describing.attach(record, job.output)
         if status and job.links:
             report(self.driver.name, "error", f"linker command failed with exit code {status}")
-        elif not status and (record := _record(analysed)):
-            with Path(record).open("a", encoding="utf-8") as file:
+        elif not status and (path := _remarks_file(analysed)):
+            with Path(path).open("a", encoding="utf-8") as file:
                 file.write(remarks.as_yaml(analysed.remarks))
         return status
 
     def with_runtime(self) -> list[str]:
         if linking.is_static(self.asked.arguments):
-            self._warn("a fully static program cannot load the GPU driver; try -static-gpuruntime")
+            self.warn("a fully static program cannot load the GPU driver; try -static-gpuruntime")
         return linking.with_runtime(self.asked.arguments, static=self.asked.settings.static_runtime)
 
     @cached_property
@@ -197,12 +183,12 @@ class _Call:
         }
         return Job(tuple(names.get(word, word) for word in again.link.words))
 
-    def _warn(self, message: str) -> None:
+    def warn(self, message: str) -> None:
         if "-w" not in self.asked.arguments:
             report(self.driver.name, "warning", message)
 
 
-def _record(analysed: Unit) -> str:
+def _remarks_file(analysed: Unit) -> str:
     """The file of `-fsave-optimization-record`, if our remarks belong in it."""
     job = analysed.job
     wanted = analysed.remarks and job.value("-opt-record-format") in ("", "yaml")

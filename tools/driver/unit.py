@@ -8,7 +8,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from ..diagnostics import report
 from ..flags import Settings
 from .jobs import Job
 from .processes import run, run_quietly
+from .workers import in_parallel
 
 if TYPE_CHECKING:
     from passes import Remark
@@ -57,7 +59,25 @@ def place_of(loop: Remark) -> tuple[str, int, int]:
     return loop.function, place.line if place else 0, place.column if place else 0
 
 
-def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
+def analyse(jobs: Sequence[Job], settings: Settings, scratch: Path) -> list[Unit]:
+    """The front ends run in order, since a Fortran source may need the modules of those before."""
+    units = {job: _front_end(job, scratch) for job in jobs}
+    work = [
+        (each, settings)
+        for each in units.values()
+        if each.source is not None and (_rewrites(settings) or may_loop(each.source))
+    ]
+    is_printing = any(settings.dumps.values())
+    done = [_offload(*each) for each in work] if is_printing else in_parallel(_offload, work)
+    units |= {each.job: each for each in done}
+    return [units[job] for job in jobs]
+
+
+def _rewrites(settings: Settings) -> bool:
+    return any(map(settings.options.get, ("rewrite_managed_memory", "rewrite_allocas")))
+
+
+def _front_end(job: Job, scratch: Path) -> Unit:
     path = scratch / "front-end.ll"
     # Asking for remarks makes the front end track locations, without emitting debug information.
     wanted = ["-emit-llvm", "-Rpass=^$", "-o", str(path)]
@@ -78,17 +98,16 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     if front_end.returncode != 0:
         return Unit(job)
     source = (min(dumps.iterdir(), default=path) if dumps else path).read_bytes()
-    rewrites = any(map(settings.options.get, ("rewrite_managed_memory", "rewrite_allocas")))
-    if not rewrites and not may_loop(source):
-        return Unit(job, front_end=front_end, source=source)
-    if job.is_for_lto and b" optnone" in source:
-        report(job.source, "warning", "nothing is offloaded, since -flto meets an optnone function")
-        return Unit(job)
+    return Unit(job, front_end=front_end, source=source)
 
+
+def _offload(unit: Unit, settings: Settings) -> Unit:
     from passes.ir import llvm
 
     from .. import compilation
 
+    job, source = unit.job, unit.source
+    assert source is not None
     try:
         with compilation.diagnosing(job.source):
             result = compilation.run(llvm.FromCompiler(source), settings, is_cached=True)
@@ -97,8 +116,11 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
             raise
         report(job.source, "warning", f"nothing is offloaded, after an internal error: {error!r}")
         return Unit(job)
-    changed = result.kernels or (rewrites and "@polly_" in result.ir)
-    return Unit(job, result.remarks, result.ir if changed else None, front_end, source)
+    changed = result.kernels or (_rewrites(settings) and "@polly_" in result.ir)
+    if changed and job.is_for_lto and unit.has_optnone:
+        report(job.source, "warning", "nothing is offloaded, since -flto meets an optnone function")
+        return Unit(job)
+    return replace(unit, remarks=result.remarks, ir=result.ir if changed else None)
 
 
 def _profile_flags(job: Job) -> list[str]:
@@ -140,15 +162,46 @@ def _asks_for_ours(job: Job, flag: str) -> bool:
         return False
 
 
-def finish(unit: Unit, version: int, scratch: Path) -> int:
-    """Writes the job's output from the new module, and gives the exit status."""
-    assert unit.ir is not None
+def say_diagnostics(unit: Unit) -> None:
+    """Prints what the front end did."""
     assert unit.front_end
+    sys.stderr.flush()
     os.write(sys.stdout.fileno(), unit.front_end.stdout)
     os.write(sys.stderr.fileno(), unit.front_end.stderr)
+
+
+def compiles_as_announced(unit: Unit) -> bool:
+    """Runs the unchanged job, and says whether it had nothing to add to `say_diagnostics`."""
+    assert unit.front_end
+    done = run_quietly(unit.job.words)
+    return not done.returncode and done.stderr == unit.front_end.stderr
+
+
+def finish(unit: Unit, version: int, scratch: Path, flags: Sequence[str] | None = None) -> int:
+    """Writes the job's output from the new module, and gives the exit status.
+
+    The output is cached if it follows from the module and these `flags` alone.
+    """
+    from gpujit import _cache
+
+    assert unit.ir is not None
     if version != NEWEST_LLVM:
         return back_end(unit, version, scratch).returncode
-    return run(_from_ir(unit, scratch))
+    output = Path(unit.job.output)
+    if flags is None or unit.job.output == "-" or (output.exists() and not output.is_file()):
+        return run(_from_ir(unit, scratch))
+    compiler = _cache.stamp(Path(unit.job.words[0]))
+    entry = _cache.Entry("object", unit.ir, repr((flags, compiler, unit.has_optnone)))
+    if stored := entry.read():
+        files.write(unit.job.output, stored)
+        return 0
+    done = back_end(unit, version, scratch)
+    if done.returncode < 0:
+        return run(_from_ir(unit, scratch))
+    os.write(sys.stderr.fileno(), done.stderr)
+    if not done.returncode and not done.stderr:
+        entry.write(output.read_bytes())
+    return done.returncode
 
 
 def back_end(unit: Unit, version: int, scratch: Path) -> subprocess.CompletedProcess[bytes]:

@@ -26,7 +26,7 @@ from passes.mapping.plan import Plan
 from passes.model.scop import HostLoad
 from passes.residency.boundary import Boundary, entry_of
 from passes.residency.effects import Copy
-from passes.residency.labels import EVERY, SHARED
+from passes.residency.labels import EVERY
 from passes.residency.placement import Placements
 from passes.residency.touches import ANYTHING, MAY_FORK, Touch, Use
 
@@ -139,7 +139,8 @@ class Residences:
         self._named = reduce(or_, (t.labels for t in touches if t.is_wide and t.labels != EVERY), 0)
         """The labels that any announcement names."""
         self._boundary = (placements and placements.boundary) or Boundary()
-        self._named |= SHARED * bool(placements and placements.boundary)
+        if placements and placements.boundary:  # other files may name any
+            self._named = EVERY
         self._escaped = placements.program.labels.of_call if placements else EVERY
         if self._escaped != EVERY and any(each.messages for each in self._placements.values()):
             self._named |= self._escaped

@@ -25,6 +25,11 @@ def is_hidden(definition: str) -> bool:
     return re.match(r"define (\w+ )*?(hidden|protected) ", definition) is not None
 
 
+def is_copy(header: str) -> bool:
+    """Says whether a function's code is there only to be inlined, and defined in another file."""
+    return header.startswith("define available_externally")
+
+
 def is_local_to_group(header: str) -> bool:
     return header.startswith(("define internal ", "define private ")) and " comdat" in header
 

@@ -88,7 +88,7 @@ def describe(unit: Unit, settings: Settings, release: int) -> Record | None:
 
 
 def _wishes(unit: Unit) -> list[tuple[str, list[str]]]:
-    names = {each.function for each in unit.remarks if not each.offloaded}
+    names = {each.function for each in unit.remarks if each.name == "UnknownCall"}
     if not names or unit.source is None:
         return []
     from passes.ir import loans

@@ -21,7 +21,8 @@ from .record import Record
 
 _REBINDING = re.compile(
     r"--?(wrap|defsym|script|default-script|just-symbols|allow-multiple-definition|start-lib"
-    r"|relocatable|remap-inputs(-file)?|format|mri-script)(=.*)?|(-z)?muldefs|-[rRbci]|-d?T.*|@.*|-Ur"
+    r"|relocatable|remap-inputs(-file)?|format|mri-script)(=.*)?|(-z)?muldefs|-[rRbci]|-d?T.*"
+    r"|@.*|-Ur|-L=.*"
 )
 """With these flags, a name need not mean the function that an object defines under it."""
 _BINARIES = (b"\x7fELF", b"!<ar", b"!<th", b"BC\xc0\xde")
@@ -53,14 +54,19 @@ def _contents(path: Path) -> memoryview:
 
 
 class Inputs:
-    def __init__(self, link: Job) -> None:
-        self._link = link
-        named = (each for each in linking.inputs(link) if each.is_file())
-        self._paths = list(dict.fromkeys(each.resolve() for each in named))
+    def __init__(self, link: Job, coming: Mapping[Path, Record]) -> None:
+        """The objects that are `coming` need not exist yet."""
+        self._link, self._coming = link, coming
+        named = (Path(os.path.realpath(each)) for each in linking.inputs(link))
+        paths = [each for each in dict.fromkeys(named) if each in coming or each.is_file()]
+        self._paths = [each for each in paths if each not in coming]
         self._foreign: list[memoryview] = []
-        self.objects = [each for path in self._paths for each in self._read(path)]
+        self.objects = [each for path in paths for each in self._read(path)]
 
     def _read(self, path: Path) -> Iterator[Object]:
+        if path in self._coming:
+            yield Object(path, None, self._coming[path])
+            return
         data = _contents(path)
         is_archive = data[: len(containers.ARCHIVE)] == containers.ARCHIVE
         parts = list(containers.members(data)) if is_archive else [("", slice(None))]
@@ -81,7 +87,7 @@ class Inputs:
         """Says whether an input without a record has a name among its bytes."""
         pattern = re.compile(re.escape(name.encode()))
         static = (each for each in self._foreign if not _is_shared_library(each))
-        return any(each[:7] == b"!<thin>" or pattern.search(each) for each in static)
+        return any(bytes(each[:7]) == b"!<thin>" or pattern.search(each) for each in static)
 
     @property
     def is_library(self) -> bool:
@@ -130,7 +136,7 @@ class Inputs:
 
 
 def _is_shared_library(code: memoryview) -> bool:
-    return code[:4] == b"\x7fELF" and code[16:18] == b"\3\0"
+    return bytes(code[:4]) == b"\x7fELF" and bytes(code[16:18]) == b"\3\0"
 
 
 def _update_archive(archive: Path, members: Sequence[Path]) -> None:
@@ -141,6 +147,18 @@ def _update_archive(archive: Path, members: Sequence[Path]) -> None:
     done = run_quietly([archiver, "rs", str(archive), *map(str, members)])
     if done.returncode:
         raise CommandError(f"'{archiver}' failed: {os.fsdecode(done.stderr)}")
+
+
+def restore_dependencies(link: Job, originals: Mapping[Path, Path]) -> None:
+    """Makes the linker's list of its inputs name the real files, or a build would never be done."""
+    joined = link.last("--dependency-file=(.*)")
+    path = Path(joined[1] if joined else link.value("--dependency-file"))
+    if path.is_file():
+        text = path.read_bytes()
+        for copy, original in originals.items():
+            name = os.fsencode(original).replace(b" ", b"\\ ")
+            text = text.replace(os.fsencode(copy), name)
+        path.write_bytes(text)
 
 
 def tracing(link: Job, output: Path) -> list[str]:

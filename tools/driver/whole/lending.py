@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from itertools import pairwise
 
 from passes import Remark
 from passes.ir import syntax
@@ -19,10 +19,12 @@ from .tasks import Source
 
 _OF_ARITHMETIC = re.compile(r"-ffp-contract=.*|-f(fast|unsafe)-math.*|-mreassociate|-fdenormal.*")
 """The back end applies these to all of a file, and so would to what the file borrows."""
+_OF_PROCESSOR = ("-target-cpu", "-target-feature")
 
 
 def _arithmetic(record: Record) -> list[str]:
-    return list(filter(_OF_ARITHMETIC.fullmatch, record.description.arguments))
+    pairs = pairwise(["", *record.description.arguments])
+    return [word for last, word in pairs if _OF_ARITHMETIC.fullmatch(word) or last in _OF_PROCESSOR]
 
 
 class Lenders:
@@ -36,6 +38,8 @@ class Lenders:
             for each in records
             for symbol in each.description.defines
             if counts[symbol] == 1 and (is_bound is None or symbol in is_bound)
+            # A function with kernels of its own is better called with the residence.
+            if all(name != syntax.unquote(symbol) for name, _, _ in each.description.regions)
         }
         self._loans: dict[str, Loan] = {}
         wished = (callees for each in records for _, callees in each.description.wishes)
@@ -72,9 +76,6 @@ class Lenders:
                 or _arithmetic(owner) != _arithmetic(borrower)
             ):
                 return None
-            # A function with kernels of its own is better called with the residence.
-            if any(name == syntax.unquote(symbol) for name, _, _ in owner.description.regions):
-                return None
             found += [each for each in self._loans[symbol].needs if each not in found]
         return found
 
@@ -86,4 +87,4 @@ class Lenders:
             old = set(map(tuple, trial.record.description.regions))
             new = [each for each in next(found) if place_of(each) not in old] if trial.loans else []
             source = self.source(trial.record, {each.function for each in new})
-            yield (source, new) if source.loans else (replace(source, borrowers=()), [])
+            yield source, new if source.loans else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from passes.link.graph import CallGraph, Linker
@@ -23,7 +23,13 @@ from .lending import Lenders
 from .tasks import Source
 
 
-def link(found: Inputs, plain: Job, settings: Settings, scratch: Path) -> bool:
+def link(
+    found: Inputs,
+    plain: Job,
+    provide: Callable[[Collection[Path]], bool],
+    settings: Settings,
+    scratch: Path,
+) -> bool:
     """Writes the output of a link that has the runtime, unless it returns False or raises.
 
     The ordinary link is then left to do, which also reports whatever is wrong with the program.
@@ -32,12 +38,13 @@ def link(found: Inputs, plain: Job, settings: Settings, scratch: Path) -> bool:
     found.exclude([*unusable, *(e for e in found.objects if not found.is_replaceable(e))])
     objects, trace = found.objects, None
     if any(each.member for each in objects):
-        trial = run_quietly(inputs.tracing(plain, scratch / "trial"))
-        if trial.returncode:
+        if not provide(()):
+            return False
+        if (trial := run_quietly(inputs.tracing(plain, scratch / "trial"))).returncode:
             return False
         objects = found.loaded(trace := trial.stdout)
     codes = _rebuilt(objects, Linker(found.is_library, found.may_define), settings, scratch)
-    if not codes:
+    if not codes or not provide([each.path for each in codes]):
         return False
     job, originals = found.replacing(codes, scratch / "link")
     if trace is not None:
@@ -45,10 +52,11 @@ def link(found: Inputs, plain: Job, settings: Settings, scratch: Path) -> bool:
         if again.returncode == 0 and _members(again.stdout, originals) != _members(trace, {}):
             raise CommandError("the linker would take other members from the archives")
     done = run_quietly(job.words)
-    if done.returncode and run_quietly(inputs.tracing(plain, scratch / "trial")).returncode:
-        return False
     if done.returncode:
+        if not provide(()) or run_quietly(inputs.tracing(plain, scratch / "trial")).returncode:
+            return False
         raise CommandError(os.fsdecode(done.stderr))
+    inputs.restore_dependencies(job, originals)
     os.write(sys.stdout.fileno(), done.stdout)
     os.write(sys.stderr.fileno(), done.stderr)
     return True
