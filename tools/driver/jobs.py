@@ -12,6 +12,10 @@ from pathlib import Path
 _QUOTED = r'"((?:[^"\\]|\\.)*)"'
 _JOB = re.compile(rf"^(?: {_QUOTED})+$", re.MULTILINE | re.DOTALL)
 _CODE_ACTIONS = ("-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc")
+_REPORTS = (
+    r"-R(?!pass(-missed)?=polly$).*|-opt-record-file|-f(time-(trace|report)|warn-stack-size).*"
+    r"|-stats-file=.*|-mllvm"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,19 @@ class Job:
     @property
     def is_flang(self) -> bool:
         return self.words[1:2] == ("-fc1",)
+
+    @property
+    def is_for_lto(self) -> bool:
+        return self.last("-flto(=.*)?") is not None
+
+    @property
+    def is_optimised(self) -> bool:
+        return bool(self.last(r"-O([1-9]|s|z|g|fast|)")) and not self.last("-O0")
+
+    @property
+    def only_writes_output(self) -> bool:
+        """Whether the back end is not asked for reports, other than ours."""
+        return not self.last(_REPORTS)
 
     @property
     def links(self) -> bool:
