@@ -319,6 +319,11 @@ PollyResidence *polly_labelInResidence(PollyResidence *residence, void *start, i
  * that the residence is the main program's, whose data is then brought back before a fork. */
 enum { POLLY_LABEL_IN_MAIN = 1 };
 PollyResidence *polly_shareLabelled(PollyResidence *residence, uint64_t labels, uint32_t access);
+/* Comes before a heap block of unknown size goes to `deallocator`, which is free or an operator
+ * delete. The block is discarded if its allocator can tell the size. Otherwise this is a write of
+ * the ranges with these labels, or of any memory if all their bits are set. */
+PollyResidence *polly_freeInResidence(PollyResidence *residence, void *block,
+                                      const void *deallocator, uint64_t labels);
 
 enum {
   POLLY_MPI_FORTRAN = 1, /* all arguments are passed by reference */

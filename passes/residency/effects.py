@@ -183,7 +183,7 @@ class Effects:
             if touch == ANYTHING:
                 return [ANYTHING]
             wide = touch.widened()
-            if touch.start is None or touch.is_descriptor:
+            if touch.start is None or touch.is_descriptor or touch.deallocator:
                 found.append(wide)
             elif all(map(is_available, (touch.start, *touch.factors))):
                 found.append(replace(touch, use=wide.use))
@@ -333,18 +333,20 @@ class Effects:
             rest = pairs[signature.find("n", position) :] if letter in "RWF" else []
             sizes = [size for _, size in takewhile(lambda pair: pair[0] == "n", rest)]
             if letter == "x":
-                touches += self._freed(value)
+                touches += self._freed(value, call.parts.detail)
             elif letter in "dDoO":
                 touches += self._through(letter, value)
             else:
                 touches += self._touch(_USES[letter], value, sizes)
         return touches
 
-    def _freed(self, pointer: Value) -> list[Touch]:
+    def _freed(self, pointer: Value, deallocator: str) -> list[Touch]:
         source = self.flow.definitions.get(pointer.text)
         if source and self._library.is_allocation(source):
-            return [self._whole(Use.DISCARDS, pointer.text)]
-        return [self._labelled(Use.WRITES, self._objects(pointer.text))]
+            if (whole := self._whole(Use.DISCARDS, pointer.text)).start:
+                return [whole]
+        labels = self._labels.of_access(self._objects(pointer.text))
+        return [Touch(Use.DISCARDS, pointer.text, labels=labels, deallocator=deallocator)]
 
     def _through(self, letter: str, holder: Value) -> list[Touch]:
         """An object such as a descriptor, and the data that it points to."""

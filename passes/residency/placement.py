@@ -15,10 +15,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from passes.ir import dispatch, signatures, syntax
 from passes.ir.analysis import frames, linkage, short_loops
-from passes.ir.analysis.cfg import Loop
+from passes.ir.analysis.cfg import Loop, has_loop
 from passes.ir.analysis.library import Library
 from passes.ir.analysis.mpi import Mpi, MpiCall
 from passes.ir.analysis.points_to import MAINS, PointsTo
@@ -39,9 +40,11 @@ _FEW_BYTES = 512
 _LONGEST_PLAIN_CALLEE = 600
 """In lines of IR."""
 _DEEPEST_PLAIN_CALLEE = 2
+_LONGEST_ACCESSOR, _DEEPEST_ACCESSOR = 40, 6
+"""Functions this short, of which C++ has many layers, are followed further."""
 _SHARED_LIMITS = 20_000, 6
-"""The same two where other files' arrays are at stake. A call that cannot be described then brings
-back nearly all of them, since whatever is passed between files has escaped."""
+"""The limits of a plain callee where other files' arrays are at stake. A call that cannot be described
+then brings back nearly all of them, since whatever is passed between files has escaped."""
 
 
 @dataclass(frozen=True)
@@ -151,12 +154,13 @@ def _place(
         if splitter.can_split(module.functions[symbol])
     }
 
-    def is_plain_callee(symbol: str) -> bool:
+    def is_plain_callee(symbol: str, depth: int) -> bool:
         """Says whether a function without regions should announce its own accesses."""
         function = module.functions[symbol]
         return (
             symbol not in candidates
-            and function.body.count("\n") <= longest
+            and function.size <= longest
+            and depth < (_DEEPEST_ACCESSOR if function.size <= _LONGEST_ACCESSOR else deepest)
             and splitter.can_split(function)
             and any(
                 each.is_wide and (each.labels & ~IN_MAIN or not mains)
@@ -166,8 +170,9 @@ def _place(
 
     def placed(symbol: str, is_helper: bool, depth: int) -> Placement:
         blocks = entries.get(symbol, set()), inside.get(symbol, set())
-        placer = _Placer(program, symbol, helpers, *blocks, messengers, boundary)
-        return placer.run(is_helper, lambda each: depth < deepest and is_plain_callee(each))
+        is_plain = partial(is_plain_callee, depth=depth)
+        placer = _Placer(program, symbol, helpers, *blocks, messengers, boundary, is_plain)
+        return placer.run(is_helper)
 
     owners = {symbol: placed(symbol, False, 0) for symbol in candidates}
     result = {symbol: each for symbol, each in owners.items() if each.gains}
@@ -262,12 +267,13 @@ class _Placer:
         inside: set[str],
         messengers: set[str],
         boundary: Boundary | None,
+        is_plain_callee: Callable[[str], bool],
     ) -> None:
         """`messengers` are the functions that lead to MPI or to other files, but to no region."""
         effects, mpi = program.effects(symbol), program.mpi
         self._module, self._effects, self._flow = program.module, effects, effects.flow
         self._program, self._boundary = program, boundary
-        self._entries = entries
+        self._entries, self._is_plain_callee = entries, is_plain_callee
         self._tail_calls = set(tail_calls(self._flow.function))
         self._calls = {
             each: block
@@ -332,13 +338,31 @@ class _Placer:
                 yield from self._plain_loops(loop.children)
 
     def _is_better_apart(self, loop: Loop) -> bool:
-        """Says whether a few accesses would bring back the arrays of all files, if taken as one."""
-        if not self._boundary or not short_loops.is_short(self._flow, loop):
-            return False
-        touches = (each for block in self._ways_in(loop) for each in self._over(loop, block))
-        return any(each.is_wide and each.labels for each in touches)
+        """Says whether a few accesses would bring back whole classes of arrays, if taken as one."""
+        if self._boundary and short_loops.is_short(self._flow, loop) and self._wide_uses(loop):
+            return True
+        return self._writes_between_loops(loop)
 
-    def run(self, is_helper: bool, is_plain_callee: Callable[[str], bool]) -> Placement:
+    def _writes_between_loops(self, loop: Loop) -> bool:
+        """As when each inner loop only reads, and its result is then stored through a pointer."""
+        calls = (each for block in loop.blocks for each in block.instructions)
+        has_inner_loop = loop.children or any(
+            self._can_pass_to(each, self._is_plain_callee_with_loop) for each in calls
+        )
+        return bool(has_inner_loop and Use.WRITES in self._wide_uses(loop)) and all(
+            Use.WRITES not in self._wide_uses(each) or self._writes_between_loops(each)
+            for each in loop.children
+        )
+
+    def _is_plain_callee_with_loop(self, symbol: str) -> bool:
+        callee = self._module.functions.get(symbol)
+        return callee is not None and has_loop(callee) and self._is_plain_callee(symbol)
+
+    def _wide_uses(self, loop: Loop) -> set[Use]:
+        touches = (each for block in self._ways_in(loop) for each in self._over(loop, block))
+        return {each.use for each in touches if each.is_wide and each.labels}
+
+    def run(self, is_helper: bool) -> Placement:
         result = Placement(is_helper, calls=list(self._calls))
         flow = self._flow
         reached = {flow.order[0]} if is_helper else set()
@@ -346,19 +370,13 @@ class _Placer:
         pending = list(flow.order)
         while pending:
             block = pending.pop()
-            if self._walk(block, block in reached, result, is_plain_callee):
+            if self._walk(block, block in reached, result):
                 pending += [each for each in flow.successors[block] if each not in reached]
                 reached.update(flow.successors[block])
         result.touches |= {c: found for c in result.calls if (found := self._before_passing(c))}
         return result
 
-    def _walk(
-        self,
-        block: Block,
-        may_hold: bool,
-        result: Placement,
-        is_plain_callee: Callable[[str], bool],
-    ) -> bool:
+    def _walk(self, block: Block, may_hold: bool, result: Placement) -> bool:
         """Answers whether the block may end with data on the device."""
         for each in block.instructions if block not in self._covered else ():
             if each in self._calls:
@@ -368,7 +386,7 @@ class _Placer:
                 each in self._messengers
                 or (
                     each.callee in self._module.functions
-                    and self._can_pass_to(each, is_plain_callee)
+                    and self._can_pass_to(each, self._is_plain_callee)
                 )
             ):
                 result.calls += [each] * (each not in result.calls)

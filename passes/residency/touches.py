@@ -35,6 +35,8 @@ class Touch:
     """Of the arrays that it may touch. They hold only where the residence is traced."""
     is_descriptor: bool = False
     """Whether `start` is a Fortran descriptor, which gives the range."""
+    deallocator: str | None = None
+    """The function that frees the block at `start`, whose size only its allocator knows."""
 
     @property
     def is_wide(self) -> bool:

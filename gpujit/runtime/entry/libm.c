@@ -5,8 +5,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "core/allocator.h"
 #include "core/caller.h"
-#include "managed/imports.h"
 
 enum { SAMPLE_SIZE = 4096 };
 

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/allocator.h"
 #include "core/caller.h"
 #include "core/hooks.h"
 #include "core/process.h"

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "alloc/slabs.h"
+#include "core/allocator.h"
 #include "core/process.h"
 #include "managed/imports.h"
 #include "managed/managed.h"
@@ -97,6 +98,6 @@ size_t polly_usableSizeManaged(void *pointer) {
 
 void *polly_newManaged(size_t bytes, size_t alignment, const void *operator_new) {
   gpurt_trace(__func__);
-  return isPowerOfTwo(alignment) && gpurt_isStandardNew(operator_new) ? allocate(bytes, alignment)
+  return isPowerOfTwo(alignment) && gpurt_isStandardOperator(operator_new) ? allocate(bytes, alignment)
                                                                       : NULL;
 }

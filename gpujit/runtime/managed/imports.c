@@ -10,6 +10,7 @@
 
 #include "alloc/chunks.h"
 #include "alloc/early.h"
+#include "core/allocator.h"
 #include "core/caller.h"
 #include "core/process.h"
 #include "managed/managed.h"
@@ -101,13 +102,6 @@ static const ElfW(Phdr) *segmentOf(const Object *object, unsigned type, const vo
 
 static bool contains(const Object *object, const void *address) {
   return address && segmentOf(object, PT_LOAD, address);
-}
-
-bool gpurt_isStub(const void *function) {
-  Dl_info info;
-  const ElfW(Sym) *symbol = NULL;
-  return dladdr1(function, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-         symbol->st_shndx == SHN_UNDEF;
 }
 
 static void *findOriginal(const Object *program, const char *name) {
@@ -229,39 +223,4 @@ bool gpurt_redirectImports(void) {
 void polly_noteLibraries(void) {
   if (loads_covered)
     gpurt_redirectImports();
-}
-
-bool gpurt_isBesideMalloc(const void *address) {
-  Dl_info theirs, allocator;
-  return dladdr(address, &theirs) && dladdr((void *)malloc, &allocator) &&
-         theirs.dli_fbase == allocator.dli_fbase && !gpurt_isStub((void *)malloc);
-}
-
-static bool isInCxxLibrary(const void *function) {
-  Dl_info info;
-  return dladdr(function, &info) && info.dli_fname &&
-         (strstr(info.dli_fname, "/libstdc++.so") || strstr(info.dli_fname, "/libc++"));
-}
-
-bool gpurt_isStandardNew(const void *operator_new) {
-  enum { REMEMBERED = 8 }; /* as many as there are operators */
-  static _Thread_local struct {
-    const void *function;
-    bool is_standard;
-  } known[REMEMBERED];
-  int i = 0;
-  while (i < REMEMBERED - 1 && known[i].function && known[i].function != operator_new)
-    i++;
-  if (known[i].function != operator_new) {
-    /* The library's other operators call these, which the program may have replaced. */
-    static const char *const basic[] = {"_Znwm", "_ZdlPv", "_ZnwmSt11align_val_t"};
-    known[i].function = operator_new;
-    known[i].is_standard = isInCxxLibrary(operator_new);
-    for (size_t k = 0; k < sizeof basic / sizeof *basic; k++) {
-      const void *function = dlsym(RTLD_DEFAULT, basic[k]);
-      known[i].is_standard &= !function || isInCxxLibrary(function);
-    }
-    dlerror();
-  }
-  return known[i].is_standard;
 }

@@ -15,12 +15,4 @@ bool gpurt_redirectImports(void);
 /* Whether that is already known. */
 bool gpurt_cannotRedirect(void);
 
-/* An executable that takes a library function's address may offer a stub under its name. */
-bool gpurt_isStub(const void *function);
-/* Whether the executable or library that holds `address` defines the malloc that is in use. */
-bool gpurt_isBesideMalloc(const void *address);
-
-/* Whether this operator new is the C++ library's own, whose operator delete calls free. */
-bool gpurt_isStandardNew(const void *operator_new);
-
 #endif

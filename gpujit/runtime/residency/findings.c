@@ -11,7 +11,7 @@
 #include "residency/residence.h"
 
 /* Each of the host's writes is compared with all memos, so the oldest make way beyond this. */
-enum { MOST_MEMOS = 64 };
+enum { MOST_MEMOS = 256 };
 
 struct Memo {
   Memo *next;

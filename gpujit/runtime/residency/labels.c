@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "core/allocator.h"
 #include "core/caller.h"
 #include "residency/residence.h"
 
@@ -86,4 +87,23 @@ PollyResidence *polly_shareLabelled(PollyResidence *residence, uint64_t labels, 
     of_main = residence;
   }
   return residence;
+}
+
+static void dropLabelsWithin(Labels *labels, Range range) {
+  for (size_t i = labels->count; i-- > 0;)
+    if (range.start <= labels->ranges[i].range.start && labels->ranges[i].range.end <= range.end)
+      labels->ranges[i] = labels->ranges[--labels->count];
+}
+
+PollyResidence *polly_freeInResidence(PollyResidence *residence, void *block,
+                                      const void *deallocator, uint64_t labels) {
+  if (!residence || !block)
+    return residence;
+  PRESERVE_CALLER();
+  int64_t bytes = gpurt_sizeOfBlock(block, deallocator);
+  if (bytes < 0)
+    return labels == UINT64_MAX ? polly_shareWithHost(residence, NULL, -1, POLLY_HOST_WRITES)
+                                : polly_shareLabelled(residence, labels, POLLY_HOST_WRITES);
+  dropLabelsWithin(&residence->labels, (Range){(uintptr_t)block, (uintptr_t)block + (size_t)bytes});
+  return polly_shareWithHost(residence, block, bytes, POLLY_HOST_DISCARDS);
 }

@@ -42,6 +42,9 @@ class Announcers:
     def share_described(self, escaping: int) -> IrValue:
         return self._tested("shareDescribed", [PTR, I32], escaping, body=_share_described)
 
+    def free(self, escaping: int) -> IrValue:
+        return self._tested("freeInResidence", [PTR, PTR, I64], escaping)
+
     def label(self, escaping: int) -> IrValue:
         return self._tested("labelInResidence", [PTR, I64, I64], escaping)
 

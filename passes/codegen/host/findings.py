@@ -37,6 +37,10 @@ def findings(guard: GuardEmitter, declined: ir.Block, *, has_fallbacks: bool) ->
     builder, plan, indices = guard.builder, guard.plan, guard.indices
     assert plan.inspector
     names = [*plan.inspector.findings, RECURRING]
+    refusals = [*plan.inspector.refusals, *plan.inspector.preferences * has_fallbacks]
+    early = [each for each in refusals if each.condition.names.isdisjoint(names)]
+    for each in early:
+        guard.require_approval(indices.condition(~each.condition), each.violation)
     values = [guard.uniforms[name] for name in inspector.arguments(plan)]
     key = guard.table("key", [_as_word(builder, each) for each in values]), I32(len(values))
     guesses = [plan.inspector.guesses.get(name, poly(0)) for name in names]
@@ -69,7 +73,7 @@ def findings(guard: GuardEmitter, declined: ir.Block, *, has_fallbacks: bool) ->
         builder.branch(head)
 
     guard.branch(must_inspect, remember)
-    for each in (*plan.inspector.refusals, *plan.inspector.preferences * has_fallbacks):
+    for each in (each for each in refusals if each not in early):
         guard.require_approval(indices.condition(~each.condition), each.violation)
     return Findings(builder.icmp_signed("!=", state, I32(_GUESSED)), inspect)
 

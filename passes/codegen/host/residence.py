@@ -104,6 +104,8 @@ class Residence:
         announcers, use, lines = self.announcers, f"i32 {int(touch.use)}", []
         if touch == MAY_FORK:
             return [self.line(name, announcers.share_labelled, f"i64 {touch.labels}", use)]
+        if touch.deallocator:
+            return self._free(touch, name)
         is_labelled = touch.is_wide and touch.labels != EVERY
         # With its labels, such an access needs no announcement, or only a narrower one.
         skip = self.traced if is_labelled or not touch.labels else "false"
@@ -124,6 +126,14 @@ class Residence:
             lines.append(self.line(f"{name}.labelled", announcers.share_labelled, labels, use))
         return lines
 
+    def _free(self, touch: Touch, name: str) -> list[str]:
+        arguments = f"ptr {touch.start}", f"ptr {touch.deallocator}", f"i64 {name}.labels"
+        skip = "false" if touch.labels else self.traced
+        return [
+            f"  {name}.labels = select i1 {self.traced}, i64 {touch.labels}, i64 {EVERY}",
+            self.line(name, self.announcers.free, *arguments, skip=skip),
+        ]
+
 
 class Residences:
     def __init__(self, module: Module, additions: ir.Module, placements: Placements | None) -> None:
@@ -136,7 +146,8 @@ class Residences:
         self._announcers = Announcers(additions, self._slot[1:])
         self._wrappers = MpiWrappers(additions, self._slot[1:])
         touches = (t for p in self._placements.values() for ts in p.touches.values() for t in ts)
-        self._named = reduce(or_, (t.labels for t in touches if t.is_wide and t.labels != EVERY), 0)
+        named = (each.labels for each in touches if each.is_wide or each.deallocator)
+        self._named = reduce(or_, (each for each in named if each != EVERY), 0)
         """The labels that any announcement names."""
         self._boundary = (placements and placements.boundary) or Boundary()
         if placements and placements.boundary:  # other files may name any

@@ -25,7 +25,7 @@ from passes.model import expr, steps
 from passes.model.expr import Access, Load
 from passes.model.extents import NOTHING, Extent, hull
 from passes.model.freeform import FreeForm, Mix, Role, Update
-from passes.model.scop import Array, Assumption
+from passes.model.scop import Array
 from passes.model.steps import Store
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -35,6 +35,7 @@ _ENOUGH_POINTS = 1 << 14
 """So many keep a GPU busy, however long each one takes."""
 _OPERATIONS_OF_LAUNCH = 1000
 """One thread does about so many in the time that a region for an inner loop would take."""
+_INSTEAD = "so the loops inside it are tried"
 _ROUGH_MARGIN = 8
 _ISSUED_TOGETHER = 2
 """Of a thread's operations, about so many do not wait for each other."""
@@ -77,9 +78,7 @@ def plan(model: FreeForm, options: Options) -> Plan:
         host, scratch = host + afterwards, scratch + memory
     inspector = findings.inspector(model, cells, hidden)
     is_wide = (points >= _ENOUGH_POINTS) | (points * _OPERATIONS_OF_LAUNCH >= LONGEST)
-    preference = Refusal(
-        "it has too few iterations for their length, so the loops inside it are tried", ~is_wide
-    )
+    preferences = [Refusal(f"it has too few iterations for their length, {_INSTEAD}", ~is_wide)]
     work: Work | None = None
     estimate = (
         model.mix.operations
@@ -90,8 +89,7 @@ def plan(model: FreeForm, options: Options) -> Plan:
     if options.min_compute is None:
         work = _work(model, kernels)
         is_profitable = estimate >= LEAST_WEIGHED
-        is_wide_enough = Assumption("it has too few iterations for a GPU", points >= _FEWEST_POINTS)
-        scop = replace(scop, assumptions=(is_wide_enough, *scop.assumptions))
+        preferences += [Refusal(f"it has too few iterations, {_INSTEAD}", points < _FEWEST_POINTS)]
     else:
         least = min(options.min_compute, limits.LARGEST_WORK)
         is_profitable = estimate >= least if least > 0 else TRUE
@@ -107,7 +105,7 @@ def plan(model: FreeForm, options: Options) -> Plan:
         tuple(scratch),
         tuple(host),
         {},
-        replace(inspector, preferences=(preference,)),
+        replace(inspector, preferences=tuple(preferences)),
         EXITED if model.has_exits else None,
         _largest_piece(model),
     )
