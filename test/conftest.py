@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from gpujit import _machine, _runtime  # noqa: E402
+from passes.rejection import Reason, Rejection  # noqa: E402
 from support import lit_items, ptx  # noqa: E402
 from tools.dev import native  # noqa: E402
 
@@ -71,3 +72,13 @@ def device(request, monkeypatch):
 def managed(request):
     """Copy mode, then managed mode."""
     return request.param
+
+
+@pytest.fixture
+def without_free_form(monkeypatch):
+    """Leaves every nest to the polyhedral model."""
+
+    def refuse(*_):
+        raise Rejection(Reason.TooComplex, None, "free-form nests are turned off")
+
+    monkeypatch.setattr("passes.scop.freeform.build._screen", refuse)

@@ -15,7 +15,7 @@ CHAINS = [
     "if (x[i] > 0) s = s * s + x[i];",
     "if (i % 3) s = 0.5 * s + y[i]; else s -= x[i];",
     "x[i] = x[i - 1] * 2 + y[i];",
-    "k[i + 1] = k[i] + 3;",
+    "k[i + 1] = k[i] * 3;",
 ]
 OTHERS = [
     "s += x[i] * y[i];",

@@ -96,6 +96,7 @@ def test_the_parts_of_a_region_that_ran_out_of_budget_get_a_smaller_one(monkeypa
 @pytest.mark.parametrize(
     ("stage", "step"), [(build, "shape_arrays"), (search, "privatise"), (plan, "footprints")]
 )
+@pytest.mark.usefixtures("without_free_form")
 def test_the_time_that_a_rejected_region_took_is_lost_to_its_parts(stage, step, monkeypatch):
     spent = []
 

@@ -141,12 +141,13 @@ def test_dozens_of_parameters_in_reads(device):
     check(device, ir, "f", 50, random_array(50), random_array(100, seed=2), *range(36))
 
 
-def test_dozens_of_parameters_in_writes_are_declined(device):
+def test_dozens_of_parameters_in_writes_are_left_to_an_inspector(device):
     parameters = ", ".join(f"int p{k}" for k in range(36))
     body = " ".join(f"y[i + p{k}] += {k};" for k in range(36))
     ir = compile_c(f"""void f(int n, double *y, {parameters}) {{
         for (int i = 0; i < n; i++) {{ {body} }} }}""")
-    check(device, ir, "f", 50, random_array(100), *range(36), on_cpu="TooComplex")
+    check(device, ir, "f", 50, random_array(100), *range(36), on_cpu="inspector")
+    check(device, ir, "f", 50, random_array(1800), *range(0, 1800, 50))
 
 
 def nested(test, depth):

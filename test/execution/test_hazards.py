@@ -164,7 +164,7 @@ class TestFalseReduction:
 
     @pytest.mark.parametrize(
         "body",
-        ["s += x[i]; y[i] = s;", "s += x[i] * (s & 1 ? 1 : 2);", "s += x[i]; t += s;"],
+        ["s *= x[i]; y[i] = s;", "s += x[i] * (s & 1 ? 1 : 2);", "s += x[i]; t += s;"],
         ids=["stored", "read by its own term", "read by another sum"],
     )
     def test_the_running_sum_is_seen(self, device, body):

@@ -81,7 +81,6 @@ def test_an_index_that_the_program_does_not_use_is_not_followed(device, name):
     [
         "at[i] = at[i] / 2 + (at[i + 1] & 1); y[i] = x[at[i / 2]];",
         "y[i] = x[(int)(y[i] * y[i])];",
-        "if (y[i] > 0.5) y[i] = x[at[i]];",
     ],
 )
 def test_an_inspector_cannot_use_what_the_loop_changes(device, body):
@@ -91,6 +90,14 @@ def test_an_inspector_cannot_use_what_the_loop_changes(device, body):
     )
     arrays = indices(100, 0, 50), random_array(50), RANDOM.random(99)
     check(device, ir, "f", 99, *arrays, on_cpu="NonAffineRead")
+
+
+def test_a_lookup_behind_a_test_of_what_the_loop_changes_is_taken_as_made(device):
+    ir = compile_c(
+        """void f(int n, int *at, double *x, double *y) {
+             for (int i = 0; i < n; i++) if (y[i] > 0.5) y[i] = x[at[i]]; }"""
+    )
+    check(device, ir, "f", 99, indices(100, 0, 50), random_array(50), RANDOM.random(99))
 
 
 def test_indices_that_the_loop_overwrites_by_another_name_do_not_lead_it_astray(device):

@@ -92,6 +92,6 @@ def test_a_nest_sums_into_memory_under_a_condition(device):
     check(device, ir, "f", 300, 70, values, np.array([5]))
 
 
-def test_a_running_sum_that_is_also_stored_is_no_reduction(device):
+def test_a_running_sum_that_is_also_stored_is_a_scan(device):
     ir = reduction("int", 0, "r += a[i]; a[i] = r;")
-    check(device, ir, "f", 500, np.arange(500, dtype="int32"), on_cpu="NoParallelism")
+    check(device, ir, "f", 500, np.arange(500, dtype="int32"))

@@ -100,7 +100,7 @@ def test_rows_that_overlap(device, pitch):
 def test_a_table_is_not_read_where_the_program_may_not_read_it(device):
     ir = compile_c(f"""void f(int n, int m, double **a, double *x) {{
         {EACH} if (x[j] > 5) a[i][j] = 1; }}""")
-    check(device, ir, "f", N, M, None, random_array(M), on_cpu="VariantBase")
+    check(device, ir, "f", N, M, None, random_array(M), on_cpu="inspector")
     ir = compile_c(f"void f(int n, int m, double **a) {{ {EACH} a[i][j] = 1; }}")
     check(device, ir, "f", N, 0, None, on_cpu="too little work")
 

@@ -48,6 +48,6 @@ def test_terms_that_overflow_though_their_sum_does_not_leave_the_loop_on_the_cpu
     check_loop(device, body, LEVELS[0], edge, edge + 1, on_cpu="a value wraps")
 
 
-def test_a_huge_case_of_a_switch_leaves_the_loop_on_the_cpu():
+def test_a_huge_case_of_a_switch():
     body = "switch (i + a) { case -0x7ffffffffffffffe: y[i] = 1; break; case 5: y[i] = 2; }"
-    check_loop("emulator", body + " x[i] = 0;", LEVELS[0], LOWEST, 0, on_cpu="TooComplex")
+    check_loop("emulator", body + " x[i] = 0;", LEVELS[0], LOWEST, 0)

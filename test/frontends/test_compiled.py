@@ -26,10 +26,9 @@ def test_cpp(compare):
     # That call's `at()` throws halfway, so it runs on the CPU.
     assert assert_same_results(comparison, 20) == ["out_of_bounds"]
     assert (comparison.offloaded.status, comparison.offloaded.errors) == (0, "")
-    # Of these two, only the inner loops have kernels.
-    diffuse, add_rows = comparison.remarks
+    # Only its inner loops have kernels.
+    (diffuse,) = comparison.remarks
     assert re.search("loops.cpp .*diffuse.*depends on data read from 'u'", diffuse)
-    assert re.search(r"loops.cpp .*add_rows.*depends on data read from '\*a'", add_rows)
 
 
 def test_fortran(compare):

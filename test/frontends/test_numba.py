@@ -23,10 +23,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 LOOPS = runpy.run_path(str(PROGRAMS / "loops.py"), run_name="loops")
 ARGUMENTS = runpy.run_path(str(PROGRAMS / "calls.py"))["arguments"]()
 OPTIONS = passes.Options(min_compute=0, emulate=True, verify=True)
-MISSES = {
-    "ratios": 'error_model="numpy"',
-    "transpose": "nested range loops",
-}
+MISSES = {"transpose": "nested range loops"}
 
 
 def launching(function, *arguments):
@@ -119,6 +116,14 @@ def test_errors_are_raised_after_the_same_work(device):
     with pytest.raises(IndexError):
         divide(out, x[:70], 200)
     assert np.count_nonzero(out) == 70
+
+
+def test_a_division_by_data_raises_where_numba_does(device):
+    out, ones, divisors = np.zeros(300), np.ones(300), np.arange(300.0) - 120
+    with pytest.raises(ZeroDivisionError):
+        launching(njit(LOOPS["ratios"], options=OPTIONS), out, ones, divisors)
+    assert gpujit.stats()["launches"] > 0
+    assert np.array_equal(out, np.concatenate([1 / divisors[:120], np.zeros(180)]))
 
 
 def test_a_division_by_data_is_offloaded_in_numpy_s_error_model(device):

@@ -23,6 +23,7 @@ BODIES = {
 
 
 @pytest.mark.parametrize("limit", BODIES)
+@pytest.mark.usefixtures("without_free_form")
 def test_past_a_limit(limit):
     arguments = "".join(f", double g{k}" for k in range(257))
     ir = compile_c(f"void f(int n, double *x{arguments}) {{ {BODIES[limit]} }}")
@@ -30,6 +31,13 @@ def test_past_a_limit(limit):
     assert outermost.name == "TooComplex"
     assert f"more than {limit}" in outermost.message
     assert f" {int(limit.split()[0]):,} " in (ROOT / "docs/limits.md").read_text()
+
+
+@pytest.mark.parametrize(("operations", "verdict"), [(5001, "Offloaded"), (15001, "TooComplex")])
+def test_a_free_form_nest_may_be_longer(operations, verdict):
+    body = "double s = x[i];" + "s = s * s / 3;" * operations + "x[i] = s;"
+    ir = compile_c(f"void f(int n, double *x) {{ {EACH} {{ {body} }} }}")
+    assert passes.offload(ir, passes.Options(cuda_version="sm_80")).remarks[0].name == verdict
 
 
 def test_a_sum_of_hundreds_of_terms_is_within_the_limits():

@@ -11,6 +11,7 @@ from passes.ir.module import Block, Module
 from passes.model.levels import Level
 from passes.model.region import Region, steps_from
 from passes.rejection import Reason, Rejection
+from passes.scop.memory.hoisting import STEERING
 
 _T = TypeVar("_T")
 _MOST_NESTS = 24
@@ -27,7 +28,7 @@ def _stores(region: Region) -> int:
 def _may_be_free_form(region: Region, rejection: Rejection) -> bool:
     """Only dependences through a variable, or through integers in memory, can be overcome."""
     if rejection.reason is not Reason.NoParallelism:
-        return rejection.reason not in _FINAL
+        return rejection.reason not in _FINAL and STEERING not in str(rejection)
     stores = (e for b in region.blocks for e in b.instructions if e.opcode == "store")
     return len(region.loops[0].header.phis) > 1 or any(e.operands[0].type[0] == "i" for e in stores)
 

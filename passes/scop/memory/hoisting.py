@@ -24,6 +24,8 @@ from passes.scop.affine.control import ENDLESS
 from passes.scop.analysis import Analysis, Part
 from passes.scop.memory.accesses import array_name
 
+STEERING = "on which its bounds or addresses depend"
+
 
 def with_unchanged_slots(analysis: Analysis, scop: Scop) -> Scop:
     """Takes a model whose subscripts are byte offsets."""
@@ -31,7 +33,7 @@ def with_unchanged_slots(analysis: Analysis, scop: Scop) -> Scop:
     for parameter in list(analysis.uniforms.parameters.values()):
         if not isinstance(load := parameter.definition, HostLoad):
             continue
-        violation = f"it changes '{parameter.label}', on which its bounds or addresses depend"
+        violation = f"it changes '{parameter.label}', {STEERING}"
         for each in scop.statements:
             if each.target.array != array_name(load.base):
                 continue

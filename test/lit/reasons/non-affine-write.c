@@ -5,9 +5,9 @@
 // RUN: FileCheck %s < %t.txt
 // RUN: grep -q "Name: *NonAffineWrite$" %t.yaml
 
-void f(int n, double *a, int *place) {
+void f(int n, double *a, double *place) {
   // CHECK: non-affine-write.c:10:{{.*}} writes 'a' at a subscript that depends on data read from 'place'
-  for (int i = 0; i < n; i++) a[place[i]] = a[i];
+  for (int i = 0; i < n; i++) a[(int)place[i]] += i;
   // CHECK: non-affine-write.c:12:{{.*}} writes 'a' at a subscript that depends on a product of values
-  for (int i = 0; i < n; i++) a[i * i] = a[i];
+  for (int i = 0; i < n; i++) a[i * i] = a[0] + a[(int)place[i] & 7];
 }

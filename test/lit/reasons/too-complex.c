@@ -8,5 +8,5 @@
 void f(int n, double *a, int *p) {
   for (int i = 0; i < n; i++)
     // CHECK: too-complex.c:11:{{.*}} subscripts of 'a' have more than 8 different offsets
-    a[i + p[0]] = a[i + p[1]] = a[i + p[2]] = a[i + p[3]] = a[i + p[4]] = a[i + p[5]] = a[i + p[6]] = a[i + p[7]] = a[i + p[8]] = a[i + p[9]] = a[i + p[10]] = a[i + p[11]] = a[i + p[12]] = 0;
+    a[i + p[0]] = a[i + p[1]] = a[i + p[2]] = a[i + p[3]] = a[i + p[4]] = a[i + p[5]] = a[i + p[6]] = a[i + p[7]] = a[i + p[8]] = a[i + p[9]] = a[i + p[10]] = a[i + p[11]] = a[i + p[12]] = a[0];
 }

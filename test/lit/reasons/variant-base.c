@@ -5,8 +5,8 @@
 // RUN: FileCheck %s < %t.txt
 // RUN: grep -q "Name: *VariantBase$" %t.yaml
 
-void f(int n, double **cells, int *which) {
+void f(int n, double **cells, double *which) {
   for (int i = 0; i < n; i++)
     // CHECK: variant-base.c:11:{{.*}} goes through a pointer that depends on data read from 'cells'
-    *cells[which[i] & 7] = i;
+    *cells[(int)which[i] & 7] = i;
 }
