@@ -342,9 +342,9 @@ class Effects:
 
     def _freed(self, pointer: Value, deallocator: str) -> list[Touch]:
         source = self.flow.definitions.get(pointer.text)
-        if source and self._library.is_allocation(source):
-            if (whole := self._whole(Use.DISCARDS, pointer.text)).start:
-                return [whole]
+        is_own = source and self._library.is_allocation(source)
+        if is_own and (whole := self._whole(Use.DISCARDS, pointer.text)).start:
+            return [whole]
         labels = self._labels.of_access(self._objects(pointer.text))
         return [Touch(Use.DISCARDS, pointer.text, labels=labels, deallocator=deallocator)]
 

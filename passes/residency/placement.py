@@ -43,7 +43,7 @@ _DEEPEST_PLAIN_CALLEE = 2
 _LONGEST_ACCESSOR, _DEEPEST_ACCESSOR = 40, 6
 """Functions this short, of which C++ has many layers, are followed further."""
 _SHARED_LIMITS = 20_000, 6
-"""The limits of a plain callee where other files' arrays are at stake. A call that cannot be described
+"""A plain callee's limits where other files' arrays are at stake. A call that cannot be described
 then brings back nearly all of them, since whatever is passed between files has escaped."""
 
 

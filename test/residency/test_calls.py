@@ -1,77 +1,14 @@
 """Data stays through the calls that cannot touch it, and comes back for those that can."""
 
-import json
 import re
-import subprocess
 
 import pytest
 
 from gpujit._machine import find_compiler
-from support import command, compile_c, offload
-from support.commands import environment
-from tools.dev import frontend
+from support import compile_c, offload
+from support.stepping import BYTES, N, growth, in_c, needs_clang
 
-N = 1000
-BYTES = 8 * N
-FEW, MANY = 3, 8
-
-needs_clang = pytest.mark.skipif(not frontend.clang(), reason="needs clang")
 needs_flang = pytest.mark.skipif(not find_compiler("flang"), reason="needs flang")
-
-
-@pytest.fixture
-def program(tmp_path):
-    """Builds a program, and returns its statistics for few steps and for many."""
-
-    def build_and_run(driver, source, other=""):
-        suffix = {"clang-py": "c", "clang++-py": "cpp", "flang-py": "f90"}[driver]
-        (tmp_path / f"main.{suffix}").write_text(source)
-        (tmp_path / f"other.{suffix}").write_text(other)
-        command(driver, "-O2", "-polly=false", "-c", f"other.{suffix}", cwd=tmp_path)
-        ours = ["-polly-acc-mincompute=0", "-polly-acc-emulate"]
-        for name, flags in {"plain": ["-polly=false"], "ours": ours}.items():
-            command(driver, "-O2", *flags, f"main.{suffix}", "other.o", "-o", name, cwd=tmp_path)
-        found = []
-        for steps in (FEW, MANY):
-            variables = environment(POLLY_DEVICE="emulator", POLLY_STATS=tmp_path / "stats.json")
-            plain, offloaded = (
-                subprocess.check_output(
-                    tmp_path / name, input=f"{N} {steps}\n", env=variables, cwd=tmp_path, text=True
-                )
-                for name in ("plain", "ours")
-            )
-            assert offloaded == plain
-            found.append(json.loads((tmp_path / "stats.json").read_text()))
-        return found
-
-    return build_and_run
-
-
-def growth(runs):
-    """For each step: the launches, the bytes that go to the device, and those that come back."""
-    few, many = runs
-    keys = "launches", "bytes_to_device", "bytes_to_host"
-    return tuple((many[key] - few[key]) / (MANY - FEW) for key in keys)
-
-
-def in_c(between, *, before="", arrays="double *a = calloc(n, 8), *b = calloc(n, 8);"):
-    """Two sweeps in each step, which write all of `b` and then all of `a`."""
-    return f"""#include <stdio.h>
-    #include <stdlib.h>
-    void tick(void), keep(void *), look(void), split(void);
-    {before}
-    int main(void) {{
-      int n, steps;
-      if (scanf("%d %d", &n, &steps) != 2) return 1;
-      {arrays}
-      for (int step = 0; step < steps; step++) {{
-        for (int i = 0; i < n; i++) b[i] = a[i] + i;
-        {between}
-        for (int i = 0; i < n; i++) a[i] = 0.5 * b[n - 1 - i];
-      }}
-      printf("%.17g\\n", a[5]);
-    }}"""
-
 
 TICK = "void tick(void) {}"
 LOOK = """#include <stdio.h>

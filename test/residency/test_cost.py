@@ -9,6 +9,7 @@ import pytest
 from gpujit import _runtime
 from passes.algebra import poly as algebra
 from passes.algebra.magnitudes import negative_below
+from passes.codegen.targets import libdevice
 from support import ROOT, command, compile_c, offload
 from support.commands import environment
 from tools import compilation, probes
@@ -173,3 +174,23 @@ def test_a_long_kernel_stays_off_a_card_with_a_watchdog(run):
     costs = "cpu_operation = 1e4\ngpu_operation = 1e3"
     assert run("s", 10**6, 1, costs=costs).stats["launches"] == 1
     assert run("s", 10**6, 1, costs=costs, POLLY_EMULATOR_WATCHDOG=1).calls("watchdog") == 1
+
+
+@pytest.mark.skipif(not libdevice.find(), reason="needs libdevice")
+def test_a_small_table_of_sines_does_not_follow_its_data(tmp_path):
+    source = """#include <math.h>
+    #include <stdio.h>
+    static double table[64], a[1 << 15];
+    int main(void) {
+      for (int step = 0; step < 6; step++) {
+        for (int k = 0; k < 64; k++) table[k] = sin(k + step);
+        puts("");
+        for (int i = 0; i < 1 << 15; i++)
+          for (int k = 0; k < 64; k++) a[i] = 0.5 * a[i] + table[k];
+      }
+      printf("%a\\n", a[5]); }"""
+    (tmp_path / "p.ll").write_text(compile_c(source))
+    variables = {"POLLY_DEVICE": "emulator", "POLLY_STATS": "stats.json"}
+    command("lli-py", "p.ll", cwd=tmp_path, **variables)
+    regions = json.loads((tmp_path / "stats.json").read_text())["regions"]
+    assert sorted(each["launches"] > 0 for each in regions) == [False, True]

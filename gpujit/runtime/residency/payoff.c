@@ -16,6 +16,8 @@ enum {
   QUEUED_DIVISOR = 8,
   /* Between two gains, small regions may lose as much as beginning so many regions takes. */
   SLACK_REGIONS = 100,
+  /* So few bytes move in about the time that any copy takes. */
+  SMALL_TABLE_BYTES = 64 << 10,
   /* A question takes a hundredth of this, and a stretch saves up for so many. */
   NANOSECONDS_PER_QUESTION = 2000,
   SAVED_QUESTIONS = 20000,
@@ -111,6 +113,13 @@ static void openLedger(const Call *call) {
   }
 }
 
+/* A table of sines, say, is not worth other bits in everything that is computed from it. */
+static bool makesInexactTable(const Call *call) {
+  uint32_t flags = __atomic_load_n(&call->claim.region->flags, __ATOMIC_RELAXED);
+  return !(flags & POLLY_REGION_SAME_BITS) && call->work[POLLY_WORK_CALLS] > 0 &&
+         gpurt_larger(call->traffic.stranded, call->traffic.outdated) < SMALL_TABLE_BYTES;
+}
+
 /* What offloading the call saves, in view of the regions around it. */
 static double savingOf(const Call *call) {
   if (!call->residence)
@@ -122,6 +131,8 @@ static double savingOf(const Call *call) {
    * a fraction of what it has forgone. */
   if (call->gain > 0)
     return call->gain + leaving - gpurt_larger(call->moving - ledger->funds, 0);
+  if (makesInexactTable(call))
+    return call->gain;
   /* A region that is faster on the CPU follows its data, until that has cost a round trip and a
    * little of the group's gains. That little keeps a multigrid's coarse levels on the device. */
   double returning = gpurt_larger(leaving, copyTime(costs, call->traffic.outdated));
