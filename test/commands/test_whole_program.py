@@ -335,6 +335,18 @@ def test_fortran_modules_and_type_bound_procedures(program):
     assert growth(program) < 100
 
 
+@needs_flang
+def test_a_fortran_object_is_the_same_each_time(program):
+    names = [f"part{number}" for number in range(6)]
+    modules = "".join(f"module {each}\ninteger :: of_{each}\nend\n" for each in names)
+    program.write("uses.f90", modules + "".join(f"use {each}\n" for each in names) + "end\n")
+    records = set()
+    for _ in range(3):
+        command("flang-py", "-c", "uses.f90", cwd=program.folder)
+        records.add(record.read(program.read("uses.o")).key)
+    assert len(records) == 1
+
+
 def test_a_second_link_takes_everything_from_the_cache(program, cache_folder):
     program.ours("-c solve.c step.c probe.c")
     program.ours("solve.o step.o probe.o")

@@ -217,6 +217,16 @@ def test_another_file_can_give_a_call_a_way_to_other_memory(mpi, way, case):
     mpi.compare(calls(mpi, f"-D{way}"), 2, case, CELLS, FEW)
 
 
+@pytest.mark.parametrize(
+    ("flags", "case"),
+    [((), "foreign-request"), ((), "foreign-wait"), (("-DWINDOW",), "barriers")],
+)
+def test_another_file_that_the_link_sees(mpi, flags, case):
+    programs = mpi.build("calls.c", others=(mpi.compile(HERE / "other.c", *flags, *OURS),))
+    assert b".polly.entry" in programs[1].read_bytes()
+    mpi.compare(programs, 2, case, CELLS, FEW)
+
+
 def test_a_barrier_moves_nothing_unless_other_threads_may_call_mpi(mpi):
     assert mpi.step_bytes(calls(mpi), 2, "barrier", CELLS) == 0
     assert mpi.step_bytes(calls(mpi), 2, "threads", CELLS) > 8 * CELLS

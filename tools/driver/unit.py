@@ -98,6 +98,10 @@ def _front_end(job: Job, scratch: Path) -> Unit:
     if front_end.returncode != 0:
         return Unit(job)
     source = (min(dumps.iterdir(), default=path) if dumps else path).read_bytes()
+    if job.is_flang:
+        from passes.ir.read.ordering import with_sorted_imports
+
+        source = with_sorted_imports(source)
     return Unit(job, front_end=front_end, source=source)
 
 

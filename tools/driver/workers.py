@@ -20,7 +20,7 @@ def in_parallel(
     work: Callable[..., _Result], arguments: Sequence[tuple[Any, ...]]
 ) -> list[_Result]:
     """Returns the result for each tuple of arguments, or raises what the first to fail raises."""
-    pieces = [partial(work, *each) for each in arguments]
+    pieces: list[Callable[[], Any]] = [partial(work, *each) for each in arguments]
     count = min(len(pieces), len(os.sched_getaffinity(0)), _MOST_WORKERS)
     if count <= 1:
         return [each() for each in pieces]
