@@ -160,7 +160,8 @@ def borrow(module: Module, borrowers: Collection[str], loans: Mapping[str, Loan]
         module.append(signatures.declaration(_copy_of(symbol), loan.signature))
         # The linker must still take the lender from its archive, with its constructors.
         if symbol in module.declarations:
-            module.append(f'module asm ".globl {symbol[1:]}"')
+            mention = syntax.with_suffix(symbol, ".polly.kept")
+            module.append(f"{mention} = weak_odr hidden constant ptr {symbol}")
     context = binding.create_context()
     whole = binding.parse_assembly(str(module), context)
     for loan in loans.values():

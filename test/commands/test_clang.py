@@ -211,7 +211,9 @@ def test_an_internal_error_warns_and_leaves_the_loops(project):
     assert done.stderr.startswith("scale.c:3:3: warning: ")
     assert "ZeroDivisionError" in done.stderr
     project.plain("-c scale.c -o plain.o")
-    assert project.read("scale.o") == project.read("plain.o")
+    project.plain("-shared -Wl,-s scale.o -o ours")
+    project.plain("-shared -Wl,-s plain.o -o plain")
+    assert project.read("ours") == project.read("plain")
 
 
 @pytest.mark.parametrize(

@@ -304,6 +304,10 @@ contains
       self%cells(i) = self%cells(i) / 2 + i + total
     end do
   end subroutine
+  elemental real(8) function halved(x)
+    real(8), intent(in) :: x
+    halved = x / 2
+  end function
 end module
 """,
     "solve.f90": """use fields
@@ -318,6 +322,7 @@ u%cells = 1
 do turn = 1, turns
   marks = turn
   call u%relax(marks)
+  u%cells(:) = halved(u%cells)
 end do
 print *, u%cells(7)
 end

@@ -62,13 +62,13 @@ def link(
     return True
 
 
-def _members(trace: bytes, originals: dict[Path, Path]) -> list[tuple[Path, str]]:
-    """Returns those that were loaded from the program's archives, in order.
+def _members(trace: bytes, originals: dict[Path, Path]) -> set[tuple[Path, str]]:
+    """Returns those that were loaded from the program's archives.
 
     The runtime and the compilers' libraries are left out, since new code may need more of them.
     """
     loaded = ((originals.get(path, path), member) for path, member in inputs.traced(trace))
-    return [(path, member) for path, member in loaded if member and not _is_of_toolchain(path)]
+    return {(path, member) for path, member in loaded if member and not _is_of_toolchain(path)}
 
 
 def _is_of_toolchain(archive: Path) -> bool:
