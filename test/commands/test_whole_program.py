@@ -322,7 +322,7 @@ u%cells = 1
 do turn = 1, turns
   marks = turn
   call u%relax(marks)
-  u%cells(:) = halved(u%cells)
+  do i = 1, 500; u%cells(i) = halved(u%cells(i)); end do
 end do
 print *, u%cells(7)
 end
