@@ -41,6 +41,7 @@ def test_integers(device, update):
         "r = a[i] >= r ? a[i] : r;",
         "r = r > a[i] ? r : a[i];",
         "r = r <= -a[i] ? r : -a[i];",
+        "r = r > a[i] ? r : a[i]; r = r > -a[n - 1 - i] ? r : -a[n - 1 - i];",
         "if (a[n - 1 - i] == 0 && a[i] > r) r = a[i];",
         "if (a[i] <= r && a[n - 1 - i] != 0) r = a[i];",
     ],

@@ -14,7 +14,7 @@ import llvmlite.binding as binding
 
 from passes.ir import llvm, syntax
 from passes.ir.analysis.cfg import ControlFlow, has_loop
-from passes.ir.canonicalise import abstractions, counters, excerpt, pairs, stack_arrays
+from passes.ir.canonicalise import abstractions, counters, excerpt, pairs, promotion, stack_arrays
 from passes.ir.canonicalise.inlining import Choice
 from passes.ir.module import Function, Module
 
@@ -99,7 +99,7 @@ def _dissolve(module: Module, symbols: Collection[str]) -> None:
         ):
             pairs.split_pairs(flow)
             return _COMBINE
-        return ()
+        return _CLEAN_UP if promotion.promote_in_loops(flow, choice.hopeful) else ()
 
     for _ in range(_MOST_ROUNDS):
         passes = {s: found for s, last in passes.items() if (found := next_passes(s, last))}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 from passes.ir import syntax
 from passes.model import expr
@@ -55,21 +56,30 @@ def combiner(cell: Access, value: Expr, guard: Expr | None) -> Combiner | None:
         or (cell.type in ("ptr", "i1") and kind not in ("and", "or", "xor"))
     ):
         return None
-    if kind.startswith("fcmp u") and matcher.challengers != [_challenger_of(value, matcher)]:
+    if not kind.startswith("fcmp u"):
+        return _combiner(kind, cell.type, None)
+    challengers = _challengers_of(value, matcher)
+    if not challengers or challengers != matcher.challengers:
         return None
-    return _combiner(kind, cell.type, matcher.challengers[0] if kind.startswith("fcmp u") else None)
+    return _combiner(kind, cell.type, reduce(_either_nan, challengers))
 
 
-def _challenger_of(value: Expr, matcher: _Matcher) -> Expr | None:
-    """The new value, if the whole statement is one comparison with it and one choice."""
-    _, *sides = value.operands
-    is_plain = len(sides) == 2 and any(
-        isinstance(each, Read) and each in matcher.carries for each in sides
-    )
-    is_compared = is_plain and value.operands[0] in matcher.carries
-    return (
-        next((each for each in sides if each not in matcher.carries), None) if is_compared else None
-    )
+def _challengers_of(value: Expr, matcher: _Matcher) -> list[Expr] | None:
+    """Returns the new values, if the statement does nothing but compare with each and choose."""
+    found = []
+    while not isinstance(value, Read):
+        chooser, *sides = value.operands
+        olds = [each for each in sides if each in matcher.carries]
+        if len(sides) != 2 or len(olds) != 1 or chooser not in matcher.carries:
+            return None
+        found += [each for each in sides if each not in matcher.carries]
+        value = olds[0]
+    return found
+
+
+def _either_nan(one: Expr, other: Expr) -> Expr:
+    """Returns a value that is a NaN if one of two is."""
+    return Op(one.type, (Op("i1", (one, one), "fcmp", "uno"), one, other), "select")
 
 
 class _Matcher:
