@@ -10,7 +10,7 @@ the traces the guard learns what to copy, and whether the points are really inde
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from passes.algebra.poly import Poly, product
@@ -132,6 +132,14 @@ class Total:
 
 
 @dataclass(frozen=True)
+class Follower:
+    """A variable that takes a new value whenever a minimum or maximum does."""
+
+    first: Expr
+    result: Access
+
+
+@dataclass(frozen=True)
 class Fold:
     """A sum, a minimum or the like, which is not used until the nest has ended."""
 
@@ -141,6 +149,8 @@ class Fold:
     """The next value, in terms of `OLD` and of the variables in `TERM`."""
     result: Access
     """A result for the host, or else a cell of the program's, with its offset as the subscript."""
+    followers: tuple[Follower, ...] = ()
+    """With any, the step chooses the term if a strict comparison holds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +161,8 @@ class Term(Step):
     test: Expr
     value: Expr
     factor: Expr | None = None
+    following: tuple[Expr, ...] = field(default=(), kw_only=True)
+    """What each follower takes if this term wins."""
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,9 @@ def inner(step: Step) -> list[Steps]:
 
 
 def own_roots(step: Step) -> list[Expr]:
-    return [each for field in fields(step) if isinstance(each := getattr(step, field.name), Expr)]
+    values = (getattr(step, each.name) for each in fields(step))
+    flat = (part for each in values for part in (each if isinstance(each, tuple) else [each]))
+    return [each for each in flat if isinstance(each, Expr)]
 
 
 def walk(steps: Iterable[Step]) -> Iterator[Step]:

@@ -172,13 +172,14 @@ def _work(model: FreeForm, kernels: Kernels) -> Work:
         for each in kernels.logs.values()
     )
     summing = algebra.total(serial_of_sum(e.length, poly(1)) for e in kernels.lists.values())
+    reduced = sum(len([*each.reductions()]) for each in kernels.lists.values())
     return Work(
         operations=OPERATIONS,
         divisions=OPERATIONS // mix.steps * mix.divisions,
         calls=OPERATIONS // mix.steps * mix.calls,
         chained=OPERATIONS // _CHAINED_SHARE,
         strided=poly(0),
-        launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs) + 3 * len(model.folds)),
+        launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs) + 3 * reduced),
         serial=LONGEST // _ISSUED_TOGETHER + sorting + summing,
         doubles=OPERATIONS // mix.steps * mix.doubles,
         inspected=OPERATIONS * _TRACING if model.every_point else poly(0),

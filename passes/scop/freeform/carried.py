@@ -14,7 +14,7 @@ from passes.ir.syntax import Value
 from passes.model import expr, steps
 from passes.model.expr import Access, Expr, Gather, Index
 from passes.model.extents import Extent, hull
-from passes.model.freeform import Fold, Role, Term, Total, axis_name
+from passes.model.freeform import Fold, Follower, Role, Term, Total, axis_name
 from passes.model.scop import LiveOut
 from passes.model.steps import Step, Steps, Store
 from passes.rejection import Reason, Rejection, no_parallelism
@@ -25,6 +25,7 @@ from passes.scop.freeform.body import Body
 from passes.scop.freeform.folds import Folded, folded, folded_in_memory
 from passes.scop.freeform.knowledge import Dependents
 from passes.scop.freeform.lowering import Lowering
+from passes.scop.freeform.records import Record, records
 from passes.scop.freeform.roles import may_follow
 from passes.scop.freeform.totals import Carried
 from passes.scop.freeform.updates import updates
@@ -50,8 +51,12 @@ class Carrier(Part):
         self.roles: dict[str, Role] = {}
         self.dropped: set[Instruction] = set()
         """The stores that folds have replaced."""
-        for phi in (each for each in self._loop.header.phis if each not in lowering.grid.counters):
-            self._add_variable(phi)
+        phis = (each for each in self._loop.header.phis if each not in lowering.grid.counters)
+        variables = [Carried(e, self.analysis.induction.following(e, self._loop)) for e in phis]
+        for record in records(lowering, variables):
+            self._add_record(record)
+        for each in (each for each in variables if each not in self.variables):
+            self._add_variable(each)
         for base, sites in list(arrays.items()) if len(lowering.grid.axes) == 1 else ():
             self._add_last_result(base, sites)
             self._add_cells(base, sites)
@@ -59,23 +64,35 @@ class Carrier(Part):
         for each in self.totals:
             self._check(each)
 
-    def _result(self, type_: str) -> Access:
-        return Access(f"r{len(self.totals) + len(self.folds)}", (), type_, scalar_bytes(type_))
+    def _result(self, carried: Carried, type_: str) -> Access:
+        self.variables[carried] = Access(f"r{len(self.variables)}", (), type_, scalar_bytes(type_))
+        return self.variables[carried]
 
-    def _add_variable(self, phi: Instruction) -> None:
-        lowering, induction, name = (
-            self._lowering,
-            self.analysis.induction,
-            f"fold{len(self.folds)}",
+    def _first(self, carried: Carried) -> Expr:
+        return self._lowering.operand(self.analysis.induction.initial(carried.seed, self._loop))
+
+    def _add_record(self, record: Record) -> None:
+        name, holds = f"fold{len(self.folds)}", steps.number(1, "i1")
+        extreme, *followers = (
+            Follower(self._first(each), self._result(each, value.type))
+            for each, value in record.values.items()
         )
-        carried = Carried(phi, induction.following(phi, self._loop))
-        first = lowering.operand(induction.initial(phi, self._loop))
+        value, *following = map(self._lowering.operand, record.values.values())
+        term = Term(name, holds, value, following=tuple(following))
+        self._lowering.stand_in(record.comparison, holds)
+        self._add_fold(
+            Fold(name, extreme.first, record.step, extreme.result, tuple(followers)),
+            Folded(record.step, {record.block: [term]}),
+        )
+
+    def _add_variable(self, carried: Carried) -> None:
+        lowering, phi, first = self._lowering, carried.seed, self._first(carried)
+        name = f"fold{len(self.folds)}"
         dependents = Dependents(self.analysis, lowering.graph, [phi])
         if phi.parts.type in totals.TYPES and totals.sums_of(lowering, carried, dependents):
             self._add_total(carried, first)
         elif found := folded(lowering, carried, dependents, name):
-            self.variables[carried] = self._result(first.type)
-            self._add_fold(Fold(name, first, found.step, self.variables[carried]), found)
+            self._add_fold(Fold(name, first, found.step, self._result(carried, first.type)), found)
         else:
             raise self._dependence(phi)
 
@@ -133,10 +150,9 @@ class Carrier(Part):
         return all(one[1] <= other[0] for one, other in itertools.pairwise(ends))
 
     def _add_total(self, carried: Carried, first: Expr) -> None:
-        result = self._result(first.type)
+        result = self._result(carried, first.type)
         cell = replace(result, array=f"total{len(self.totals)}")
         self.totals[carried] = Total(cell, first, result)
-        self.variables[carried] = result
         self._lowering.stand_in(carried.seed, expr.read(cell))
 
     def _dependence(self, seed: Instruction) -> Rejection:

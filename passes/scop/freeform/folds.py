@@ -73,6 +73,8 @@ class _Finder:
         tests = (each.terminator.operands[:1] for each in self._lowering.region.error_exits)
         if tainted.branches or any(tainted.holds(value) for each in tests for value in each):
             raise _OtherUseError
+        if tainted.values.intersection(graph.entry.phis) != {self._carried.seed}:
+            raise _OtherUseError
         at_end: dict[Block, Value | None] = {}
         terms: dict[Block, list[Term]] = {}
         for block in graph.order:

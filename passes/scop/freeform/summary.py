@@ -71,5 +71,6 @@ def _mentions(model: FreeForm) -> Expr:
     terms += [offset for each in model.folds for offset in each.result.subscripts]
     roots = steps.roots((*model.body, *model.first_point, *model.every_point, *model.counting))
     roots += [*(each.first for each in model.totals), *(each.first for each in model.folds)]
+    roots += [each.first for fold in model.folds for each in fold.followers]
     kept = (e for e in expr.walk(*roots) if isinstance(e, Uniform | Index) or is_library_call(e))
     return Op("i8", (*kept, *(Index("i64", (), each) for each in terms)), "mentions")
