@@ -119,6 +119,17 @@ def test_a_complaint_is_printed_once_and_in_order(compare):
     assert (status, stats["regions_offloaded"]) == (0, 8)
 
 
+def test_a_value_that_is_read_again_after_a_complaint(device):
+    ir = compile_c(
+        """#include <stdio.h>
+           void f(int n, int *at, double *v, double *out) { for (int i = 0; i < n; i++) {
+             int k = at[i];
+             if (k > 1000) { fflush(stderr); k = at[i]; }
+             out[i] = v[k & 63]; } }"""
+    )
+    check(device, ir, "f", 100, random_array(100, "int32"), random_array(64), np.zeros(100))
+
+
 def test_a_pointer_behind_a_check_is_not_followed_beforehand(device):
     ir = compile_c(
         """#include <stdio.h>

@@ -55,8 +55,10 @@ class Body:
         ends = {each: self._end(each, each not in without_exits) for each in order}
         wanted = [*last, *(step for each in effects.values() for step in each), *ends.values()]
         self.needed, pending = set(), lowering.sources(steps.roots(wanted))
+        kept = set(order)  # A phi may also have a value from a report, which no point gets past.
         while pending:
-            if (each := pending.pop()) not in self.needed:
+            each = pending.pop()
+            if each not in self.needed and lowering.flow.block_of[each] in kept:
                 self.needed.add(each)
                 pending += lowering.inputs(each)
         blocks = []
