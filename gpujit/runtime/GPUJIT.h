@@ -368,8 +368,12 @@ enum {
   POLLY_WORK_SERIAL,  /* operations that a GPU thread does one after another */
   POLLY_WORK_DOUBLES, /* double-precision instructions in the kernels */
   POLLY_WORK_INSPECTED, /* the host's operations in an inspector that each offload needs anew */
+  POLLY_WORK_CORES,     /* how many would share the original loops; 0 counts as 1 */
   POLLY_WORK_KINDS
 };
+
+/* Whether any region could still be offloaded. Loads no driver. */
+int polly_mayHaveDevice(void);
 
 /* For the guard: whether to offload this call, start-up and copies considered. If not, the skip is
  * recorded and the original loops' accesses are announced. `residence` is null for a region that

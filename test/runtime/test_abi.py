@@ -31,7 +31,8 @@ def test_the_sizes_and_offsets_that_host_code_and_twins_use():
     assert_in_c(
         {
             "POLLY_MOST_FINDINGS": MOST_FINDINGS,
-            "POLLY_WORK_KINDS": len(Work._fields),
+            "POLLY_WORK_CORES": len(Work._fields),
+            "POLLY_WORK_KINDS": len(Work._fields) + 1,
             "sizeof(PollyArray)": region._ARRAY_BYTES,
             "sizeof(PollyUse)": region._USE_BYTES,
             "offsetof(PollyUse, on_device)": region._ON_DEVICE_OFFSET,

@@ -44,7 +44,8 @@ static double cpuTime(const Costs *costs, const double *work) {
                   work[POLLY_WORK_DIVISIONS] * costs->cpu_division +
                   work[POLLY_WORK_CALLS] * costs->cpu_call +
                   work[POLLY_WORK_STRIDED] * costs->cpu_strided;
-  return gpurt_larger(issued, work[POLLY_WORK_CHAINED] * costs->cpu_chained);
+  double on_one_core = gpurt_larger(issued, work[POLLY_WORK_CHAINED] * costs->cpu_chained);
+  return on_one_core / gpurt_larger(work[POLLY_WORK_CORES], 1);
 }
 
 static double gpuTime(const Costs *costs, const double *work) {
@@ -212,6 +213,11 @@ static int choose(Call *call, const PollyUse *uses, uint32_t count, PollyResiden
   call->may_queue = residence && flags & POLLY_REGION_MAY_QUEUE;
   call->traffic = residence && *residence ? gpurt_traffic(*residence, uses, count) : alone;
   return weigh(call, residence);
+}
+
+int polly_mayHaveDevice(void) {
+  PRESERVE_CALLER();
+  return gpurt_outlook() != OUTLOOK_NO_DEVICE;
 }
 
 static bool isPaused(Account *account) { return account->pause > 0 && account->pause-- > 0; }
