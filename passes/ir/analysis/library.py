@@ -89,6 +89,13 @@ _GENERAL = {
     "strlen": "r",
     "MPI_Wtick": "",
     "mpi_wtick_": "",
+    **{
+        f"omp_get_{name}{suffix}": ""
+        for name in ("max_threads", "num_threads", "thread_num")
+        for suffix in ("", "_")
+    },
+    "omp_set_num_threads": "-",
+    "omp_set_num_threads_": "r",
     "rand": "",
     "drand48": "",
     "_FortranASystemClockCountRate": "-",
