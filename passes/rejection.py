@@ -49,6 +49,7 @@ class Reason(Enum):
         "it calls {}, and the program then reads errno, which kernels do not set; "
         "-fno-math-errno says that this does not matter"
     )
+    LeftToThreads = "OpenMP's threads run it, and {}"
     NoEffect = "it computes nothing that is used afterwards"
     NoParallelism = "its iterations depend on each other{}"
     Unprofitable = (

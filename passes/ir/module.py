@@ -166,6 +166,15 @@ class Module:
         self.metadata.update(added.metadata)
         self.append(text)
 
+    def add_function(self, header: str, body: str) -> Function:
+        function = Function(header, body, self)
+        self.functions[function.symbol] = function
+        self._pieces += ["\n", function, "\n"]
+        return function
+
+    def remove_function(self, symbol: str) -> None:
+        self._pieces.remove(self.functions.pop(symbol))
+
     def add_node(self, text: str) -> str:
         """Appends a metadata node, and returns its name."""
         name = f"!{max((int(each[1:]) for each in self.metadata), default=-1) + 1}"

@@ -16,6 +16,8 @@ from passes.ir.analysis.cfg import ControlFlow, Loop, has_loop, reverse_postorde
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module, outline
 
+STANDS_IN = '"polly.openmp"'
+"""The attribute of the sequential version of what OpenMP's threads run."""
 _DEEPEST = 16
 _LARGEST_HELPER = 400
 """In lines of IR."""
@@ -156,6 +158,8 @@ def _obstacle(
     words = {*attributes.split(), *of_call.split()}
     if function.symbol + "(" in function.body or function.symbol == caller.symbol:
         return "it is recursive"
+    if STANDS_IN in words:
+        return "it has OpenMP's loops, which are offloaded one by one"
     # Clang marks every function noinline at -O0; only otherwise is it the programmer's word.
     if words & {"naked", "returns_twice"} or ("noinline" in words and "optnone" not in words):
         return "its attributes forbid that"
