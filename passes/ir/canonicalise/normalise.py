@@ -7,7 +7,8 @@ loop has a preheader and one latch, and every value and block has a name.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as binding
@@ -47,6 +48,37 @@ def functions_with_loops(module: Module) -> list[str]:
 
 def normalise(module: Module, symbols: Collection[str]) -> None:
     """Changes the named functions. The others stay as they are."""
+    with _optimisable(module, symbols):
+        run(module, dict.fromkeys(symbols, _CLEAN_UP))
+        _dissolve(module, symbols)
+        for symbol in symbols:
+            _drop_pointer_casts(module.functions[symbol])
+
+
+def promote_variables(module: Module, symbols: Collection[str], *, inlines: bool = False) -> None:
+    """Makes SSA values of local variables, also in `optnone` functions."""
+    with _optimisable(module, symbols):
+        run(module, dict.fromkeys(symbols, _CLEAN_UP), inlines=inlines)
+        for symbol in symbols:
+            _drop_pointer_casts(module.functions[symbol])
+
+
+def drop_dead_code(module: Module, symbols: Collection[str]) -> None:
+    with _optimisable(module, symbols):
+        passes = ("simplify_cfg", "aggressive_dce", *_CLEAN_UP)
+        run(module, dict.fromkeys(symbols, passes), inlines=False)
+
+
+def fold_constants(module: Module, symbols: Collection[str]) -> None:
+    run(
+        module,
+        dict.fromkeys(symbols, ("sroa", *_FOLD, "aggressive_dce", *_CLEAN_UP)),
+        inlines=False,
+    )
+
+
+@contextmanager
+def _optimisable(module: Module, symbols: Collection[str]) -> Iterator[None]:
     unoptimised = {
         function: module.attributes(function.header)
         for function in map(module.functions.__getitem__, symbols)
@@ -54,10 +86,7 @@ def normalise(module: Module, symbols: Collection[str]) -> None:
     }
     for function, attributes in unoptimised.items():
         module.set_attributes(function, attributes.replace("optnone", ""))
-    run(module, dict.fromkeys(symbols, _CLEAN_UP))
-    _dissolve(module, symbols)
-    for symbol in symbols:
-        _drop_pointer_casts(module.functions[symbol])
+    yield
     for function, attributes in unoptimised.items():
         module.set_attributes(function, attributes)
 

@@ -1,0 +1,1 @@
+"""Turns OpenMP's parallel regions into sequential code that can still fork. See docs/openmp.md."""
