@@ -35,6 +35,7 @@ from passes.schedule.verify import verify
 from passes.scop.build import build
 from passes.scop.detect.search import Search
 from passes.scop.freeform.build import build as build_free_form
+from passes.worksharing import Worksharing
 
 
 @room_for_analysis()
@@ -45,27 +46,24 @@ def run(
     architecture = nvptx.requested_architecture(options)
     text = str(llvm.parse(ir))
     module = Module(text)
-    symbols = functions_with_loops(module)
-    originals = _originals(module, symbols)
-    normalise(module, symbols)
-    for symbol in symbols:
-        mark_tail_calls(module, module.functions[symbol])
+    worksharing = Worksharing(module)
     generator, stages = Generator(module, options), report.Dumps(dumps)
 
     def offload(region: Region) -> Generated:
         title = f"{region.flow.function.name}: {region.entry.label} => {region.exit.label}"
+        worksharing.check(region)
         if region.is_free_form:
             model = build_free_form(region, options)
             require_copyable(model.scop.region)
             generated = generator.generate(
-                plan_free_form(model, options), _inexact(model.scop, options)
+                plan_free_form(model, options), _inexact(model.scop, options, worksharing)
             )
             stages.add_generated(title, generated)
             return generated
         scop = build(region, options)
         stages.add("scops", f"SCoP in {title}", scop)
         reject_tiny_ends(scop, options)
-        inexact = _inexact(scop, options)
+        inexact = _inexact(scop, options, worksharing)
         try:
             scheduled = schedule(scop)
         except Rejection:
@@ -87,18 +85,29 @@ def run(
         return generated
 
     attempt = Attempts(offload, tolerant=tolerant)
-    searches = [_search(module, ControlFlow(module.functions[each]), attempt) for each in symbols]
+    originals: dict[str, tuple[str, str]] = {}
     regions: list[Generated] = []
     remarks: list[Remark] = []
-    for search in searches:
-        regions += with_fallbacks(search.accepted, attempt)
-        remarks += report.remarks(search, attempt.timed_out)
+
+    def search_in(symbols: list[str]) -> None:
+        originals.update(_originals(module, symbols))
+        normalise(module, symbols)
+        for symbol in symbols:
+            mark_tail_calls(module, module.functions[symbol])
+        for search in [_search(module, ControlFlow(module.functions[s]), attempt) for s in symbols]:
+            regions.extend(with_fallbacks(search.accepted, attempt))
+            worksharing.drop_repeats(search)
+            remarks.extend(report.remarks(search, attempt.timed_out))
+
+    search_in(worksharing.searched_first(functions_with_loops(module)))
+    search_in(worksharing.searched_next(regions))
     if regions:
         for symbol in originals.keys() - {each.function.symbol for each in regions}:
             module.functions[symbol].replace(*originals[symbol])
+        teams = worksharing.settled(regions)
         sites = lay_out(module, regions)
         placements = place(module, [each.offloaded for each in sites.values()], options)
-        text = assemble(module, regions, sites, placements, options)
+        text = assemble(module, regions, sites, placements, teams, options)
     return Result(
         ir=rewrite(text, options),
         kernels=tuple(report.kernels(regions)),
@@ -107,8 +116,8 @@ def run(
     )
 
 
-def _inexact(scop: Scop, options: Options) -> list[Difference]:
-    found = differences(scop, fastmath=options.fastmath)
+def _inexact(scop: Scop, options: Options, worksharing: Worksharing) -> list[Difference]:
+    found = worksharing.differences(scop.region, differences(scop, fastmath=options.fastmath))
     if found and options.require_same_bits:
         raise Rejection(Reason.BitsMayDiffer, found[0].place, found[0].cause)
     return found

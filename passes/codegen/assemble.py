@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from passes.algebra.poly import TRUE, total
 from passes.codegen.device.kernel import Kernel
 from passes.codegen.host.descriptors import Additions
+from passes.codegen.host.forks import Forks, Takeover
 from passes.codegen.host.gate import gated
 from passes.codegen.host.region import Loaded, host_code
 from passes.codegen.host.residence import Residences, bases_on_host
@@ -19,6 +20,8 @@ from passes.codegen.targets.nvptx import Compiled
 from passes.ir import llvm
 from passes.ir.analysis.reports import is_report
 from passes.ir.module import Function, Module
+from passes.ir.openmp.stand_ins import Role
+from passes.ir.openmp.teams import Teams
 from passes.ir.read import debug
 from passes.mapping.plan import Plan
 from passes.model.exactness import Difference
@@ -101,14 +104,30 @@ def lay_out(module: Module, regions: Sequence[Generated]) -> dict[Generated, Sit
     return sites
 
 
+def _takeovers(
+    regions: Sequence[Generated], sites: Mapping[Generated, Site], teams: Teams
+) -> dict[str, Takeover]:
+    found = {}
+    for outer in regions:
+        symbol, versions = outer.function.symbol, sites[outer].versions
+        if symbol in teams.stand_ins and teams.stand_ins[symbol].role is Role.LOOP:
+            header = outer.plan.scop.region.loops[0].header.label
+            inside = {b for each in (outer, *outer.fallbacks) for b in sites[each].offloaded.inside}
+            headers = [header, versions.names[header]] if versions else [header]
+            found[symbol] = Takeover(headers, inside)
+    return found
+
+
 def assemble(
     module: Module,
     regions: Sequence[Generated],
     sites: Mapping[Generated, Site],
     placements: Placements | None,
+    teams: Teams,
     options: Options,
 ) -> str:
     """Edits the module, and returns it as LLVM prints it."""
+    forks = Forks(module, teams, _takeovers(regions, sites, teams), placements)
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
 
@@ -128,9 +147,12 @@ def assemble(
             may_queue=residence is not None,
         )
         given = additions.module, each.plan, descriptor
-        code = host_code(*given, loaded, options, residence, has_fallbacks=bool(each.fallbacks))
+        team = forks.team_of(function.symbol)
+        code = host_code(
+            *given, loaded, options, residence, team, has_fallbacks=bool(each.fallbacks)
+        )
         if each.plan.is_profitable != TRUE or each.plan.work:
-            code, outlined = gated(*given, residence, code, processor)
+            code, outlined = gated(*given, residence, team, code, processor)
             module.append(outlined)
         return Offload(each.plan.scop, code, sites[each].offloaded.entry, sites[each].versions)
 
@@ -143,6 +165,7 @@ def assemble(
     residences.mark_ends(each.plan for each in regions)
     for symbol, listed in offloads.items():
         splice(module, module.functions[symbol], listed)
+    forks.insert(residences)
     residences.finish()
     module.append(additions.finish())
     return str(llvm.reparse(str(module)))

@@ -37,6 +37,7 @@ def gated(
     plan: Plan,
     descriptor: IrValue,
     residence: Residence | None,
+    team: str | None,
     code: HostCode,
     attributes: str,
 ) -> tuple[HostCode, str]:
@@ -44,6 +45,8 @@ def gated(
     builder = detached_function(module, descriptor)
     name, convention = f"{descriptor.name}.offload", types.rare_convention(module)
     inputs = _inputs(plan.scop, residence)
+    if team and team.startswith("%"):
+        inputs[team] = "i32"
     outputs = {each.original.text: each.original.type for each in plan.scop.live_outs}
     gate = _Gate(builder, plan, descriptor, None)
     weigh, original, done = map(builder.append_basic_block, ("weigh", "original", "done"))

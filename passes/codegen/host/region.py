@@ -14,6 +14,7 @@ from passes.codegen import types
 from passes.codegen.device.kernel import Argument, Kernel
 from passes.codegen.host.findings import RECURRING, Findings, findings
 from passes.codegen.host.guard import GuardEmitter
+from passes.codegen.host.libomp import CORES
 from passes.codegen.host.residence import Residence
 from passes.codegen.types import I8, I32, I64, PTR, VOID, IrValue
 from passes.ir import syntax
@@ -107,11 +108,13 @@ def host_code(
     kernels: Mapping[Launch, Loaded],
     options: Options,
     residence: Residence | None,
+    team: str | None,
     *,
     has_fallbacks: bool,
 ) -> HostCode:
+    """`team` is the argument of `CORES`, if OpenMP's threads would run the original loops."""
     builder = detached_function(module, descriptor)
-    emitter = _HostEmitter(builder, plan, descriptor, kernels, options, residence)
+    emitter = _HostEmitter(builder, plan, descriptor, kernels, options, residence, team)
     return emitter.emit(builder.append_basic_block("illegal") if has_fallbacks else None)
 
 
@@ -124,9 +127,10 @@ class _HostEmitter(GuardEmitter):
         kernels: Mapping[Launch, Loaded],
         options: Options,
         residence: Residence | None,
+        team: str | None,
     ) -> None:
         super().__init__(builder, plan, descriptor, residence)
-        self._kernels, self._options = kernels, options
+        self._kernels, self._options, self._team = kernels, options, team
         self._on_host = [each for each in plan.footprints if not each.array.is_on_device]
         self._findings: Findings | None = None
         self._has_fallbacks = False
@@ -276,8 +280,12 @@ class _HostEmitter(GuardEmitter):
 
     def _choose(self, work: Sequence[Poly], uses: Sequence[IrValue], original: ir.Block) -> None:
         work = [*work[:-1], work[-1] * var(RECURRING)] if self._findings else work[:-1]
-        counts = self.table("work", self.counts(work))
-        chosen = self._with_residence("chooseDevice", counts, I32(len(work)), *uses)
+        values = self.counts(work)
+        if self._team:
+            cores = types.call(self.builder, CORES, I64, [types.spelled("i32", self._team)])
+            values += [*[I64(0)] * (not self._findings), cores]
+        counts = self.table("work", values)
+        chosen = self._with_residence("chooseDevice", counts, I32(len(values)), *uses)
         self.leave_unless(self.builder.icmp_signed("!=", chosen, I32(0)), original)
 
     def _begin(self, uses: Sequence[IrValue], original: ir.Block) -> None:
