@@ -130,6 +130,7 @@ def assemble(
     forks = Forks(module, teams, _takeovers(regions, sites, teams), placements)
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
+    residences.expect(forks.touches)
 
     def offload(each: Generated) -> Offload:
         function = module.functions[each.function.symbol]

@@ -132,6 +132,10 @@ def test_threads_and_kernels_see_each_others_results(programs):
         assert run.offloaded_loops >= 1
 
 
+def test_threads_find_arrays_by_their_labels(programs):
+    assert programs.compare("labelled.c", FORCED, 5000).offloaded_loops == 8
+
+
 def test_the_cost_model_counts_the_cores_that_would_run(programs):
     def estimate(threads):
         variables = {"OMP_NUM_THREADS": threads, "POLLY_DEBUG": 1}

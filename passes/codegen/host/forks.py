@@ -58,6 +58,10 @@ class Forks:
         if calls.is_used_in(module):
             libomp.declare(module)
 
+    @property
+    def touches(self) -> list[Touch]:
+        return [each for listed in self._touches.values() for each in listed]
+
     def team_of(self, symbol: str) -> str | None:
         """Returns the argument of `libomp.CORES` for a function, unless one thread runs it."""
         if symbol in self._takeovers:

@@ -139,6 +139,10 @@ class Residences:
         if self._escaped != EVERY and any(each.messages for each in self._placements.values()):
             self._named |= self._escaped
 
+    def expect(self, touches: Iterable[Touch]) -> None:
+        """Notes announcements beyond the placements', so that regions give arrays their labels."""
+        self._named |= reduce(or_, (t.labels for t in touches if t.labels != EVERY), 0)
+
     def _traces(self, symbol: str) -> str:
         """Whether the function's own residence is traced, as an operand."""
         return "true" if self._found and symbol in self._found.traced else "false"
