@@ -27,6 +27,7 @@ from passes.model.scop import Scop
 from passes.options import Options
 from passes.recursion import room_for_analysis
 from passes.rejection import Reason, Rejection
+from passes.residency.boundary import Boundary
 from passes.residency.placement import place
 from passes.result import Remark, Result
 from passes.schedule.search import schedule
@@ -40,13 +41,18 @@ from passes.worksharing import Worksharing
 
 @room_for_analysis()
 def run(
-    ir: object, options: Options, dumps: Collection[str] = (), tolerant: bool = False
+    ir: object,
+    options: Options,
+    dumps: Collection[str] = (),
+    tolerant: bool = False,
+    boundary: Boundary | None = None,
 ) -> Result:
     """With `tolerant`, an internal error in a region leaves it on the CPU, with a remark."""
     architecture = nvptx.requested_architecture(options)
     text = str(llvm.parse(ir))
     module = Module(text)
-    worksharing = Worksharing(module)
+    is_searched = not boundary or bool(boundary.with_regions)
+    worksharing = Worksharing(module, is_searched=is_searched)
     generator, stages = Generator(module, options), report.Dumps(dumps)
 
     def offload(region: Region) -> Generated:
@@ -94,19 +100,22 @@ def run(
         normalise(module, symbols)
         for symbol in symbols:
             mark_tail_calls(module, module.functions[symbol])
-        for search in [_search(module, ControlFlow(module.functions[s]), attempt) for s in symbols]:
+        functions = (module.functions[each] for each in symbols)
+        searched = (f for f in functions if not boundary or f.name in boundary.with_regions)
+        for search in [_search(module, ControlFlow(each), attempt) for each in searched]:
             regions.extend(with_fallbacks(search.accepted, attempt))
             worksharing.drop_repeats(search)
             remarks.extend(report.remarks(search, attempt.timed_out))
 
-    search_in(worksharing.searched_first(functions_with_loops(module)))
-    search_in(worksharing.searched_next(regions))
-    if regions:
+    if is_searched:
+        search_in(worksharing.searched_first(functions_with_loops(module)))
+        search_in(worksharing.searched_next(regions))
+    if regions or boundary:
         for symbol in originals.keys() - {each.function.symbol for each in regions}:
             module.functions[symbol].replace(*originals[symbol])
         teams = worksharing.settled(regions)
         sites = lay_out(module, regions)
-        placements = place(module, [each.offloaded for each in sites.values()], options)
+        placements = place(module, [each.offloaded for each in sites.values()], options, boundary)
         text = assemble(module, regions, sites, placements, teams, options)
     return Result(
         ir=rewrite(text, options),

@@ -27,9 +27,9 @@ _REDUCTION = "its OpenMP reduction clause lets the CPU's threads reorder the ter
 
 
 class Worksharing:
-    def __init__(self, module: Module) -> None:
-        """Edits the module, if it has parallel regions."""
-        self._module, self.teams = module, prepare(module)
+    def __init__(self, module: Module, *, is_searched: bool) -> None:
+        """Edits the module, if it has parallel regions and its loops are to be searched."""
+        self._module, self.teams = module, prepare(module) if is_searched else Teams()
         self._roles = {symbol: each.role for symbol, each in self.teams.stand_ins.items()}
         self._thread_locals = Outlines(module).thread_locals if self._roles else set()
         self._chunks: dict[ControlFlow, set[Loop]] = {}

@@ -319,6 +319,11 @@ PollyResidence *polly_labelInResidence(PollyResidence *residence, void *start, i
  * that the residence is the main program's, whose data is then brought back before a fork. */
 enum { POLLY_LABEL_IN_MAIN = 1 };
 PollyResidence *polly_shareLabelled(PollyResidence *residence, uint64_t labels, uint32_t access);
+/* Comes before a heap block of unknown size goes to `deallocator`, which is free or an operator
+ * delete. The block is discarded if its allocator can tell the size. Otherwise this is a write of
+ * the ranges with these labels, or of any memory if all their bits are set. */
+PollyResidence *polly_freeInResidence(PollyResidence *residence, void *block,
+                                      const void *deallocator, uint64_t labels);
 
 enum {
   POLLY_MPI_FORTRAN = 1, /* all arguments are passed by reference */
@@ -418,13 +423,13 @@ int polly_rememberFindings(PollyRegion *region, const int64_t *key, uint32_t key
  * to a `turn`, which stands for an iteration. */
 typedef struct {
   int64_t first, end, written_first, written_end; /* offsets in bytes */
-  int64_t most_of_turn, most_of_cell;             /* writes */
+  int64_t most_of_cell; /* the most writes that one cell gets */
   int64_t is_dependent; /* its copies along the axes meet, or the marks cannot tell */
   int64_t is_shared;    /* one turn writes a cell that another touches */
   int64_t is_exposed;   /* a cell is read that the same turn has not surely written */
   int64_t is_unsure;    /* the last turn that may write some cell may also not */
   int64_t is_covered;   /* with those copies, every cell of the range is surely written */
-  int64_t is_measured, turn, writes_of_turn; /* from here on, the runtime's */
+  int64_t is_measured;  /* from here on, the runtime's */
   struct PollyMarksT *marks;
 } PollyTrace;
 

@@ -55,12 +55,20 @@ class Programs:
 
     def _build(self, name, *flags):
         """Returns the executable, and the remarks."""
-        source = HERE / name
+        source, *others = (HERE / each for each in name.split())
         if source.suffix == ".f90" and not find_compiler("flang") and "CI" not in os.environ:
             pytest.skip("needs flang")
         path = self._folder / f"{source.stem}{len(list(self._folder.iterdir()))}"
         words = ["-O2", "-ffp-contract=off", "-fopenmp", "-Rpass=polly", "-Rpass-missed=polly"]
-        words += ["-polly-acc-emulate", "-polly-codegen-verify", *flags, source, "-o", path]
+        words += [
+            "-polly-acc-emulate",
+            "-polly-codegen-verify",
+            *flags,
+            source,
+            *others,
+            "-o",
+            path,
+        ]
         return path, command(DRIVERS[source.suffix], *words, cwd=self._folder).stderr
 
     def run(self, name, flags, *arguments, **variables):
@@ -134,6 +142,14 @@ def test_threads_and_kernels_see_each_others_results(programs):
 
 def test_threads_find_arrays_by_their_labels(programs):
     assert programs.compare("labelled.c", FORCED, 5000).offloaded_loops == 8
+
+
+def test_data_stays_on_the_device_across_files(programs):
+    files = "split_main.c split_loops.c"
+    few, many = (programs.compare(files, FORCED, 5000, steps) for steps in (4, 8))
+    assert (few.offloaded_loops, many.offloaded_loops) == (13, 25)
+    assert many.bytes == few.bytes
+    programs.compare(files, (), 5000, 4)
 
 
 def test_the_cost_model_counts_the_cores_that_would_run(programs):

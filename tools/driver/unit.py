@@ -8,7 +8,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from ..diagnostics import report
 from ..flags import Settings
 from .jobs import Job
 from .processes import run, run_quietly
+from .workers import in_parallel
 
 if TYPE_CHECKING:
     from passes import Remark
@@ -39,11 +41,43 @@ class Unit:
     ir: str | None = None
     """The new module. Without one, the real compiler does the whole job."""
     front_end: subprocess.CompletedProcess[bytes] | None = None
-    has_optnone: bool = False
-    """Whether the program asks for any of its functions to be left unoptimised."""
+    source: bytes | None = None
+    """The front end's IR, unless something has failed."""
+
+    @property
+    def has_optnone(self) -> bool:
+        """Whether the program asks for any of its functions to be left unoptimised."""
+        return b" optnone" in (self.source or b"")
+
+    @property
+    def regions(self) -> list[tuple[str, int, int]]:
+        return [place_of(each) for each in self.remarks if each.offloaded]
 
 
-def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
+def place_of(loop: Remark) -> tuple[str, int, int]:
+    place = loop.location
+    return loop.function, place.line if place else 0, place.column if place else 0
+
+
+def analyse(jobs: Sequence[Job], settings: Settings, scratch: Path) -> list[Unit]:
+    """The front ends run in order, since a Fortran source may need the modules of those before."""
+    units = {job: _front_end(job, scratch) for job in jobs}
+    work = [
+        (each, settings)
+        for each in units.values()
+        if each.source is not None and (_rewrites(settings) or may_loop(each.source))
+    ]
+    is_printing = any(settings.dumps.values())
+    done = [_offload(*each) for each in work] if is_printing else in_parallel(_offload, work)
+    units |= {each.job: each for each in done}
+    return [units[job] for job in jobs]
+
+
+def _rewrites(settings: Settings) -> bool:
+    return any(map(settings.options.get, ("rewrite_managed_memory", "rewrite_allocas")))
+
+
+def _front_end(job: Job, scratch: Path) -> Unit:
     path = scratch / "front-end.ll"
     # Asking for remarks makes the front end track locations, without emitting debug information.
     wanted = ["-emit-llvm", "-Rpass=^$", "-o", str(path)]
@@ -56,6 +90,7 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
         wanted.append("-fdebug-compilation-dir=.")
     # A second copy of each loop, for unit strides, would hide that the two use the same array.
     unwanted = [job.action or "", "-discard-value-names", "-fversion-loops-for-stride"]
+    unwanted += ("-flto", "-flto=full", "-flto=thin")
     words = job.edited(add=wanted, drop=unwanted).words
     front_end = run_quietly(words)
     if os.strerror(errno.ENOSPC).encode() in front_end.stderr and front_end.returncode:
@@ -63,14 +98,16 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
     if front_end.returncode != 0:
         return Unit(job)
     source = (min(dumps.iterdir(), default=path) if dumps else path).read_bytes()
-    rewrites = any(map(settings.options.get, ("rewrite_managed_memory", "rewrite_allocas")))
-    if not rewrites and not may_loop(source):
-        return Unit(job)
+    return Unit(job, front_end=front_end, source=source)
 
+
+def _offload(unit: Unit, settings: Settings) -> Unit:
     from passes.ir import llvm
 
     from .. import compilation
 
+    job, source = unit.job, unit.source
+    assert source is not None
     try:
         with compilation.diagnosing(job.source):
             result = compilation.run(llvm.FromCompiler(source), settings, is_cached=True)
@@ -79,10 +116,11 @@ def analyse(job: Job, settings: Settings, scratch: Path) -> Unit:
             raise
         report(job.source, "warning", f"nothing is offloaded, after an internal error: {error!r}")
         return Unit(job)
-    changed = result.kernels or (rewrites and "@polly_" in result.ir)
-    return Unit(
-        job, result.remarks, result.ir if changed else None, front_end, b" optnone" in source
-    )
+    changed = result.kernels or (_rewrites(settings) and "@polly_" in result.ir)
+    if changed and job.is_for_lto and unit.has_optnone:
+        report(job.source, "warning", "nothing is offloaded, since -flto meets an optnone function")
+        return Unit(job)
+    return replace(unit, remarks=result.remarks, ir=result.ir if changed else None)
 
 
 def _profile_flags(job: Job) -> list[str]:
@@ -124,18 +162,62 @@ def _asks_for_ours(job: Job, flag: str) -> bool:
         return False
 
 
-def finish(unit: Unit, version: int, scratch: Path) -> int:
-    """Writes the job's output from the new module, and gives the exit status."""
+def say_diagnostics(unit: Unit) -> None:
+    """Prints what the front end did."""
+    assert unit.front_end
+    sys.stderr.flush()
+    os.write(sys.stdout.fileno(), unit.front_end.stdout)
+    os.write(sys.stderr.fileno(), unit.front_end.stderr)
+
+
+def compiles_as_announced(unit: Unit) -> bool:
+    """Runs the unchanged job, and says whether it had nothing to add to `say_diagnostics`."""
+    assert unit.front_end
+    done = run_quietly(unit.job.words)
+    return not done.returncode and done.stderr == unit.front_end.stderr
+
+
+def finish(unit: Unit, version: int, scratch: Path, flags: Sequence[str] | None = None) -> int:
+    """Writes the job's output from the new module, and gives the exit status.
+
+    The output is cached if it follows from the module and these `flags` alone.
+    """
+    from gpujit import _cache
+
+    assert unit.ir is not None
+    if version != NEWEST_LLVM:
+        return back_end(unit, version, scratch).returncode
+    output = Path(unit.job.output)
+    if flags is None or unit.job.output == "-" or (output.exists() and not output.is_file()):
+        return run(_from_ir(unit, scratch))
+    compiler = _cache.stamp(Path(unit.job.words[0]))
+    entry = _cache.Entry("object", unit.ir, repr((flags, compiler, unit.has_optnone)))
+    if stored := entry.read():
+        files.write(unit.job.output, stored)
+        return 0
+    done = back_end(unit, version, scratch)
+    if done.returncode < 0:
+        return run(_from_ir(unit, scratch))
+    os.write(sys.stderr.fileno(), done.stderr)
+    if not done.returncode and not done.stderr:
+        entry.write(output.read_bytes())
+    return done.returncode
+
+
+def back_end(unit: Unit, version: int, scratch: Path) -> subprocess.CompletedProcess[bytes]:
+    """Writes the job's output from the new module, and prints nothing."""
+    assert unit.ir is not None
+    if version == NEWEST_LLVM:
+        return run_quietly(_from_ir(unit, scratch).words)
+    files.write(unit.job.output, _our_back_end(unit.job, unit.ir))
+    return subprocess.CompletedProcess((), 0, b"", b"")
+
+
+def _from_ir(unit: Unit, scratch: Path) -> Job:
     from passes.ir.llvm import SAFE_SELECTION
 
     assert unit.ir is not None
-    assert unit.front_end
     job = unit.job
-    os.write(sys.stdout.fileno(), unit.front_end.stdout)
-    os.write(sys.stderr.fileno(), unit.front_end.stderr)
-    if version != NEWEST_LLVM:
-        files.write(job.output, _our_back_end(job, unit.ir))
-        return 0
     path = scratch / "offloaded.ll"
     path.write_text(unit.ir, encoding="utf-8")
     # The front end has written these files already.
@@ -146,10 +228,9 @@ def finish(unit: Unit, version: int, scratch: Path) -> int:
         for word in (flag, str(scratch / "unused"))
     ]
     # The fast selector halves the time for our guards, which are the only `optnone` code otherwise.
-    is_optimised = job.last(r"-O([1-9]|s|z|g|fast|)") and not job.last("-O0")
-    added = [*elsewhere, *["-mllvm", SAFE_SELECTION] * (unit.has_optnone or not is_optimised)]
+    added = [*elsewhere, *["-mllvm", SAFE_SELECTION] * (unit.has_optnone or not job.is_optimised)]
     dropped = ["-discard-value-names", *_profile_flags(job)]
-    return run(job.edited(add=added, drop=dropped).reading("ir", str(path)))
+    return job.edited(add=added, drop=dropped).reading("ir", str(path))
 
 
 def _our_back_end(job: Job, ir: str) -> str | bytes:

@@ -55,7 +55,7 @@ class Forks:
             for symbol, each in teams.stand_ins.items()
             if each.role is Role.BLOCK
         }
-        if calls.is_used_in(module):
+        if teams.stand_ins or teams.in_threads:
             libomp.declare(module)
 
     @property

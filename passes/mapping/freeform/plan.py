@@ -12,10 +12,11 @@ from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly
 from passes.ir.layout import scalar_bytes
 from passes.mapping.freeform import findings
 from passes.mapping.freeform.findings import LONGEST, OPERATIONS
+from passes.mapping.freeform.folds import reductions
 from passes.mapping.freeform.kernels import EXITED, Kernels
 from passes.mapping.freeform.private import Copies
 from passes.mapping.host.aliasing import Aliasing, aliasing
-from passes.mapping.host.cost import CALL, DIVISION, LEAST_WEIGHED, Work
+from passes.mapping.host.cost import CALL, DIVISION, LEAST_WEIGHED, Work, serial_of_sum
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.host.inspector import Refusal
 from passes.mapping.looptree import address
@@ -24,7 +25,7 @@ from passes.model import expr, steps
 from passes.model.expr import Access, Load
 from passes.model.extents import NOTHING, Extent, hull
 from passes.model.freeform import FreeForm, Mix, Role, Update
-from passes.model.scop import Array, Assumption
+from passes.model.scop import Array
 from passes.model.steps import Store
 from passes.options import Options
 from passes.rejection import Reason, Rejection
@@ -34,6 +35,7 @@ _ENOUGH_POINTS = 1 << 14
 """So many keep a GPU busy, however long each one takes."""
 _OPERATIONS_OF_LAUNCH = 1000
 """One thread does about so many in the time that a region for an inner loop would take."""
+_INSTEAD = "so the loops inside it are tried"
 _ROUGH_MARGIN = 8
 _ISSUED_TOGETHER = 2
 """Of a thread's operations, about so many do not wait for each other."""
@@ -70,11 +72,13 @@ def plan(model: FreeForm, options: Options) -> Plan:
         if array.base and name not in hidden
     ]
     kernels = Kernels(model, copies, {each.array.name: each.touched for each in touched})
+    host, scratch = kernels.host(), kernels.scratch
+    if model.folds:
+        afterwards, memory = reductions(model, list(kernels.lists.values()), options)
+        host, scratch = host + afterwards, scratch + memory
     inspector = findings.inspector(model, cells, hidden)
     is_wide = (points >= _ENOUGH_POINTS) | (points * _OPERATIONS_OF_LAUNCH >= LONGEST)
-    preference = Refusal(
-        "it has too few iterations for their length, so the loops inside it are tried", ~is_wide
-    )
+    preferences = [Refusal(f"it has too few iterations for their length, {_INSTEAD}", ~is_wide)]
     work: Work | None = None
     estimate = (
         model.mix.operations
@@ -85,8 +89,7 @@ def plan(model: FreeForm, options: Options) -> Plan:
     if options.min_compute is None:
         work = _work(model, kernels)
         is_profitable = estimate >= LEAST_WEIGHED
-        is_wide_enough = Assumption("it has too few iterations for a GPU", points >= _FEWEST_POINTS)
-        scop = replace(scop, assumptions=(is_wide_enough, *scop.assumptions))
+        preferences += [Refusal(f"it has too few iterations, {_INSTEAD}", points < _FEWEST_POINTS)]
     else:
         least = min(options.min_compute, limits.LARGEST_WORK)
         is_profitable = estimate >= least if least > 0 else TRUE
@@ -99,10 +102,10 @@ def plan(model: FreeForm, options: Options) -> Plan:
         work,
         overlaps,
         tuple(touched),
-        tuple(kernels.scratch),
-        tuple(kernels.host()),
+        tuple(scratch),
+        tuple(host),
         {},
-        replace(inspector, preferences=(preference,)),
+        replace(inspector, preferences=tuple(preferences)),
         EXITED if model.has_exits else None,
         _largest_piece(model),
     )
@@ -150,16 +153,15 @@ def _footprint(model: FreeForm, array: Array, cell: int) -> Footprint:
 
 
 def _aliasing(model: FreeForm, touched: Sequence[Footprint]) -> Aliasing:
+    """The summary knows no order of accesses, so only a call in place may read a snapshot."""
+
+    def reads_first(written: Array, other: Array) -> Condition:
+        if (written.name, other.name) not in model.in_place:
+            return FALSE
+        return address(written.base or "").equals(address(other.base or ""))
+
     found = aliasing(model.scop, model.scop, touched, model.scop.sets.universe)
-    pairs = (
-        replace(
-            each,
-            reads_first=address(each.written.base or "").equals(address(each.other.base or "")),
-        )
-        if (each.written.name, each.other.name) in model.in_place
-        else each
-        for each in found.pairs
-    )
+    pairs = (replace(e, reads_first=reads_first(e.written, e.other)) for e in found.pairs)
     return replace(found, pairs=tuple(pairs))
 
 
@@ -169,14 +171,15 @@ def _work(model: FreeForm, kernels: Kernels) -> Work:
         algebra.select(each.is_used, each.found["most_of_cell"] * each.found["most_of_cell"], 0)
         for each in kernels.logs.values()
     )
+    summing = algebra.total(serial_of_sum(e.length, poly(1)) for e in kernels.lists.values())
     return Work(
         operations=OPERATIONS,
         divisions=OPERATIONS // mix.steps * mix.divisions,
         calls=OPERATIONS // mix.steps * mix.calls,
         chained=OPERATIONS // _CHAINED_SHARE,
         strided=poly(0),
-        launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs)),
-        serial=LONGEST // _ISSUED_TOGETHER + sorting,
+        launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs) + 3 * len(model.folds)),
+        serial=LONGEST // _ISSUED_TOGETHER + sorting + summing,
         doubles=OPERATIONS // mix.steps * mix.doubles,
         inspected=OPERATIONS * _TRACING if model.every_point else poly(0),
     )
