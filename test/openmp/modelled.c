@@ -139,7 +139,7 @@ static int is_timed;
 
 static double steps_inside(int n, int m, double *a, double *b) {
   static long count;
-  double total = 0;
+  double total = 0, turns = 0;
   is_timed = n < 0;
 #pragma omp parallel
   {
@@ -149,6 +149,10 @@ static double steps_inside(int n, int m, double *a, double *b) {
       if (is_timed)
         system("true");
       smooth(n, from, to);
+      if (is_timed && omp_get_thread_num() == 0)
+        system("true");
+      if (omp_get_thread_num() == 0)
+        turns += omp_get_num_threads() == omp_get_max_threads();
 #pragma omp single
       count = 0;
 #pragma omp for reduction(+ : count)
@@ -161,7 +165,7 @@ static double steps_inside(int n, int m, double *a, double *b) {
       to = old;
     }
   }
-  return total;
+  return total + turns;
 }
 
 /* The threads of the middle loops must see what kernels wrote, and the other way round. */

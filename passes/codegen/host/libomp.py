@@ -14,7 +14,6 @@ CORES = "polly.openmp.cores"
 IN_A_TEAM = "-2"
 """Its argument in code that the threads of a team are running already."""
 
-_PLACE = "@polly.openmp.place"
 _DECLARATIONS = (
     "declare i32 @__kmpc_global_thread_num(ptr)",
     "declare void @__kmpc_push_num_threads(ptr, i32, i32)",
@@ -28,10 +27,6 @@ _DECLARATIONS = (
     "declare i32 @polly_mayHaveDevice()",
     "declare i32 @llvm.smin.i32(i32, i32)",
 )
-_SHARED = f"""\
-{_PLACE}.text = private constant [23 x i8] c";unknown;unknown;0;0;;\\00"
-{_PLACE} = private constant {{ i32, i32, i32, i32, ptr }} \
-{{ i32 0, i32 2, i32 0, i32 22, ptr {_PLACE}.text }}"""
 _CORES = f"""\
 entry:
   %by_default = call i32 @omp_get_max_threads()
@@ -80,10 +75,10 @@ fork:
 
 def declare(module: Module) -> None:
     """Adds what the forks and the guards of a module share."""
+    calls.declare_place(module)
     for each in _DECLARATIONS:
         calls.declare(module, each)
     if not module.defines(f"@{CORES}"):
-        module.add(_SHARED)
         module.add_function(f"define internal i64 @{CORES}(i32 %clause) {{", _CORES)
 
 
@@ -107,7 +102,7 @@ def add_fork(module: Module, threaded: Function, types: list[str]) -> str:
         members="\n".join(members),
         loads="\n".join(f"  %value{n} = load {types[n]}, ptr %at{n}" for n in numbers),
         stores="\n".join(f"  store {values[n]}, ptr %at{n}" for n in numbers),
-        place=_PLACE,
+        place=calls.PLACE,
         outside=calls.OUTSIDE_A_REGION,
     )
     module.append(text)

@@ -78,6 +78,8 @@ TEAM = ("%polly.threads", "%polly.binding")
 With `OUTSIDE_A_REGION` for the first, the code for threads is called without a fork.
 """
 OUTSIDE_A_REGION = -1
+PLACE = "@polly.openmp.place"
+"""The source location, an unknown one, that our own calls give to libomp."""
 REQUIRE = "@polly.openmp.require"
 """A call with a false argument stands for leaving the whole construct to its threads."""
 
@@ -149,3 +151,10 @@ def declare(module: Module, declaration: str) -> None:
     """Takes the text of a declaration, and adds it unless the module has the symbol."""
     if not module.defines(syntax.callees_in(declaration)[0]):
         module.add(declaration)
+
+
+def declare_place(module: Module) -> None:
+    if not module.defines(PLACE):
+        module.add(f'{PLACE}.text = private constant [23 x i8] c";unknown;unknown;0;0;;\\00"')
+        fields = f"{{ i32 0, i32 2, i32 0, i32 22, ptr {PLACE}.text }}"
+        module.add(f"{PLACE} = private constant {{ i32, i32, i32, i32, ptr }} {fields}")

@@ -14,7 +14,7 @@ from passes.ir.canonicalise.excerpt import tied_by_labels
 from passes.ir.edits import with_always_inline
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
-from passes.ir.openmp import buffers, calls, collapse, sinking, sites
+from passes.ir.openmp import buffers, calls, collapse, first_thread, sinking, sites
 from passes.ir.openmp.calls import Kind
 from passes.ir.openmp.constructs import Outlines, UnmodelledError
 from passes.ir.openmp.privates import Addresses
@@ -79,7 +79,7 @@ def prepare(module: Module) -> Teams:
     regions = [r for each in searched for r in _regions(module, each, with_directives, addresses)]
     _inline_outlined(module, [each.threaded for each in regions])
     helpers = (each for each in involved if each not in callers)
-    _uncover_arrays(module, [*(each.threaded.symbol for each in regions), *helpers])
+    _simplify(module, [*(each.threaded.symbol for each in regions), *helpers])
     outlines = Outlines(module)
     sequential = Sequential(outlines)
     versions = _sequential_versions(teams, regions, outlines, sequential)
@@ -199,8 +199,11 @@ def _inline_outlined(module: Module, functions: list[Function]) -> None:
     normalise.promote_variables(module, wrappers, inlines=True)
 
 
-def _uncover_arrays(module: Module, symbols: list[str]) -> None:
+def _simplify(module: Module, symbols: list[str]) -> None:
+    """Uncovers the private arrays and the `master` blocks in the code of teams."""
     functions = module.functions
+    marked = [each for each in symbols if first_thread.mark_blocks(module, functions[each])]
+    normalise.promote_variables(module, marked)
     normalise.drop_dead_code(module, [s for s in symbols if buffers.open_descriptors(functions[s])])
     addresses = Addresses(module, calls.kinds(module))
     moved = [each for each in symbols if buffers.move_to_stack(functions[each], addresses)]
