@@ -304,6 +304,10 @@ contains
       self%cells(i) = self%cells(i) / 2 + i + total
     end do
   end subroutine
+  elemental real(8) function halved(x)
+    real(8), intent(in) :: x
+    halved = x / 2
+  end function
 end module
 """,
     "solve.f90": """use fields
@@ -318,6 +322,7 @@ u%cells = 1
 do turn = 1, turns
   marks = turn
   call u%relax(marks)
+  do i = 1, 500; u%cells(i) = halved(u%cells(i)); end do
 end do
 print *, u%cells(7)
 end
@@ -333,6 +338,18 @@ def test_fortran_modules_and_type_bound_procedures(program):
     program.tool(find_compiler("flang"), *line, "-o", "plain")
     assert command("flang-py", *program.OURS, *line, cwd=program.folder).stderr == ""
     assert growth(program) < 100
+
+
+@needs_flang
+def test_a_fortran_object_is_the_same_each_time(program):
+    names = [f"part{number}" for number in range(6)]
+    modules = "".join(f"module {each}\ninteger :: of_{each}\nend\n" for each in names)
+    program.write("uses.f90", modules + "".join(f"use {each}\n" for each in names) + "end\n")
+    records = set()
+    for _ in range(3):
+        command("flang-py", "-c", "uses.f90", cwd=program.folder)
+        records.add(record.read(program.read("uses.o")).key)
+    assert len(records) == 1
 
 
 def test_a_second_link_takes_everything_from_the_cache(program, cache_folder):
