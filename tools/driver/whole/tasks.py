@@ -14,6 +14,7 @@ import passes
 from gpujit import _cache
 from passes.ir import dispatch, llvm, loans
 from passes.ir.loans import Loan
+from passes.ir.openmp import teams
 from passes.link import summary
 from passes.link.plan import Rebuild
 from passes.link.summary import Summary
@@ -76,7 +77,10 @@ def offloaded_loops(source: Source) -> list[passes.Remark]:
 
 def summarise(source: Source) -> Summary:
     def compute() -> bytes:
-        return summary.summarise(summary.read(source.ir())).to_json().encode()
+        module = summary.read(source.ir())
+        if source.record.description.regions or source.loans:
+            teams.prepare(module)  # The calls then lead to OpenMP's loops, and not to forks.
+        return summary.summarise(module).to_json().encode()
 
     return Summary.from_json(_remembered(compute, "link summary", source.key))
 
