@@ -142,6 +142,18 @@ def test_a_call_that_would_not_pay_is_not_inspected(device):
     assert stats["inspections"] == 0
 
 
+def test_nor_is_it_after_another_loop_s_quick_inspection(device):
+    ir = compile_c(
+        """void f(int n, int *at, int *sums, double *x, double *y) {
+             for (int i = 1; i < n; i++) sums[i] += sums[i - 1];
+             for (int i = 0; i < n; i++) y[at[i]] += x[i]; }"""
+    )
+    n = 100_000
+    arrays = indices(n, 0, n), indices(n, 0, 9), random_array(n), random_array(n)
+    stats = check(device, ir, "f", n, *arrays, min_compute=None, on_cpu="unprofit")
+    assert stats["inspections"] == 1
+
+
 def test_repeated_products_pay_and_are_inspected_once(device):
     ir = compile_c(
         f"""{PRODUCT}

@@ -118,10 +118,12 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
   bool has_guess = guess && guess->key == hashOf(region, key, key_words);
   findings[count] = !residence || (has_guess && !guess->was_of_use);
   bool stays_refused = may_guess & POLLY_KEEP_REFUSAL && has_guess && guess->findings[0];
-  /* The original loops need the exact ranges of whatever is on the device, or is remembered. */
-  if (!stays_refused &&
-      (!(may_guess & POLLY_MAY_GUESS) || (held && (held->mirrors.first || held->memos))))
+  /* While anything is on the device, the original loops need their exact ranges. */
+  if (!stays_refused && (!(may_guess & POLLY_MAY_GUESS) || (held && held->mirrors.first)))
     return POLLY_FINDINGS_NEEDED;
+  /* Without those, they may write what other inspectors have read. */
+  if (held && !stays_refused)
+    gpurt_freeFindings(&(*residence)->memos);
   for (uint32_t i = 0; has_guess && i < count; i++)
     findings[i] = guess->findings[i];
   /* Another thread may just have replaced the refusal. */
