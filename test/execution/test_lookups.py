@@ -145,7 +145,7 @@ def test_a_call_that_would_not_pay_is_not_inspected(device):
 def test_nor_is_it_after_another_loop_s_quick_inspection(device):
     ir = compile_c(
         """void f(int n, int *at, int *sums, double *x, double *y) {
-             for (int i = 1; i < n; i++) sums[i] += sums[i - 1];
+             for (int i = 1; i < n / 5; i++) sums[i] += sums[i - 1];
              for (int i = 0; i < n; i++) y[at[i]] += x[i]; }"""
     )
     n = 100_000
