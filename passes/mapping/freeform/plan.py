@@ -42,6 +42,8 @@ _ISSUED_TOGETHER = 2
 _CHAINED_SHARE = 4
 """A CPU does not vectorise such a body, which costs it as much as if one operation in so many
 waited for the one before."""
+_SHORT_BODY = 32
+"""A CPU overlaps the iterations of a body with so few operations, and is then twice as fast."""
 _TRACING = 12
 """An inspector takes as long over one of a body's operations as the CPU does over so many."""
 
@@ -177,7 +179,7 @@ def _work(model: FreeForm, kernels: Kernels) -> Work:
         operations=OPERATIONS,
         divisions=OPERATIONS // mix.steps * mix.divisions,
         calls=OPERATIONS // mix.steps * mix.calls,
-        chained=OPERATIONS // _CHAINED_SHARE,
+        chained=OPERATIONS // (_CHAINED_SHARE * (2 if mix.steps <= _SHORT_BODY else 1)),
         strided=poly(0),
         launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs) + 3 * reduced),
         serial=LONGEST // _ISSUED_TOGETHER + sorting + summing,
