@@ -77,7 +77,7 @@ class Summary:
 
 
 def read(source: bytes) -> Module:
-    """Reads what a front end has printed. It comes from a file, so LLVM checks it first."""
+    """Reads what a front end has printed, in the spelling of our own LLVM."""
     return Module(str(llvm.parse(llvm.FromCompiler(source))))
 
 

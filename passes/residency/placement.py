@@ -36,10 +36,9 @@ from passes.residency.touches import ANYTHING, MAY_FORK, UNSEEN, Touch, Use
 
 _FEW_BYTES = 512
 """A file whose regions touch no more than this is not worth keeping data for."""
-_LONGEST_PLAIN_CALLEE = 600
-"""In lines of IR."""
-_DEEPEST_PLAIN_CALLEE = 2
-_SHARED_LIMITS = 20_000, 6
+_PLAIN_LIMITS = 600, 2
+"""The most lines of IR in a helper without regions, and the longest chain of such helpers."""
+_SHARED_PLAIN_LIMITS = 20_000, 6
 """The same two where other files' arrays are at stake. A call that cannot be described then brings
 back nearly all of them, since whatever is passed between files has escaped."""
 
@@ -123,9 +122,8 @@ def _place(
         inside.setdefault(symbol, set()).update(region.inside)
     bases = {each.scop: each.bases for each in regions}
     splitter, outside = Splitter(module), boundary or Boundary()
-    candidates, helpers = _leading_to(
-        module, [*entries, *_calling(module, outside.sites)], splitter
-    )
+    with_sites = [*entries, *_calling(module, outside.sites)]
+    candidates, helpers = _leading_to(module, with_sites, splitter)
     helpers.update(outside.sites)
     callees = {
         each: helpers.intersection(syntax.callees_in(module.functions[each].body)) - {each}
@@ -138,18 +136,8 @@ def _place(
     points_to = PointsTo(module, known, traced, outside.exported)
     labels = Labels(module, points_to, traced, bases, is_shared=boundary is not None)
     program = Program(module, known, mpi, labels, inside)
-    longest, deepest = (
-        (_LONGEST_PLAIN_CALLEE, _DEEPEST_PLAIN_CALLEE) if not boundary else _SHARED_LIMITS
-    )
-
-    others = outside.imported.keys() - outside.sites
-    dispatchers = filter(dispatch.is_dispatcher, module.functions)
-    relays, _ = _leading_to(module, [*_calling(module, others), *dispatchers], splitter)
-    messengers = others | {
-        symbol
-        for symbol in mpi.callers().union(relays).difference(candidates)
-        if splitter.can_split(module.functions[symbol])
-    }
+    longest, deepest = _SHARED_PLAIN_LIMITS if boundary else _PLAIN_LIMITS
+    messengers = _messengers(module, mpi, outside, splitter).difference(candidates)
 
     def is_plain_callee(symbol: str) -> bool:
         """Says whether a function without regions should announce its own accesses."""
@@ -186,6 +174,15 @@ def _place(
                 result[symbol] = placed(symbol, True, below)
                 pending.append((result[symbol], below))
     return Placements(result, traced, program, boundary) if result else None
+
+
+def _messengers(module: Module, mpi: Mpi, outside: Boundary, splitter: Splitter) -> set[str]:
+    """Returns the functions that are helpers because they lead to MPI or into another file."""
+    others = outside.imported.keys() - outside.sites
+    dispatchers = filter(dispatch.is_dispatcher, module.functions)
+    relays, _ = _leading_to(module, [*_calling(module, others), *dispatchers], splitter)
+    own = mpi.callers().union(relays)
+    return others | {each for each in own if splitter.can_split(module.functions[each])}
 
 
 def _calling(module: Module, symbols: Collection[str]) -> list[str]:

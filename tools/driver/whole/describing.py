@@ -118,7 +118,6 @@ def is_usable(description: Description) -> bool:
     return (
         (description.compiler, *words[:1]) in (("clang", "-cc1"), ("flang", "-fc1"))
         and description.release <= NEWEST_LLVM
-        and words == list(_repeatable(words))
         and not any(map(_NOT_REPEATABLE.fullmatch, words))
         and (description.release < NEWEST_LLVM or find_compiler(description.compiler) is not None)
     )
@@ -128,5 +127,13 @@ def job_of(description: Description, output: Path) -> Job:
     """The compiler is this machine's, whichever one made the object."""
     compiler = find_compiler(description.compiler) or description.compiler
     return Job(
-        (compiler, *description.arguments, "-o", str(output), "-x", "ir", description.source)
+        (
+            compiler,
+            *_repeatable(description.arguments),
+            "-o",
+            str(output),
+            "-x",
+            "ir",
+            description.source,
+        )
     )
