@@ -180,3 +180,19 @@ def test_an_array_of_constant_length_may_be_declared_in_the_loop(device):
     )
     x, y = (random_array(600).astype(np.float32) for _ in range(2))
     assert check(device, ir, "f", 100, x, y)["launches"] <= 2
+
+
+def test_a_loop_whose_inspection_never_pays_stops_being_inspected(device):
+    ir = compile_c(
+        """void f(int n, int steps, int *at, double *x, double *y, double *z) {
+             for (int t = 0; t < steps; t++) {
+               for (int i = 0; i < 1000; i++)
+                 for (int k = 0; k < 3000; k++) z[i] = z[i] / 2 + k;
+               __builtin_printf("");
+               at[t] += 1;
+               for (int i = 0; i < n; i++) y[at[i]] += x[i]; } }"""
+    )
+    n = 100_000
+    arrays = indices(n, 0, n - 1), random_array(n), random_array(n), random_array(1000)
+    stats = check(device, ir, "f", n, 12, *arrays, min_compute=None)
+    assert stats["inspections"] <= 3

@@ -38,6 +38,8 @@ typedef struct {
   _Atomic uint64_t key; /* a hash of the values that it was given, or 0 */
   _Atomic int64_t findings[POLLY_MOST_FINDINGS];
   _Atomic bool was_of_use; /* a later call has done without the inspector */
+  _Atomic uint32_t unused; /* the inspections since any call last did without one */
+  _Atomic int64_t wasted;  /* the last call's inspection in nanoseconds, if it was for nothing */
   _Atomic bool is_busy;
   bool is_lasting; /* the inspector has read no memory, so the findings follow from `words` alone */
   const PollyRegion *region; /* and from this, as it was after so many `loads` */

@@ -6,12 +6,15 @@
 
 #include "core/caller.h"
 #include "core/cancellation.h"
+#include "core/costs.h"
 #include "core/process.h"
 #include "core/stats.h"
 #include "residency/residence.h"
 
 /* Each of the host's writes is compared with all memos, so the oldest make way beyond this. */
 enum { MOST_MEMOS = 256 };
+/* A step may call a region on so many lists before it comes back to the first. */
+enum { MOST_UNUSED = 32 };
 
 struct Memo {
   Memo *next;
@@ -85,11 +88,18 @@ static void keepGuess(const PollyRegion *region, Account *account, const int64_t
   guess->loads = account->loads;
   guess->key = hashOf(region, key, key_words);
   guess->was_of_use = false;
+  guess->unused += guess->unused <= MOST_UNUSED;
   for (uint32_t i = 0; i < count; i++)
     guess->findings[i] = findings[i];
   if ((guess->is_lasting = !has_read && key_words <= MOST_LASTING_KEY_WORDS))
     memcpy(guess->words, key, key_words * sizeof *key);
   guess->is_busy = false;
+}
+
+/* An inspection that only tells the original loops their ranges may cost more than it saves. */
+static bool isDearerThanRoundTrip(const Guess *guess, const PollyResidence *held) {
+  return held->mirrors.first &&
+         (double)guess->wasted > 2 * (double)held->mirrors.bytes * gpurt_costs()->byte;
 }
 
 int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_words,
@@ -111,12 +121,19 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
     memcpy(findings, memo->words + key_words, count * sizeof *findings);
   if (memo || (guess && recallLasting(region, account, key, key_words, findings, count))) {
     findings[count] = 0;
-    if (guess)
+    if (guess) {
       guess->was_of_use = true;
+      guess->unused = 0;
+    }
     return POLLY_FINDINGS_KNOWN;
   }
   bool has_guess = guess && guess->key == hashOf(region, key, key_words);
-  findings[count] = !residence || (has_guess && !guess->was_of_use);
+  findings[count] =
+      !residence || (has_guess && !guess->was_of_use) || (guess && guess->unused > MOST_UNUSED);
+  if (held && guess && may_guess & POLLY_MAY_GUESS && isDearerThanRoundTrip(guess, held)) {
+    gpurt_endResidence(residence);
+    held = NULL;
+  }
   bool stays_refused = may_guess & POLLY_KEEP_REFUSAL && has_guess && guess->findings[0];
   /* While anything is on the device, the original loops need their exact ranges. */
   if (!stays_refused && (!(may_guess & POLLY_MAY_GUESS) || (held && held->mirrors.first)))

@@ -250,6 +250,10 @@ int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_k
     decision = SKIP_ABANDONED;
   else if (call.claim.account)
     decision = choose(&call, uses, use_count, residence);
+  if (call.claim.account) {
+    double inspecting = call.work[POLLY_WORK_INSPECTED] * gpurt_costs()->cpu_operation;
+    call.claim.account->guess.wasted = decision == OFFLOAD ? 0 : gpurt_wholeTime(inspecting);
+  }
   if (decision != OFFLOAD) {
     gpurt_countSkip(region, (uint32_t)decision);
     if (residence)
