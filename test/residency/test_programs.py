@@ -74,9 +74,9 @@ def test_wave(both):
         assert (len(plain[1]), stats["regions_offloaded"]) == (steps // 100 * ARRAY, steps + 1)
         assert_like_the_array_version(plain[0], with_cupy.wave(np, N, steps, os.devnull))
         moved.append(traffic(stats))
-    # The frames, and at the end what they have not brought. A boundary crosses only once.
-    assert moved[0] == (0, 3 * ARRAY)
-    assert moved[1] == (0, 3 * ARRAY + 3 * INTERIOR)
+    # Only the frames come back, and each array's boundary only once.
+    assert moved[0] == (0, ARRAY)
+    assert moved[1] == (0, 3 * ARRAY + INTERIOR)
 
 
 @pytest.mark.parametrize("device", ["emulator"])

@@ -142,7 +142,8 @@ class _Builder(Part):
         roles = Roles(lowering, at_first, at_every)
         roles.assign(self._arrays)
         has_exits = bool(self._reports or self.region.error_exits)
-        if not (roles.roles or carrier.totals or carrier.folds or has_exits):
+        live_outs = tuple(carrier.live_outs())
+        if not (roles.roles or carrier.roles or (carrier.variables and live_outs) or has_exits):
             raise Rejection(Reason.NoEffect)
         bounds = {name: [extent] for name, extent in carrier.bounds.items()}
         for site, extent in roles.bounded.items():
@@ -154,7 +155,7 @@ class _Builder(Part):
         counting = carrier.counting(body, {each.instruction for each in sizes if each.is_write})
         flow = body.flow(stores - carrier.dropped, carrier.terms, carrier.last_steps)
         operations = self.analysis.operations
-        outline = tuple(carrier.live_outs()), operations.arithmetic, operations.rewrites()
+        outline = live_outs, operations.arithmetic, operations.rewrites()
         model = FreeForm(
             Scop(self.sets, self.region, {}, {}, (), (), *outline),
             tuple(each.count for each in grid.axes),
