@@ -28,12 +28,15 @@ NEAR_MISSES = {
 }
 
 
-def search(body, type_="double"):
-    return compile_c(f"""typedef {type_} T;
+def search(body, type_="double", flags=()):
+    return compile_c(
+        f"""typedef {type_} T;
         void f(int n, T first, T *x, int *at, double *out) {{
           T m = first; int k = -1; double w = -2;
           for (int i = 0; i < n; i++) {{ {body} }}
-          out[0] = m, out[1] = k, out[2] = w; }}""")
+          out[0] = m, out[1] = k, out[2] = w; }}""",
+        *flags,
+    )
 
 
 def arguments(choices, dtype="float64", n=700):
@@ -51,6 +54,11 @@ def test_the_first_of_equals_wins(device, body):
         (np.nan, [1, 2]),
     ]:
         check(device, ir, "f", 700, first, *arguments(choices))
+
+
+def test_a_guard_that_has_become_a_choice(device):
+    ir = search(BODIES["guarded"], flags=["-march=x86-64-v3"])
+    check(device, ir, "f", 700, 0.5, *arguments(np.linspace(-1, 1, 500)))
 
 
 @pytest.mark.parametrize(("type_", "dtype"), [("unsigned", "uint32"), ("long", "int64")])

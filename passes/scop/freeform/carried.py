@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial, reduce
 
 from passes.algebra.poly import Poly, poly
 from passes.ir.instruction import Instruction
@@ -78,7 +79,10 @@ class Carrier(Part):
             for each, value in record.values.items()
         )
         value, *following = map(self._lowering.operand, record.values.values())
-        term = Term(name, holds, value, following=tuple(following))
+        test = reduce(
+            partial(steps.binary, "and"), map(self._lowering.operand, record.guards), holds
+        )
+        term = Term(name, test, value, following=tuple(following))
         self._lowering.stand_in(record.comparison, holds)
         self._add_fold(
             Fold(name, extreme.first, record.step, extreme.result, tuple(followers)),

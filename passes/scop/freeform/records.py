@@ -35,6 +35,8 @@ class Record:
     """The next value of the extreme, in terms of `OLD` and of the first variable in `TERM`."""
     values: dict[Carried, Value]
     """What each variable takes when the comparison holds. The extreme comes first."""
+    guards: tuple[Value, ...]
+    """The other tests that must hold."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,16 @@ class _Change:
     block: Block
     new: Value
     old: Value
+    guards: tuple[Value, ...]
+    """The tests of the further `select`s that choose between the outcome and the old value."""
     readers: set[Instruction]
     """All that uses the variable, other than to hand it on."""
 
 
 def records(lowering: Lowering, variables: Sequence[Carried]) -> Iterator[Record]:
-    finder, groups = _Finder(lowering), dict[tuple[Value, Block], list[_Change]]()
+    finder, groups = _Finder(lowering), dict[object, list[_Change]]()
     for change in filter(None, map(finder.change, variables)):
-        groups.setdefault((change.test, change.block), []).append(change)
+        groups.setdefault((change.test, change.block, change.guards), []).append(change)
     return filter(None, map(finder.record, groups.values()))
 
 
@@ -77,7 +81,7 @@ class _Finder(Part):
                 elif user not in chain:
                     chain.append(user)
         own = {each.result for each in chain}
-        choices = [e for e in chain[1:] if e.opcode == "select" or not own.issuperset(e.operands)]
+        choices = [e for e in chain[1:] if not own.issuperset(e.operands[e.opcode == "select" :])]
         if len(choices) != 1 or carried.seed.parts.type not in _TYPES:
             return None
         (choice,) = choices
@@ -91,7 +95,8 @@ class _Finder(Part):
                 return None
             test = branch.terminator.operands[0]
             new, old = (choice.incoming[each.label] for each in (block, branch))
-        found = _Change(carried, choice, test, block, new, old, readers)
+        guards = tuple(e.operands[0] for e in chain if e.opcode == "select" and e is not choice)
+        found = _Change(carried, choice, test, block, new, old, guards, readers)
         return found if new not in own and self._is_threaded(found, chain) else None
 
     def _branch_around(self, arm: Block, join: Block) -> Block | None:
@@ -109,7 +114,12 @@ class _Finder(Part):
             arriving = {at_end[each] for each in graph.predecessors[block] if each in at_end}
             latest = arriving.pop() if len(arriving) == 1 else None
             for each in (each for each in block.instructions if each in chain):
-                if each.opcode == "select" and latest != change.old:
+                taken = change.new if each is change.choice else latest
+                if each.opcode == "select" and (
+                    block is not change.block
+                    or (*each.operands[1:],) != (taken, change.old)
+                    or (latest == change.old) != (each is change.choice)
+                ):
                     return False
                 latest = each.result
             at_end[block] = latest
@@ -142,7 +152,8 @@ class _Finder(Part):
             return None
         sides = local(old.type, TERM[0]), local(old.type, OLD)
         step = Op(old.type, (Op("i1", sides, comparison.opcode, order), *sides), "select")
-        return Record(comparison, block, step, {e.carried: e.new for e in (extreme, *others)})
+        values = {each.carried: each.new for each in (extreme, *others)}
+        return Record(comparison, block, step, values, extreme.guards)
 
     def _decides_only(self, comparison: Instruction, changes: Sequence[_Change]) -> bool:
         """Says whether taking a comparison as true affects nothing but the given choices."""
