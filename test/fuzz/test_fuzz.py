@@ -46,6 +46,12 @@ def saved(name):
     return Case.from_json(Path(__file__).with_name(f"{name}.json").read_text())
 
 
+def test_a_pointer_that_is_loaded_under_a_test_that_a_free_form_body_has_no_use_for():
+    verdict = trial(saved("hoisted"), Bench())
+    assert not verdict.fault
+    assert verdict.launches
+
+
 def test_extents_under_16_bit_counters_that_wrap_do_not_hang():
     verdict = trial(saved("narrow"), Bench())
     assert not verdict.fault

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from passes.algebra.poly import poly
+from passes.ir.instruction import Instruction
 from passes.model import expr, steps
 from passes.model.arithmetic import is_library_call
 from passes.model.expr import Access, Expr, Index, Op, Uniform
@@ -32,6 +33,7 @@ _NO_ARRAY = Array("nothing", "", None, 1)
 def summary(
     analysis: Analysis, model: FreeForm, sites: Sequence[Site], assumptions: Iterable[Assumption]
 ) -> Scop:
+    _find_domains_of_loads(analysis)
     loads = (each.definition for each in analysis.uniforms.parameters.values())
     if any(isinstance(each, HostLoad) and array_name(each.base) in model.buffers for each in loads):
         raise Rejection(Reason.AssumptionNeverHolds, None, "it changes one of its own bounds")
@@ -54,6 +56,16 @@ def summary(
         assumptions=(Assumption(HUGE, model.points < _MOST_POINTS), *assumptions),
     )
     return without_unused_parameters(Assumptions(analysis, scop).completed())
+
+
+def _find_domains_of_loads(analysis: Analysis) -> None:
+    """The tests around the host's loads may name values and loads that the body has no use for."""
+    done: set[Instruction] = set()
+    loads = analysis.uniforms.loads
+    while pending := [each for listed in loads.values() for each in listed if each not in done]:
+        done.update(pending)
+        for each in pending:
+            analysis.control.domain(analysis.block(each))
 
 
 def _array(analysis: Analysis, base: str) -> Array:
