@@ -40,14 +40,11 @@ def with_fallbacks(
     for outer in regions:
         hidden = {n for each in regions if each is not outer for n in each.plan.scop.internals}
         found = _accepted(outer.plan, attempt, hidden)
-        if found and outer.plan.scop.region.is_free_form:
+        plan, region = outer.plan, outer.plan.scop.region
+        if found and region.is_free_form and region.folded:
             # Its estimate of the work may be far too low, and must not decide for those inside.
-            outer = (
-                replace(outer, plan=replace(outer.plan, is_profitable=TRUE))
-                if outer.plan.scop.region.folded
-                else outer
-            )
-        result.append(replace(outer, fallbacks=found))
+            plan = replace(plan, is_profitable=TRUE)
+        result.append(replace(outer, plan=plan, fallbacks=found))
     return result
 
 

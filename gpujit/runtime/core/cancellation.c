@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/symbols.h"
+
 typedef struct {
   uintptr_t owner;
   unsigned objects_seen;
@@ -12,15 +14,9 @@ typedef struct {
 
 static bool namesCancel(const struct dl_phdr_info *object, const ElfW(Dyn) *entry) {
   static const char name[] = "pthread_cancel";
-  uintptr_t strings = 0, bytes = 0;
-  for (; entry->d_tag; entry++)
-    if (entry->d_tag == DT_STRTAB)
-      strings = entry->d_un.d_ptr;
-    else if (entry->d_tag == DT_STRSZ)
-      bytes = entry->d_un.d_val;
-  /* glibc has added the base already, unless the dynamic section is read-only. */
-  strings += strings < object->dlpi_addr ? object->dlpi_addr : 0;
-  return memmem((const void *)strings, bytes, name, sizeof name) != NULL;
+  size_t bytes;
+  const char *strings = gpurt_dynamicStrings(object, entry, &bytes);
+  return memmem(strings, bytes, name, sizeof name) != NULL;
 }
 
 static int examine(struct dl_phdr_info *object, size_t size, void *argument) {

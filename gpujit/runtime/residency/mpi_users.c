@@ -3,6 +3,7 @@
 #include <link.h>
 #include <string.h>
 
+#include "core/symbols.h"
 #include "residency/coherence.h"
 
 enum { MOST_SEGMENTS = 16 };
@@ -48,16 +49,9 @@ static bool isFarReaching(const char *name, bool in_executable) {
 
 static bool reachesFurther(const struct dl_phdr_info *object, const ElfW(Dyn) *entry,
                            bool is_executable) {
-  uintptr_t strings = 0, bytes = 0;
-  for (; entry->d_tag; entry++)
-    if (entry->d_tag == DT_STRTAB)
-      strings = entry->d_un.d_ptr;
-    else if (entry->d_tag == DT_STRSZ)
-      bytes = entry->d_un.d_val;
-  /* glibc has added the base already, unless the dynamic section is read-only. */
-  strings += strings < object->dlpi_addr ? object->dlpi_addr : 0;
-  for (const char *name = (const char *)strings, *end = name + bytes; name < end;
-       name += strlen(name) + 1)
+  size_t bytes;
+  const char *strings = gpurt_dynamicStrings(object, entry, &bytes);
+  for (const char *name = strings; name < strings + bytes; name += strlen(name) + 1)
     if (isFarReaching(name, is_executable))
       return true;
   return false;

@@ -5,10 +5,11 @@ Plain C has little of this, and is easier to analyse without the clean-up that r
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from passes.ir import syntax
 from passes.ir.analysis.cfg import ControlFlow, Loop
+from passes.ir.blocks import rename
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
@@ -107,8 +108,7 @@ def localise_arguments(flow: ControlFlow) -> bool:
                     f"ptr align {align} {name}, i64 {size}, i1 false)"
                 ),
             ]
-    for block in function.blocks if copies else ():
-        _rename(block, copies)
+    rename(function.blocks if copies else (), copies)
     function.blocks[0].instructions[:0] = added
     return bool(copies)
 
@@ -123,15 +123,14 @@ def straighten_single_trips(flow: ControlFlow) -> bool:
         first = {phi.name: phi.incoming[before.label].text for phi in header.phis}
         last = {phi.name: phi.incoming[latch.label].text for phi in header.phis}
         names |= {name: first.get(value, value) for name, value in last.items()}
-        _rename(latch, first)
-        _rename(flow.by_label[after], {header.label: latch.label})
+        rename([latch], first)
+        rename([flow.by_label[after]], {header.label: latch.label})
         header.instructions = [Instruction(f"  br label {body}")]
         latch.instructions[-1] = Instruction(f"  br label {after}")
     for name, value in names.items():
         while value in names:
             value = names[name] = names[value]
-    for block in flow.function.blocks if names else ():
-        _rename(block, names)
+    rename(flow.function.blocks if names else (), names)
     return bool(names)
 
 
@@ -148,8 +147,3 @@ def _runs_once(flow: ControlFlow, loop: Loop) -> bool:
     if flow.predecessors[flow.by_label[branch.targets[1]]] != [header]:
         return False
     return (test.incoming[before.label].text, test.incoming[latch.label].text) == ("true", "false")
-
-
-def _rename(block: Block, names: Mapping[str, str]) -> None:
-    renamed = (syntax.rename_locals(each.text, names) for each in block.instructions)
-    block.instructions = list(map(Instruction, renamed))

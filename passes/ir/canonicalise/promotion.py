@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from passes.ir import syntax
 from passes.ir.analysis import escapes, objects
 from passes.ir.analysis.cfg import ControlFlow, Loop, reverse_postorder
-from passes.ir.edits import renamed
+from passes.ir.blocks import rename
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 
@@ -125,8 +125,7 @@ def _promote(flow: ControlFlow, variable: Instruction, loop: Loop) -> None:
             Instruction(f"  store {type_} {value}, ptr {target}, align 1"),
         ]
 
-    for block in loop.blocks:
-        block.instructions = [renamed(each, {variable.name: own}) for each in block.instructions]
+    rename(loop.blocks, {variable.name: own})
     preheader.instructions[-1:-1] = copy(variable.name, own, 0)
     for number, block in enumerate(_exits(flow, loop), 1):
         if not _overwrites(block, variable):

@@ -19,6 +19,7 @@ from passes.model.expr import Expr, Op
 from passes.model.freeform import OLD, TERM, Term, Update
 from passes.model.steps import Local, binary, local
 from passes.scop.freeform.knowledge import Dependents
+from passes.scop.freeform.latest import arriving, is_handed_on
 from passes.scop.freeform.lowering import Lowering
 from passes.scop.freeform.totals import Carried
 
@@ -78,22 +79,8 @@ class _Finder:
         at_end: dict[Block, Value | None] = {}
         terms: dict[Block, list[Term]] = {}
         for block in graph.order:
-            arriving = {at_end[each] for each in graph.predecessors[block] if each in at_end}
-            at_end[block], terms[block] = self._follow(
-                block, arriving.pop() if len(arriving) == 1 else None
-            )
-        for block in graph.order:
-            phis = [
-                each
-                for each in block.phis
-                if each in tainted.values and each is not self._carried.seed
-            ]
-            sources = graph.predecessors[block]
-            if any(phi.incoming[each.label] != at_end[each] for phi in phis for each in sources):
-                raise _OtherUseError
-            if not phis and len({at_end[each] for each in sources}) > 1:
-                raise _OtherUseError
-        if at_end[graph.predecessors[graph.end][0]] != self._carried.following or not self._steps:
+            at_end[block], terms[block] = self._follow(block, arriving(graph, block, at_end))
+        if not is_handed_on(graph, self._carried, tainted.values, at_end) or not self._steps:
             raise _OtherUseError
         return _in_one_form(self._steps, {block: each for block, each in terms.items() if each})
 

@@ -19,6 +19,7 @@ from passes.model.freeform import OLD, TERM
 from passes.model.steps import local
 from passes.scop.analysis import Part
 from passes.scop.freeform.grid import writes_memory
+from passes.scop.freeform.latest import arriving, is_handed_on
 from passes.scop.freeform.lowering import Lowering
 from passes.scop.freeform.totals import Carried
 
@@ -111,8 +112,9 @@ class _Finder(Part):
         graph = self._graph
         at_end: dict[Block, Value | None] = {}
         for block in graph.order:
-            arriving = {at_end[each] for each in graph.predecessors[block] if each in at_end}
-            latest = arriving.pop() if len(arriving) == 1 else None
+            if sum(each in chain for each in block.phis) > 1:
+                return False
+            latest = arriving(graph, block, at_end)
             for each in (each for each in block.instructions if each in chain):
                 taken = change.new if each is change.choice else latest
                 if each.opcode == "select" and (
@@ -123,16 +125,7 @@ class _Finder(Part):
                     return False
                 latest = each.result
             at_end[block] = latest
-        for block in graph.order:
-            phis = [each for each in block.phis if each in chain]
-            sources = graph.predecessors[block]
-            if len(phis) > 1 or (not phis and len({at_end[each] for each in sources}) > 1):
-                return False
-            for phi, source in ((phi, each) for phi in phis for each in sources):
-                is_new = phi is change.choice and source is change.block
-                if not is_new and phi.incoming[source.label] != at_end[source]:
-                    return False
-        return at_end[graph.predecessors[graph.end][0]] == change.carried.following
+        return is_handed_on(graph, change.carried, chain, at_end, (change.choice, change.block))
 
     def record(self, changes: Sequence[_Change]) -> Record | None:
         extreme, *others = sorted(changes, key=lambda each: not each.readers)
