@@ -30,3 +30,15 @@ def test_loading_unoptimised_code_sets_no_option_of_llvm():
         llvmlite.binding.set_option = None
         print(gpujit.load("define i32 @f() noinline optnone { ret i32 7 }").f())"""
     assert command("python", "-c", script).stdout == "7\n"
+
+
+def test_a_module_may_die_in_a_reference_cycle():
+    script = """if True:
+        import gc, passes.ir.llvm
+        for _ in range(50):
+            cycle = [passes.ir.llvm.parse("define void @f() { ret void }")]
+            cycle.append(cycle)
+            del cycle
+            gc.collect()
+        print("collected")"""
+    assert command("python", "-c", script).stdout == "collected\n"

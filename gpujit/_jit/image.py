@@ -107,7 +107,7 @@ def _machine_for(module: binding.ModuleRef, speed_level: int) -> binding.TargetM
 
 
 def _add_prelude(module: binding.ModuleRef) -> None:
-    extra = binding.parse_assembly(prelude.IR, context=module._context)
+    extra = llvm.load(prelude.IR, beside=module)
     extra.triple, extra.data_layout = module.triple, module.data_layout
     module.link_in(extra)
     # LLVM's JIT has definitions of its own under these names, which would clash.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -86,7 +87,7 @@ def _parse_bitcode(data: bytes) -> ModuleRef:
         is_newer = producer and int(producer[1]) > binding.llvm_version_info[0]
         cause = "from a newer LLVM" if is_newer else "damaged or cut off"
         raise InputError(f"the bitcode is {cause}: {problem}")
-    module = binding.parse_bitcode(data, binding.create_context())
+    module = load(data)
     module.data_layout = module.data_layout or _layout_of(module.triple)
     return module
 
@@ -125,9 +126,23 @@ def _layout_of(triple: str) -> str:
 
 def reparse(text: str) -> ModuleRef:
     """Reads IR that we printed ourselves. A failure is our own fault, not the user's."""
-    initialise()
-    module = binding.parse_assembly(_FEATURES.sub(_known_features, text), binding.create_context())
+    module = load(_FEATURES.sub(_known_features, text))
     module.verify()
+    return module
+
+
+def load(code: str | bytes, beside: ModuleRef | None = None) -> ModuleRef:
+    """Reads trusted text or bitcode, without verifying it.
+
+    The module gets a context of its own, unless it is to be linked with the module `beside`.
+    """
+    initialise()
+    context = binding.create_context() if beside is None else beside._context
+    read = binding.parse_assembly if isinstance(code, str) else binding.parse_bitcode
+    module = read(code, context)
+    # Python finalises the members of a reference cycle in any order, and a context that goes first
+    # frees its modules, which then free themselves again. This keeps it out of the module's cycle.
+    weakref.finalize(module, id, context).atexit = False
     return module
 
 

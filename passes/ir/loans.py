@@ -11,8 +11,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-import llvmlite.binding as binding
-
 from passes.ir import llvm, signatures, syntax
 from passes.ir.analysis import escapes, library, linkage
 from passes.ir.analysis.cfg import ControlFlow
@@ -162,15 +160,14 @@ def borrow(module: Module, borrowers: Collection[str], loans: Mapping[str, Loan]
         if symbol in module.declarations:
             mention = syntax.with_suffix(symbol, ".polly.kept")
             module.append(f"{mention} = weak_odr hidden constant ptr {symbol}")
-    context = binding.create_context()
-    whole = binding.parse_assembly(str(module), context)
+    whole = llvm.load(str(module))
     for loan in loans.values():
         part = Module(loan.text)
         for block in (block for each in part.functions.values() for block in each.blocks):
             block.instructions = [_redirected(part, each, loans) for each in block.instructions]
         for each in loan.needs:
             part.append(signatures.declaration(_copy_of(each), loans[each].signature))
-        whole.link_in(binding.parse_assembly(str(part), context))
+        whole.link_in(llvm.load(str(part), beside=whole))
     for symbol in loans:
         whole.get_function(_copy_of(symbol)[1:]).linkage = "internal"
     whole.verify()

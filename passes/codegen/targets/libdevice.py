@@ -6,7 +6,6 @@ import functools
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import llvmlite.binding as binding
 
@@ -34,9 +33,7 @@ def find() -> str | None:
         return next((str(path) for path in paths if path.is_file()), None)
 
 
-def link(
-    module: llvm.ModuleRef, context: Any, options: Options, functions: Mapping[str, str]
-) -> None:
+def link(module: llvm.ModuleRef, options: Options, functions: Mapping[str, str]) -> None:
     """`functions` maps each name in libdevice to the name that the program used."""
     path = options.libdevice or find()
     if path is None or not Path(path).is_file():
@@ -44,7 +41,7 @@ def link(
             Reason.NoLibdevice, None, ", ".join(f"'{name}'" for name in functions.values())
         )
     try:
-        library = binding.parse_bitcode(Path(path).read_bytes(), context)
+        library = llvm.load(Path(path).read_bytes(), beside=module)
     except (OSError, RuntimeError) as error:
         raise OptionError(f"cannot read libdevice from '{path}': {error}") from None
     library.triple, library.data_layout = module.triple, module.data_layout

@@ -139,11 +139,10 @@ def _optimised(
     text: str, machine: llvm.TargetMachine, library: Mapping[str, str], options: Options
 ) -> llvm.ModuleRef:
     """Returns the module, linked with libdevice and optimised."""
-    context = binding.create_context()
-    module = binding.parse_assembly(text, context)
+    module = llvm.load(text)
     module.verify()
     if library:
-        libdevice.link(module, context, options, library)
+        libdevice.link(module, options, library)
     llvm.optimise(module, machine, 2, vectorise=False)
     return module
 
