@@ -1,14 +1,13 @@
-"""Numba's `njit`, with the function's loops offloaded. Only `njit` is public."""
+"""Stands in for `numba`. Its `jit` and `njit` offload, and every other name is Numba's own."""
 
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import passes
-
-__all__ = ["njit"]
 
 _SUPPORTED = "0.68"
 
@@ -25,30 +24,59 @@ if not f"{numba.__version__}.".startswith(f"{_SUPPORTED}."):
 
 from ._numba.dispatcher import decorated  # noqa: E402
 
+__all__ = list(numba.__all__)
 
-def njit(
+
+def __getattr__(name: str) -> Any:
+    if name == "__path__":  # This is no package, so `import` must not look for modules in it.
+        raise AttributeError(name)
+    return getattr(numba, name)
+
+
+def __dir__() -> list[str]:
+    return dir(numba)
+
+
+def jit(
     signature_or_function: Any = None,
-    *,
+    *arguments: Any,
     options: passes.Options | None = None,
-    **numba_options: Any,
+    **keywords: Any,
 ) -> Any:
-    """`numba.njit`, with the same arguments, and `options` for offloading."""
+    """`numba.jit`, with the same arguments, and `options` for offloading."""
     if not isinstance(options, passes.Options | None):
         raise TypeError(f"expected passes.Options, not {type(options).__name__}")
-    for name in ("pipeline_class", "forceobj", "nopython"):
-        if name in numba_options:
-            raise TypeError(f"gpujit.numba.njit does not take '{name}'")
     given = signature_or_function
     is_signature = isinstance(given, list) or numba.core.sigutils.is_signature(given)
     signatures = (given if isinstance(given, list) else [given]) if is_signature else None
+    # This call raises Numba's errors for the arguments, and gives its warnings.
+    plain = numba.jit(signatures, *arguments, **keywords)
+    bound = inspect.signature(numba.jit).bind(None, *arguments, **keywords).arguments
+    settings = {**bound.pop("options", {}), **bound}
+    del settings["signature_or_function"]
+    is_special = (
+        settings.pop("pipeline_class", None)
+        or settings.get("forceobj")
+        or settings.pop("_target", "cpu") != "cpu"
+    )
 
     def decorate(function: Callable[..., Any]) -> Any:
-        if numba.extending.is_jitted(function):
-            raise TypeError("the function is compiled already; decorate its .py_func instead")
-        if not inspect.isfunction(function):
-            raise TypeError(f"expected a function or a signature, not {type(function).__name__}")
-        if numba.config.DISABLE_JIT:
-            return function
-        return decorated(function, signatures, options or passes.Options(), **numba_options)
+        if is_special or numba.config.DISABLE_JIT or not inspect.isfunction(function):
+            return plain(function)
+        return decorated(function, signatures, options or passes.Options(), **settings)
 
     return decorate if given is None or is_signature else decorate(given)
+
+
+def njit(
+    signature_or_function: Any = None,
+    *arguments: Any,
+    options: passes.Options | None = None,
+    **keywords: Any,
+) -> Any:
+    """`numba.njit`, with the same arguments, and `options` for offloading."""
+    for name in ("nopython", "forceobj"):
+        if name in keywords:
+            del keywords[name]
+            warnings.warn(f"{name} is set for njit and is ignored", RuntimeWarning, stacklevel=2)
+    return jit(signature_or_function, *arguments, options=options, nopython=True, **keywords)

@@ -1,49 +1,108 @@
-"""A Numba compiler pipeline that offloads a function's IR before Numba optimises it.
+"""A Numba compiler pipeline that lowers arrays in our way, and offloads the result.
 
-The `_numba_*` files hold all that we assume about Numba's insides.
+This package holds all that we assume about Numba's insides.
 """
 
 from __future__ import annotations
 
-import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding
-from numba.core import codegen, compiler, debuginfo, typed_passes, types
-from numba.core.compiler_machinery import register_pass
-from numba.cpython.numbers import static_power_impl
+from numba.core import compiler, debuginfo, ir, ir_utils, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.unsafe import eh
+from numba.parfors.parfor import Parfor
 
-import passes
-from passes.ir.canonicalise.normalise import SKIP, run_on_function
-from passes.ir.module import Function, Module
-
-from . import facts
-
-Offloader = Callable[[str, str], passes.Result]
-"""Takes a module, and the name of its main function."""
-
-_SMALL_POWERS = range(65)
-_TO_SSA = ("sroa", "instruction_combine") * 2 + ("jump_threading", "simplify_cfg", "refprune")
+from . import facts, helpers, parfors
+from .arrays import products, recognise, scalars
+from .arrays.code import Code
+from .arrays.lifetimes import Lifetimes
+from .arrays.lowering import Arrays
+from .arrays.program import Program
+from .library import Library, Offloader
 
 
 class Compiler(compiler.Compiler):  # type: ignore[misc]
-    offloader: Offloader
+    settings: dict[str, Any]
 
     def define_pipelines(self) -> list[Any]:
-        self.state.offloader = self.offloader
+        self.state.update(self.settings)
         pipelines: list[Any] = super().define_pipelines()
         for pipeline in pipelines:
             pipeline.passes = [
-                (_OUR_PASSES.get(each, each), text) for each, text in pipeline.passes
+                (ours, text)
+                for each, text in pipeline.passes
+                for ours in _OUR_PASSES.get(each, [each])
             ]
             pipeline.finalize()
         return pipelines
 
 
-def compiler_class(offloader: Offloader) -> type[Compiler]:
-    return type("Compiler", (Compiler,), {"offloader": staticmethod(offloader)})
+def compiler_class(
+    offloader: Offloader | None, follower: helpers.Follower, *, may_reorder: bool
+) -> type[Compiler]:
+    """Without an offloader, a function is compiled only to be linked into its callers."""
+    settings = {"offloader": offloader, "follower": follower, "may_reorder": may_reorder}
+    return type("Compiler", (Compiler,), {"settings": settings})
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _FollowHelpers(FunctionPass):  # type: ignore[misc]
+    _name = "offloading_follow_helpers"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        helpers.follow(state.func_ir, state.follower)
+        return True
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _PlanArrays(FunctionPass):  # type: ignore[misc]
+    _name = "offloading_plan_arrays"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        state.library = state.library or Library(state)
+        function = state.func_ir
+        if not _suits_our_arrays(state):
+            return False
+        function.blocks = ir_utils.rename_labels(function.blocks)
+        permits = {"fast", "reassoc"} & (
+            state.flags.fastmath.flags if state.flags.fastmath else set()
+        )
+        program = Program(
+            function.blocks, state.typemap, may_reorder=state.may_reorder or bool(permits)
+        )
+        state.metadata["arrays"] = program, Lifetimes(program)
+        if not program.may_reorder:
+            expressions = (
+                each for block in function.blocks.values() for each in block.find_exprs()
+            )
+            state.library.remarks += tuple(
+                facts.left_to_blas(state, each.loc)
+                for each in expressions
+                if products.is_product(program, recognise.factors(program, each))
+            )
+        return True
+
+
+def _suits_our_arrays(state: Any) -> bool:
+    """Numba's own code knows how to check bounds, to catch errors and to be debugged."""
+    context, function = state.targetctx, state.func_ir
+    named = (
+        each.value for block in function.blocks.values() for each in block.find_insts(ir.Assign)
+    )
+    return context.enable_nrt and not (
+        context.enable_boundscheck
+        or context.enable_debuginfo
+        or function.is_generator
+        or ir_utils.compute_cfg_from_blocks(function.blocks).dead_nodes()
+        or any(isinstance(each, ir.Global) and each.value is eh.exception_check for each in named)
+    )
 
 
 class _Lines(debuginfo.DIBuilder):  # type: ignore[misc]
@@ -64,130 +123,62 @@ def _lowering_pass(base: Any) -> Any:
             if not self.context.enable_debuginfo:
                 self.debuginfo = _Lines(self.module, self.func_ir.loc.filename, self.context, True)
 
+        def pre_lower(self) -> None:
+            super().pre_lower()
+            planned = self.metadata.pop("arrays", None)
+            self._arrays = planned and Arrays(self, *planned)
+
+        def pre_block(self, block: Any) -> None:
+            super().pre_block(block)
+            if self._arrays:
+                self._arrays.start_block()
+
+        def post_lower(self) -> None:
+            if self._arrays:
+                self._arrays.finish()
+            super().post_lower()
+
+        def lower_inst(self, statement: Any) -> None:
+            if not self._arrays:
+                super().lower_inst(statement)
+                return
+            self.debuginfo.mark_location(self.builder, self.loc.line)
+            if isinstance(statement, Parfor):
+                parfors.lower_parallel(self, statement)
+                self._arrays.start_block()
+            elif not self._arrays.lower(statement):
+                super().lower_inst(statement)
+                self._arrays.after(statement)
+
         def lower_binop(self, result_type: Any, operation: Any, operator_: Any) -> Any:
-            """`x ** 2` as the multiplications that Numba's own loop comes to."""
             power = getattr(self.typeof(operation.rhs.name), "literal_value", None)
-            called = self.fndesc.calltypes[operation]
-            if (
-                operator_ not in (operator.pow, operator.ipow)
-                or power not in _SMALL_POWERS
-                or not isinstance(called.return_type, types.Float | types.Integer)
-                or not isinstance(called.args[1], types.Integer)
+            called, name = self.fndesc.calltypes[operation], operation.lhs.name
+            if operator_ in (operator.pow, operator.ipow) and isinstance(
+                called.args[0], types.Number
             ):
-                return super().lower_binop(result_type, operation, operator_)
-            name, cast = operation.lhs.name, functools.partial(self.context.cast, self.builder)
-            base = cast(self.loadvar(name), self.typeof(name), called.args[0])
-            static = called.return_type(called.args[0], types.Omitted(power))
-            value = static_power_impl(self.context, self.builder, static, [base])
-            return cast(value, called.return_type, result_type)
+                code = Code(self.context, self.builder)
+                base = scalars.cast(
+                    code, scalars.Scalar(self.typeof(name), self.loadvar(name)), called.args[0]
+                )
+                if (found := scalars.small_power(code, operator_, called, base, power)) is not None:
+                    return scalars.cast(
+                        code, scalars.Scalar(called.return_type, found), result_type
+                    )
+            return super().lower_binop(result_type, operation, operator_)
 
     @register_pass(mutates_CFG=True, analysis_only=False)
     class Lowering(base):  # type: ignore[misc]
         _name = f"offloading_{base._name}"
         lowering_class = Lower
 
-        def run_pass(self, state: Any) -> Any:
-            if state.library is None:
-                state.library = Library(state)
-            return super().run_pass(state)
-
     return Lowering
 
 
 _OUR_PASSES = {
-    each: _lowering_pass(each)
-    for each in (typed_passes.NativeLowering, typed_passes.NativeParforLowering)
+    untyped_passes.InlineInlinables: [untyped_passes.InlineInlinables, _FollowHelpers],
+    typed_passes.IRLegalization: [_PlanArrays, typed_passes.IRLegalization],
+    **{
+        each: [_lowering_pass(each)]
+        for each in (typed_passes.NativeLowering, typed_passes.NativeParforLowering)
+    },
 }
-
-
-class Library(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """One compiled signature. Numba's optimiser sees it only after we have."""
-
-    _final_module: Any
-    main = ""
-    remarks: tuple[passes.Remark, ...] = ()
-
-    def __init__(self, state: Any) -> None:
-        super().__init__(state.targetctx.codegen(), state.func_id.func_qualname)
-        self.enable_object_caching()
-        self._state = state
-        self._own: set[str] = set()
-        """The functions whose loops are the user's."""
-        self._plain: Any = None
-
-    def _optimize_functions(self, module: Any) -> None:
-        """Only removes reference counting, which Numba cannot do without SSA values."""
-        module.data_layout = self.codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                run_on_function(function, _TO_SSA, self.codegen._tm)
-
-    def add_linking_library(self, library: Any) -> None:
-        """A helper of ours comes without kernels, so that loops around its calls can have them."""
-        if isinstance(library, Library) and library._plain:
-            self._own |= library._own
-            library = library._plain
-        super().add_linking_library(library)
-
-    def _optimize_final_module(self) -> None:
-        state, self._state = self._state, None
-        self._own.add(self.main)
-        module = Module(str(self._final_module))
-        main = next((each for each in module.functions.values() if each.name == self.main), None)
-        if main and not state.func_ir.is_generator:
-            _describe_arrays(main, state)
-        self._plain = _Plain(str(module), self._reload_init)
-        result = state.offloader(self._prepared(module), self.main)
-        checks = state.flags.error_model == "python"
-        name, file = state.func_id.func_qualname, state.func_ir.loc.filename
-        self.remarks = tuple(facts.reworded(r, name, file, checks) for r in result.remarks)
-        if "@polly_" in result.ir:
-            name = self._final_module.name
-            self._final_module = binding.parse_assembly(_without_owner(result.ir))
-            self._final_module.name = name
-        super()._optimize_functions(self._final_module)
-        super()._optimize_final_module()
-
-    def _prepared(self, module: Module) -> str:
-        """States the processor, which Numba leaves to its target machine."""
-        _, processor, features = self.codegen.magic_tuple()
-        target = f'"target-cpu"="{processor}" "target-features"="{features}"'
-        for function in module.functions.values():
-            old = module.attributes(function.header)
-            added = "" if "target-cpu" in old else target
-            skip = "" if function.name in self._own else SKIP
-            module.set_attributes(function, f"{old} {added} {skip}")
-        return str(module)
-
-
-class _Plain:
-    """Stands in for a library when another is linked."""
-
-    def __init__(self, text: str, reload_init: set[Any]) -> None:
-        self._text, self._reload_init = text, reload_init
-
-    def _ensure_finalized(self) -> None:
-        pass
-
-    def _get_module_for_linking(self) -> Any:
-        module = binding.parse_assembly(self._text)
-        for function in module.functions:
-            if not function.is_declaration and function.linkage == binding.Linkage.external:
-                function.linkage = "linkonce_odr"
-        return module
-
-
-def _without_owner(ir: str) -> str:
-    """Numba never unloads code, and its JIT cannot leave a weak symbol undefined."""
-    return ir.replace("= extern_weak hidden global i8", "= internal global i8 0")
-
-
-def _describe_arrays(main: Function, state: Any) -> None:
-    context = state.targetctx
-    for name, type_ in zip(state.func_ir.arg_names, state.args, strict=False):
-        if not isinstance(type_, types.Array):
-            continue
-        facts.drop_borrowed_counts(main, name)
-        if type_.layout in "CF":
-            item_bytes = context.get_abi_sizeof(context.get_data_type(type_.dtype))
-            facts.describe_contiguous(main, name, type_.ndim, item_bytes)

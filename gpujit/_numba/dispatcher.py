@@ -7,10 +7,13 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TextIO
+from functools import partial
+from typing import Any, ClassVar, TextIO
+from weakref import WeakKeyDictionary, proxy
 
 from llvmlite import binding
 from numba.core import caching, registry, typeinfer
+from numba.core import compiler as numba_compiler
 from numba.core.runtime import rtsys
 
 import passes
@@ -20,7 +23,7 @@ from passes.ir.module import Module
 from .. import _cache, _offload, _runtime
 from .._errors import DeviceError
 from .._memory import foreign
-from . import compiler, facts
+from . import compiler, facts, helpers
 
 _EXCEPTION_IS_SET = "-1"
 """The status with which a compiled function makes its wrapper fail."""
@@ -40,11 +43,54 @@ def decorated(
     if cache:
         dispatcher.enable_caching()
     if signatures is not None:
-        with typeinfer.register_dispatcher(dispatcher):
-            for signature in signatures:
-                dispatcher.compile(signature)
-        dispatcher.disable_compile()
+        _restrict(dispatcher, signatures)
     return dispatcher
+
+
+def _restrict(dispatcher: Any, signatures: list[Any]) -> None:
+    with typeinfer.register_dispatcher(dispatcher):
+        for signature in signatures:
+            dispatcher.compile(signature)
+    dispatcher.disable_compile()
+
+
+class _Helper(registry.CPUDispatcher):  # type: ignore[misc]
+    """Compiles another dispatcher's function only to be linked into its callers."""
+
+    _known: ClassVar[WeakKeyDictionary[Any, dict[bool, Any]]] = WeakKeyDictionary()
+
+    _original: Any
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        given = self._compiler.fold_argument_types(arguments, keywords)[1]
+        chosen: Any = self._original if helpers.is_formula(self.py_func, given) else super()
+        return chosen.get_call_template(arguments, keywords)
+
+    def get_overload(self, arguments: Any) -> Any:
+        chosen: Any = self._original if helpers.is_formula(self.py_func, arguments) else super()
+        return chosen.get_overload(arguments)
+
+    @classmethod
+    def following(cls, original: Any, *, may_reorder: bool) -> Any:
+        """Returns the dispatcher that compiled code is to call in place of `original`."""
+        is_plain = original._compiler.pipeline_class is numba_compiler.Compiler
+        is_ours = isinstance(original, Dispatcher) and original._can_compile
+        if not (is_plain and original.targetoptions.get("nopython")) and not is_ours:
+            return original
+        known = cls._known.setdefault(original, {})
+        if may_reorder not in known:
+            follower = partial(cls.following, may_reorder=may_reorder)
+            pipeline = compiler.compiler_class(None, follower, may_reorder=may_reorder)
+            settings = {
+                **original.targetoptions,
+                "no_cpython_wrapper": True,
+                "no_cfunc_wrapper": True,
+            }
+            known[may_reorder] = cls(original.py_func, original.locals, settings, pipeline)
+            known[may_reorder]._original = proxy(original)
+            if not original._can_compile:
+                _restrict(known[may_reorder], original.nopython_signatures)
+        return known[may_reorder]
 
 
 class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
@@ -59,7 +105,8 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         """`on_device` names the parameters that will be given device arrays."""
         if os.environ.get("POLLY_DEVICE") == "emulator":
             options = dataclasses.replace(options, emulate=True)
-        pipeline = compiler.compiler_class(self._offload)
+        follower = partial(_Helper.following, may_reorder=options.fastmath)
+        pipeline = compiler.compiler_class(self._offload, follower, may_reorder=options.fastmath)
         super().__init__(function, variables, target_options, pipeline)
         self._options, self._on_device = options, on_device
         self._variants: dict[tuple[str, ...], Dispatcher] = {}

@@ -5,22 +5,28 @@ from __future__ import annotations
 import dataclasses
 import re
 from pathlib import Path
+from typing import Any
 
 from numba.core.cgutils import normalize_ir_text
 
-from passes import Remark
+from passes import Location, Remark
 from passes.ir import syntax
 from passes.ir.analysis import pointers
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function
+from passes.rejection import Reason
 
 _OWNER, _LENGTH, DATA, _STRIDE = "0", "2", "4", "6.0"
 _COUNTING = {"@NRT_incref", "@NRT_decref"}
 _COMPILED = "@_ZN"
 _NO_ARRAYS = "it makes, or lets go of, an array; allocate arrays before the loop"
+_PARALLEL = "it contains parallel loops, which are offloaded one by one"
 _REWORDING = {
-    r"it calls '(NRT_|_ZN5numba2np8arrayobj|numba::np::arrayobj).*": _NO_ARRAYS,
+    r"it calls '(get_num_threads|numba_parallel_for).*": _PARALLEL,
+    r"it calls '(malloc'|free'|NRT_|_ZN5numba2np8arrayobj|numba::np::arrayobj).*": _NO_ARRAYS,
+    r"'(?:[^':]*::)+([^':\[]+)\[abi:[^']*'": r"'\1'",
+    r"-ffast-math lets": "fastmath lets",
     r"-polly-acc-fastmath or -ffast-math": "fastmath=True",
     r"-polly-process-unprofitable": "process_unprofitable=True",
     r"compile it with -fno-vectorize.*": "decorate the functions that it calls with this njit too",
@@ -33,6 +39,10 @@ _REWORDING = {
         "an iterator that does not advance by a fixed step; use nested range loops"
     ),
 }
+_BLAS = (
+    "the product stays with BLAS, whose order of additions no kernel could follow; "
+    'fastmath=True or fastmath={"reassoc", "contract"} allows another'
+)
 _DIVISION = '; if that is the test for ZeroDivisionError, error_model="numpy" does without it'
 
 
@@ -67,12 +77,36 @@ def describe_contiguous(function: Function, parameter: str, rank: int, item_byte
             listed[listed.index(each)] = Instruction(text)
 
 
-def reworded(remark: Remark, name: str, file: str, checks_division: bool) -> Remark:
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """What remarks need to know of a Python function."""
+
+    name: str
+    file: str
+    checks_division: bool
+
+    @classmethod
+    def of(cls, state: Any) -> Source:
+        checks = state.flags.error_model == "python"
+        return cls(state.func_id.func_qualname, state.func_ir.loc.filename, checks)
+
+
+def left_to_blas(state: Any, place: Any) -> Remark:
+    return Remark(
+        offloaded=False,
+        name=Reason.BitsMayDiffer.name,
+        message=_BLAS,
+        function=state.func_id.func_qualname,
+        location=Location(place.filename, place.line, place.col or 0),
+    )
+
+
+def reworded(remark: Remark, source: Source) -> Remark:
     place, message = remark.location, remark.message
-    if place and place.file == Path(file).name:
-        place = dataclasses.replace(place, file=file)
+    if place and place.file == Path(source.file).name:
+        place = dataclasses.replace(place, file=source.file)
     for pattern, words in _REWORDING.items():
         message = re.sub(pattern, words, message)
-    if remark.name == "DataDependentExit" and checks_division:
+    if remark.name == "DataDependentExit" and source.checks_division:
         message += _DIVISION
-    return dataclasses.replace(remark, function=name, location=place, message=message)
+    return dataclasses.replace(remark, function=source.name, location=place, message=message)

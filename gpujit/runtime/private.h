@@ -41,6 +41,10 @@ int polly_privateBorrowArrays(const PollyBorrowed *arrays, size_t count);
 /* The error of host code that has come to an access of such memory. */
 void polly_privateRefuseAccess(const char *message);
 
+/* Comes before memory is freed in a function that has no residence at hand. Discards the range from
+ * all of the thread's residences. If `bytes` is negative, it brings all of their data back. */
+void polly_privateForget(void *start, long bytes);
+
 /* One of the emulator's counters, or -1 if there is none of that name. */
 long polly_privateEmulatorCount(const char *name);
 /* Takes the place of POLLY_EMULATOR_FAIL, counting calls from now; null clears the faults.

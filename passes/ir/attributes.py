@@ -14,6 +14,11 @@ def memory_effects(attributes: str) -> list[str] | None:
     return found[1].split(", ") if (found := _MEMORY.search(attributes)) else None
 
 
+def string_attribute(attributes: str, name: str) -> str | None:
+    """Returns the value of an attribute of the form `"name"="value"`, if there is one."""
+    return found[1] if (found := re.search(rf'"{re.escape(name)}"="([^"]*)"', attributes)) else None
+
+
 def without_promises(attributes: str) -> str:
     """Drops what would be untrue of a function once it calls the runtime."""
     return _PROMISES.sub("", attributes)

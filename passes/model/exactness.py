@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from passes.ir import metadata
+from passes.ir.analysis import hints
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
 from passes.ir.module import Module
@@ -59,6 +60,8 @@ def _of_flags(scop: Scop, *, fastmath: bool) -> Iterator[Difference]:
             yield Difference(cause, each, sides_agree=True)
         elif each.opcode == "call" and each.parts.detail == "@cexpf":
             yield Difference("kernels have their own 'cexpf'", each)
+        elif hints.hint(each) and (why := hints.stated(scop.region.module, each, hints.REORDERS)):
+            yield Difference(why, each)
 
 
 def _is_floating(instruction: Instruction) -> bool:

@@ -304,7 +304,9 @@ class _Placer:
                 and signatures.of_call(call) == expected
             )
         callee = self._module.functions.get(call.parts.detail)
-        return callee is not None and is_wanted(callee.symbol) and _matches(call, callee)
+        if callee is None or self._program.library.knows(call, self._flow):
+            return False
+        return is_wanted(callee.symbol) and _matches(call, callee)
 
     def _before_passing(self, call: Instruction) -> list[Touch]:
         """Returns what another file cannot announce for itself."""

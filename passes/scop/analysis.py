@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from passes.algebra.poly import TRUE, Condition
+from passes.algebra.poly import TRUE, Condition, Poly
 from passes.algebra.sets import Sets
 from passes.ir.instruction import Instruction
 from passes.ir.module import Block
@@ -37,6 +37,8 @@ class Analysis:
         self.memo: dict[Hashable, Any] = {}
         self.needs: dict[tuple[Block, Condition, str], None] = {}
         """What must hold whenever a block runs, and what happens if it does not."""
+        self.equal: dict[str, Poly] = {}
+        """What some parameters are assumed to be, in terms of the others."""
 
     def inside(self, value: Value) -> Instruction | None:
         """The instruction of the region that defines a value."""

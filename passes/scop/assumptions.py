@@ -19,6 +19,7 @@ from passes.model.expr import Index, Test
 from passes.model.scop import Assumption, Scop
 from passes.rejection import Reason, Rejection
 from passes.scop.affine.control import ENDLESS, TRAPS
+from passes.scop.affine.speculation import assume_hints
 from passes.scop.analysis import Analysis, Part
 from passes.scop.memory.hoisting import Hoisting
 
@@ -40,6 +41,7 @@ class Assumptions(Part):
 
     def completed(self) -> Scop:
         self._loops()
+        assume_hints(self.analysis)
         self.analysis.induction.settle()
         done: set[tuple[Block, Condition, str]] = set()
         while pending := [each for each in self.analysis.needs if each not in done]:

@@ -15,6 +15,7 @@ from passes.scop.affine.control import Control, UnknownTripCount
 from passes.scop.affine.induction import Induction
 from passes.scop.affine.integers import Integers
 from passes.scop.affine.rows import Rows, find_tables
+from passes.scop.affine.speculation import identify_parameters
 from passes.scop.affine.uniforms import Uniforms
 from passes.scop.analysis import Analysis
 from passes.scop.assumptions import Assumptions
@@ -50,6 +51,7 @@ def _build(region: Region, options: Options) -> Scop:
     screen(analysis)
     reject_if_errno_is_read(region)
     with analysis.sets.within(budget.MODEL if len(region.loops) == 1 else budget.MODEL_OF_SEVERAL):
+        identify_parameters(analysis)
         names = {n for b in region.blocks for n in analysis.sets.names(analysis.control.domain(b))}
         if len(region.loops) > 1:
             bounds = [name for name in names if analysis.sets.meaning(name).is_invariant]

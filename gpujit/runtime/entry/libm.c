@@ -64,10 +64,11 @@ static uint64_t digestOf(const Sample *sample, void (*function)(void)) {
   return digest;
 }
 
-/* A static executable does not say where its functions came from. */
+/* A static executable does not say where its functions came from. Numba calls the math library
+ * through wrappers in its _helperlib. */
 static bool isInMathLibrary(void (*function)(void)) {
   static const char *const names[] = {"/libm.", "/libm-", "/ld-musl", "/libimf", "/libamdlibm",
-                                      "/libalm"};
+                                      "/libalm", "/_helperlib."};
   static _Atomic(void (*)(void)) accepted[64];
   _Atomic(void (*)(void)) *entry = &accepted[mixed(0, (uintptr_t)function) % 64];
   if (*entry == function)

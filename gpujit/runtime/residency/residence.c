@@ -11,6 +11,7 @@
 #include "cost/startup.h"
 #include "device/samples.h"
 #include "device/thread.h"
+#include "private.h"
 #include "region/arrays.h"
 #include "transfer/masks.h"
 
@@ -30,6 +31,8 @@ enum { LEAST_CHECKED_BYTES = 1 << 20 };
 
 static const Range everything = {0, UINTPTR_MAX};
 
+static _Thread_local PollyResidence *newest;
+
 /* A range that would wrap ends with the address space. */
 static Range rangeAt(const void *base, int64_t offset, int64_t bytes) {
   uintptr_t start = (uintptr_t)base + (uintptr_t)offset;
@@ -48,9 +51,23 @@ static Range written(const PollyUse *use) {
 }
 
 bool gpurt_openResidence(PollyResidence **residence) {
-  if (!*residence && (*residence = calloc(1, sizeof **residence)))
+  if (!*residence && (*residence = calloc(1, sizeof **residence))) {
     (*residence)->basis = gpurt_basis();
+    (*residence)->older = newest;
+    newest = *residence;
+  }
   return *residence != NULL;
+}
+
+/* One that ends in another thread, as a coroutine's may, stays on its own thread's list, empty. */
+static void closeResidence(PollyResidence *residence) {
+  PollyResidence **link = &newest;
+  while (*link && *link != residence)
+    link = &(*link)->older;
+  if (*link) {
+    *link = residence->older;
+    free(residence);
+  }
 }
 
 Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uint32_t count) {
@@ -112,7 +129,7 @@ static void leave(PollyResidence **residence, uint32_t access) {
   gpurt_freeFindings(&(*residence)->memos);
   gpurt_freeLabels(&(*residence)->labels);
   gpurt_forgetRequests(&(*residence)->requests);
-  free(*residence);
+  closeResidence(*residence);
   *residence = NULL;
 }
 
@@ -147,6 +164,17 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
     countQuestion(&residence);
   }
   return residence;
+}
+
+void polly_privateForget(void *start, long bytes) {
+  if (!newest)
+    return;
+  PRESERVE_CALLER();
+  for (PollyResidence *each = newest; each; each = each->older)
+    if (bytes < 0)
+      gpurt_evictAll(each);
+    else
+      share(each, rangeAt(start, 0, bytes), POLLY_HOST_DISCARDS);
 }
 
 PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const void *from,

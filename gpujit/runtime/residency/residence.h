@@ -9,6 +9,7 @@
 #include "residency/requests.h"
 
 struct PollyResidenceT {
+  PollyResidence *older; /* the next of its thread's open ones */
   Mirrors mirrors;
   Labels labels;
   Ledger ledger;

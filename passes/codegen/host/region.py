@@ -18,6 +18,7 @@ from passes.codegen.host.libomp import CORES
 from passes.codegen.host.residence import Residence
 from passes.codegen.types import I8, I32, I64, PTR, VOID, IrValue
 from passes.ir import syntax
+from passes.ir.analysis import hints
 from passes.mapping.host.footprints import Footprint
 from passes.mapping.looptree import Launch, Node
 from passes.mapping.plan import Plan
@@ -281,12 +282,24 @@ class _HostEmitter(GuardEmitter):
     def _choose(self, work: Sequence[Poly], uses: Sequence[IrValue], original: ir.Block) -> None:
         work = [*work[:-1], work[-1] * var(RECURRING)] if self._findings else work[:-1]
         values = self.counts(work)
-        if self._team:
-            cores = types.call(self.builder, CORES, I64, [types.spelled("i32", self._team)])
+        if cores := self._cores():
             values += [*[I64(0)] * (not self._findings), cores]
         counts = self.table("work", values)
         chosen = self._with_residence("chooseDevice", counts, I32(len(values)), *uses)
         self.leave_unless(self.builder.icmp_signed("!=", chosen, I32(0)), original)
+
+    def _cores(self) -> IrValue | None:
+        """Returns how many times faster than one thread the CPU runs the original loops."""
+        if self._team:
+            return types.call(self.builder, CORES, I64, [types.spelled("i32", self._team)])
+        region = self.plan.scop.region
+        shortcuts = hints.calls(region.blocks, hints.Hint.SHORTCUT)
+        names = {hints.stated(region.module, each, hints.CORES) for each in shortcuts}
+        most = None
+        for name in sorted(filter(None, names)):
+            own = I64(int(name)) if name.isdigit() else types.call(self.builder, name, I64, [])
+            most = types.call(self.builder, "llvm.smax.i64", I64, [most, own]) if most else own
+        return most
 
     def _begin(self, uses: Sequence[IrValue], original: ir.Block) -> None:
         builder, plan = self.builder, self.plan

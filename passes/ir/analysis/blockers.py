@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from passes.ir import llvm, syntax
-from passes.ir.analysis import linkage
+from passes.ir.analysis import hints, linkage
 from passes.ir.analysis.cfg import ControlFlow, Loop, has_loop, reverse_postorder
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function, Module, outline
@@ -81,6 +81,8 @@ def _callee(
 ) -> Callee:
     """Where inlining `may_fold` branches, only a blocker on every way to a return counts."""
     result, symbol, arguments = call.groups()
+    if hints.of_symbol(symbol):
+        return Callee()
     if (function := module.functions.get(symbol)) is None:
         may_be_mathematical = not ("ptr " in arguments or arguments[0] == ")" or "void " in result)
         return Callee(None if may_be_mathematical or _MAY_VANISH.match(symbol) else Blocker(symbol))

@@ -8,6 +8,7 @@ from passes.ir.analysis import linkage
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.analysis.habits import Habits
 from passes.ir.analysis.math_functions import LIBRARY_FUNCTIONS, UNRESERVED_NAMES
+from passes.ir.attributes import string_attribute
 from passes.ir.instruction import Instruction
 from passes.ir.module import Module
 
@@ -25,6 +26,9 @@ from passes.ir.module import Module
 #   O  the same, written; the object may be made to point to new memory
 #   f  a printf format; the pointers among the further arguments are strings
 #   s  a scanf format; the further arguments are written
+
+SIGNATURE = "polly.signature"
+"""The attribute by which a front end gives a function of its own such a signature."""
 
 _MATH = [
     *(LIBRARY_FUNCTIONS.keys() - UNRESERVED_NAMES),
@@ -88,6 +92,7 @@ _GENERAL = {
     "_ZdlPvm": "Fn",
     "_ZdaPvm": "Fn",
     "strlen": "r",
+    "NRT_MemInfo_alloc_aligned": "--",
     "MPI_Wtick": "",
     "mpi_wtick_": "",
     **{
@@ -263,6 +268,8 @@ class Library:
         if is_math and all(each.type[:3] != "ptr" for each in arguments):
             return "-" * len(arguments)
         found = self._signatures.get(name) if is_builtin else None
+        if callee := self._module.functions.get(call.parts.detail):
+            found = string_attribute(self._module.attributes(callee.header), SIGNATURE)
         if found is None and self.writes_standard_stream(call, flow):
             found = _inserter(call)
         if found is None or len(arguments) < len(found):

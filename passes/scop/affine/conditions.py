@@ -11,7 +11,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import MIRRORED, Uniform
-from passes.scop.affine import headroom
+from passes.scop.affine import headroom, speculation
 from passes.scop.affine.integer import Integer
 from passes.scop.affine.integers import RING
 from passes.scop.affine.predicates import Truth
@@ -37,6 +37,8 @@ class Conditions(Part):
         if value.integer is not None:
             return Truth(TRUE if value.integer else FALSE)
         instruction = self.flow.definitions.get(value.text)
+        if instruction and (usual := speculation.expected(self.analysis, value)):
+            return self.at(usual, self.analysis.block(instruction))
         is_inside = self.analysis.inside(value) is not None
         if instruction and (
             is_inside or instruction.opcode == "icmp" or self._is_merged_guard(value)
@@ -74,7 +76,7 @@ class Conditions(Part):
     def _compute(self, instruction: Instruction, block: Block) -> Truth | None:
         opcode, operands = instruction.opcode, instruction.operands
         if opcode == "icmp" and operands[0].type != "i1":
-            return _fitted(self._compare(instruction, block))
+            return _fitted(self._signs(instruction, block) or self._compare(instruction, block))
         if opcode == "trunc":
             number = self.analysis.integers.at(operands[0], block)
             return Truth((number.poly % 2).equals(1), number.needs) if number else None
@@ -118,6 +120,23 @@ class Conditions(Part):
                 arm = Truth(condition, arm.needs + result.needs)
             result = arm
         return result
+
+    def _signs(self, icmp: Instruction, block: Block) -> Truth | None:
+        """LLVM folds `a >= 0 && b >= 0` into `(a | b) >= 0`."""
+        relation = icmp.parts.detail, icmp.operands[1].integer
+        pending, terms = [icmp.operands[0]], []
+        while pending and relation in (("sgt", -1), ("slt", 0)):
+            source = self.flow.definitions.get((value := pending.pop()).text)
+            if source and source.opcode == "or" and not self.analysis.integers.at(value, block):
+                pending += source.operands
+            else:
+                terms.append(self.analysis.integers.at(value, block))
+        numbers = [each.signed() for each in terms if each]
+        if len(numbers) < max(len(terms), 2):
+            return None
+        holds = algebra.all_of(each.poly >= 0 for each in numbers)
+        needs = tuple(need for each in numbers for need in each.needs)
+        return Truth(holds if relation[0] == "sgt" else ~holds, needs)
 
     def _compare(self, icmp: Instruction, block: Block) -> Truth | None:
         integers, predicate = self.analysis.integers, icmp.parts.detail

@@ -21,7 +21,7 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import Op, Uniform
 from passes.model.scop import iterator
-from passes.scop.affine import constants, headroom
+from passes.scop.affine import constants, headroom, speculation
 from passes.scop.affine.integer import Integer, literal, merge
 from passes.scop.analysis import Part, memoised
 
@@ -69,6 +69,8 @@ class Integers(Part):
             return None
         if value.integer is not None:
             return literal(value.integer, bits)
+        if usual := speculation.expected(self.analysis, value):
+            return self.at(usual, self.analysis.block(self.flow.definitions[value.text]))
         if instruction := self.analysis.inside(value):
             if instruction.opcode == "phi":
                 is_slot = self.analysis.uniforms.slots.reloads(instruction)
@@ -136,7 +138,8 @@ class Integers(Part):
             return None if number is None else literal(number, bits)
         if value.type == "ptr":
             return Integer(poly(0), 64, is_signed=True, base=uniform.text)
-        return Integer(algebra.param(uniform.text), bits, is_signed=True)
+        form = self.analysis.equal.get(uniform.text, algebra.param(uniform.text))
+        return Integer(form, bits, is_signed=True)
 
     def distance(self, base: str, other: str) -> Poly:
         """How many bytes one base pointer is above another."""

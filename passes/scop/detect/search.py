@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
+from passes.ir.analysis import hints
 from passes.ir.analysis.cfg import ControlFlow, Loop
 from passes.ir.module import Block, Module
 from passes.model.levels import Level
@@ -64,7 +65,8 @@ class Search(Generic[_T]):
         for inner in level.inner.values():
             if inner.header not in self._covered:
                 self.rejected.setdefault(inner, _irregular(inner))
-                if inner.children:
+                # The CPU never comes to the loops inside one that has a shortcut.
+                if inner.children and not hints.calls([inner.header], hints.Hint.SHORTCUT):
                     self.run(inner)
 
     def _offer(self, steps: list[Region]) -> None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from passes.ir import intrinsics, llvm, syntax
-from passes.ir.analysis import blockers, linkage
+from passes.ir.analysis import blockers, hints, linkage
+from passes.ir.analysis.hints import Hint
 from passes.ir.analysis.math_functions import EXACT_FUNCTIONS, LIBRARY_FUNCTIONS
 from passes.ir.canonicalise.pairs import PAIR
 from passes.ir.instruction import BINARY, CASTS, Instruction
@@ -47,6 +48,8 @@ _SIDE_EFFECTS = frozenset(
     ]
 )
 _REORDER = frozenset(["reassoc", "fast"])
+_HINTED = {Hint.USUAL: slice(3), Hint.UNLESS: slice(1, 2), Hint.SHORTCUT: slice(1)}
+"""The operands that the result of each kind of hint depends on."""
 
 
 def unsupported(instruction: Instruction) -> Rejection:
@@ -110,6 +113,7 @@ class Operations:
                 raise Rejection(Reason.VolatileOrAtomic, call, "a volatile access")
         elif call.opcode == "invoke" or not (
             intrinsics.has_no_effect(callee)
+            or hints.hint(call)
             or intrinsics.checked_operation(callee)
             or self.function(call)
             or self._complex(call)
@@ -207,7 +211,7 @@ class Operations:
         if self._complex_part(instruction):
             return True
         if opcode == "call":
-            return self.function(instruction) is not None
+            return bool(hints.hint(instruction)) or self.function(instruction) is not None
         simple = opcode in ("icmp", "fcmp", "select", "fneg", "freeze")
         return simple or opcode in BINARY or opcode in CASTS or bool(self.checked(instruction))
 
@@ -216,6 +220,8 @@ class Operations:
         opcode = instruction.opcode
         if opcode == "load":
             return not instruction.parts.flags
+        if hint := hints.hint(instruction):
+            return hint is Hint.USUAL
         is_plain = opcode in ("getelementptr", "br", "phi") or opcode.startswith("#")
         return is_plain or self.is_pure(instruction)
 
@@ -227,6 +233,8 @@ class Operations:
             return checked[1].operands
         if part := self._complex_part(instruction):
             return part[2]
+        if hint := hints.hint(instruction):
+            return instruction.operands[_HINTED[hint]]
         fusion = self.fusion(instruction)
         return (fusion.left, fusion.right, fusion.addend) if fusion else instruction.operands
 
@@ -245,7 +253,9 @@ class Operations:
             return Op(parts.type, operands, checked[0][1:])
         if part := self._complex_part(instruction):
             return complexes.build(part[0], part[1], operands)
-        if opcode == "freeze":
+        if (hint := hints.hint(instruction)) is Hint.USUAL:
+            return Op(parts.type, operands, "select")
+        if opcode == "freeze" or hint:
             return operands[0]
         if opcode == "frem":
             return Op(parts.type, operands, "call", "fmod")

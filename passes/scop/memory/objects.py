@@ -5,6 +5,7 @@ from __future__ import annotations
 from passes.algebra.poly import Poly, poly
 from passes.ir.analysis import escapes, objects, pointers
 from passes.ir.analysis.library import Library
+from passes.ir.instruction import Instruction
 from passes.model.expr import Outside
 from passes.model.scop import HostLoad
 from passes.scop.analysis import Analysis
@@ -50,16 +51,20 @@ def allocated_size(analysis: Analysis, base: str) -> Poly | None:
 
 
 def is_local(analysis: Analysis, base: str) -> bool:
-    """Whether it is a stack array that only the region's own loads and stores use."""
+    """Whether it is a stack array or a heap block that only the region's loads and stores use."""
     name, flow = _operand(analysis, base), analysis.flow
-    alloca = flow.definitions.get(name) if name else None
-    if alloca is None or alloca.opcode != "alloca":
+    source = flow.definitions.get(name) if name else None
+    library = Library(analysis.region.module)
+    if source is None or not (source.opcode == "alloca" or library.is_allocation(source)):
         return False
     definitions = (each.definition for each in analysis.uniforms.parameters.values())
     if any(isinstance(each, HostLoad) and each.base == base for each in definitions):
         return False
-    return all(
-        flow.block_of[user] in analysis.region.blocks
-        and (user.opcode in ("call", "icmp") or escapes.only_accesses(user, pointer))
-        for user, pointer in escapes.uses(flow, name)
-    )
+
+    def is_private(user: Instruction, pointer: str) -> bool:
+        if flow.block_of[user] in analysis.region.blocks:
+            return user.opcode in ("call", "icmp") or escapes.only_accesses(user, pointer)
+        is_freed = user.callee == "@free" and library.knows(user, flow)
+        return source.opcode != "alloca" and (is_freed or user.opcode == "icmp")
+
+    return all(is_private(*each) for each in escapes.uses(flow, name))
