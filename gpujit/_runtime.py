@@ -27,6 +27,7 @@ _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "polly_privateKeepErrors": (None, [ctypes.c_int]),
     "polly_privateTakeError": (ctypes.c_char_p, []),
     "polly_privateBorrowArrays": (ctypes.c_int, [ctypes.c_char_p, ctypes.c_size_t]),
+    "polly_privateMoveToDevice": (None, [*[ctypes.c_void_p] * 2, ctypes.c_long, ctypes.c_int]),
     "polly_privateUnloadOwner": (None, [ctypes.c_void_p]),
 }
 

@@ -41,9 +41,13 @@ def jit(
     signature_or_function: Any = None,
     *arguments: Any,
     options: passes.Options | None = None,
+    device_results: bool = False,
     **keywords: Any,
 ) -> Any:
-    """`numba.jit`, with the same arguments, and `options` for offloading."""
+    """`numba.jit`, with the same arguments, and `options` for offloading.
+
+    With `device_results`, a call that is given device arrays also returns device arrays.
+    """
     if not isinstance(options, passes.Options | None):
         raise TypeError(f"expected passes.Options, not {type(options).__name__}")
     given = signature_or_function
@@ -63,7 +67,8 @@ def jit(
     def decorate(function: Callable[..., Any]) -> Any:
         if is_special or numba.config.DISABLE_JIT or not inspect.isfunction(function):
             return plain(function)
-        return decorated(function, signatures, options or passes.Options(), **settings)
+        chosen = options or passes.Options()
+        return decorated(function, signatures, chosen, device_results=device_results, **settings)
 
     return decorate if given is None or is_signature else decorate(given)
 
@@ -71,12 +76,11 @@ def jit(
 def njit(
     signature_or_function: Any = None,
     *arguments: Any,
-    options: passes.Options | None = None,
     **keywords: Any,
 ) -> Any:
-    """`numba.njit`, with the same arguments, and `options` for offloading."""
+    """`numba.njit`, with the same arguments, and the further ones of `jit`."""
     for name in ("nopython", "forceobj"):
         if name in keywords:
             del keywords[name]
             warnings.warn(f"{name} is set for njit and is ignored", RuntimeWarning, stacklevel=2)
-    return jit(signature_or_function, *arguments, options=options, nopython=True, **keywords)
+    return jit(signature_or_function, *arguments, nopython=True, **keywords)

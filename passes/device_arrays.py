@@ -12,7 +12,8 @@ from dataclasses import replace
 from passes import pipeline
 from passes.errors import InputError
 from passes.ir import intrinsics, llvm, syntax
-from passes.ir.analysis import pointers
+from passes.ir.analysis import hints, pointers
+from passes.ir.analysis.call_graph import reached
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.canonicalise import normalise
 from passes.ir.edits import with_always_inline
@@ -33,8 +34,9 @@ def offload(
     """`failure` is what the function then returns, where zero will not do."""
     module = Module(str(llvm.parse(ir)))
     symbol = next(each.symbol for each in module.functions.values() if each.name == name)
+    called = reached(module, [symbol])
     for function in module.functions.values():
-        if function.symbol != symbol:
+        if function.symbol not in called:
             module.set_attributes(
                 function, f"{module.attributes(function.header)} {normalise.SKIP}"
             )
@@ -44,11 +46,18 @@ def offload(
     text = _flattened(str(module), symbol)
     if any(map(_is_runtime, syntax.callees_in(Module(text).functions[symbol].body))):
         raise InputError(f"'{name}' calls the runtime itself, so it cannot be given device arrays")
-    always = replace(options, min_compute=0, process_unprofitable=True, keep_on_device=False)
+    always = replace(options, min_compute=0, process_unprofitable=True)
     result = pipeline.run(text, always, tolerant=not options.verify)
     module = Module(result.ir)
-    _confine(module, module.functions[symbol], failure or "zeroinitializer")
+    # Residency may have moved the function's code to another, which has the same arguments.
+    for each in filter(_takes_device_arrays, list(module.functions.values())):
+        _confine(module, each, failure or "zeroinitializer")
+    module.append("declare void @polly_privateRefuseAccess(ptr)")
     return replace(result, ir=str(llvm.reparse(str(module))))
+
+
+def _takes_device_arrays(function: Function) -> bool:
+    return pointers.ON_DEVICE in function.header
 
 
 def _flattened(text: str, symbol: str) -> str:
@@ -72,7 +81,8 @@ def _may_inline(module: Module, call: Instruction) -> bool:
     if call.opcode not in ("call", "invoke") or "alwaysinline" in module.attributes(call.text):
         return False
     callee = module.functions.get(call.parts.detail)
-    return callee is not None and callee.symbol + "(" not in callee.body
+    is_hint = hints.hint(call) is not None
+    return callee is not None and not is_hint and callee.symbol + "(" not in callee.body
 
 
 def _uses(instruction: Instruction, addresses: set[str]) -> bool:
@@ -87,23 +97,24 @@ def _confine(module: Module, function: Function, failure: str) -> None:
     leave = "ret void" if words[-1] == "void" else f"ret {words[-1]} {failure}"
     for number, block in enumerate(flow.order):
         for position, each in enumerate(block.instructions):
-            if _uses(each, addresses) and (deed := _deed(each, addresses, ours)):
+            if _uses(each, addresses) and (deed := _deed(module, each, addresses, ours)):
                 place = debug.location(module, each)
                 message = f"the CPU would have to {deed}" + (f" at {place}" if place else "")
                 text = "".join(f"\\{byte:02X}" for byte in message.encode() + b"\0")
-                symbol = f"@polly_refusal_{number}"
-                module.append(f'{symbol} = private constant [{len(text) // 3} x i8] c"{text}"')
+                symbol = f"@polly_refusal_{len(module.globals)}"
+                module.add(f'{symbol} = private constant [{len(text) // 3} x i8] c"{text}"')
                 ending = [f"  call void @polly_privateRefuseAccess(ptr {symbol})", f"  {leave}"]
                 _cut(flow, block, position, f"%polly.refused.{number}", ending)
                 break
-    module.append("declare void @polly_privateRefuseAccess(ptr)")
 
 
 def _is_our_slot(instruction: Instruction) -> bool:
     return instruction.opcode == "alloca" and instruction.name.startswith(("%polly.", "%polly_"))
 
 
-def _deed(instruction: Instruction, addresses: set[str], ours: set[str]) -> str | None:
+def _deed(
+    module: Module, instruction: Instruction, addresses: set[str], ours: set[str]
+) -> str | None:
     """What an instruction that uses an address in device memory does, if it must not."""
     opcode = instruction.opcode
     if opcode == "store":
@@ -115,6 +126,10 @@ def _deed(instruction: Instruction, addresses: set[str], ours: set[str]) -> str 
         return "read a device array"
     callee = instruction.parts.detail if opcode in ("call", "invoke", "callbr") else None
     if callee is None or _is_runtime(callee) or intrinsics.leaves_memory_alone(callee):
+        return None
+    # Where such a hint's condition fails, a loop on the CPU has already come to the array.
+    is_hint = hints.of_symbol(callee) is hints.Hint.UNLESS
+    if is_hint or (callee in module.functions and _takes_device_arrays(module.functions[callee])):
         return None
     return f"pass a device array to '{syntax.unquote(callee)}'"
 

@@ -14,6 +14,7 @@ from dataclasses import replace
 from passes.algebra.poly import TRUE, Select, atoms
 from passes.codegen.assemble import Generated
 from passes.codegen.host.versions import can_copy
+from passes.ir.analysis import hints
 from passes.ir.analysis.cfg import Loop
 from passes.mapping.plan import Plan
 from passes.model.levels import Level
@@ -78,6 +79,17 @@ def _candidates(plan: Plan) -> Iterator[Region]:
         yield from nests
     elif not region.in_sections and has_sections(plan.scop):
         yield replace(region, in_sections=True)
+    elif hints.calls(region.blocks, hints.Hint.USUAL):
+        yield from _array_statements(region)
+
+
+def _array_statements(region: Region) -> Iterator[Region]:
+    """Yields the nests of two or more loops that have no hint inside, and so assume less."""
+    level = Level(region.flow, region.loops[0])
+    for loop in region.loops[0].children:
+        entry = region.flow.preheader(loop)
+        if entry and loop.children and not hints.calls(loop.blocks, hints.Hint.USUAL):
+            yield from steps_from(region.module, level, entry)[:1]
 
 
 def _has_small_pieces(plan: Plan) -> bool:

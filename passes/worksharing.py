@@ -11,13 +11,14 @@ from dataclasses import replace
 
 from passes.codegen.assemble import Generated
 from passes.ir import syntax
+from passes.ir.analysis.call_graph import reached
 from passes.ir.analysis.cfg import ControlFlow, Loop, reverse_postorder
 from passes.ir.module import Module
 from passes.ir.openmp import calls
 from passes.ir.openmp.constructs import Outlines
 from passes.ir.openmp.privates import can_be_undone
 from passes.ir.openmp.stand_ins import Role
-from passes.ir.openmp.teams import Teams, prepare, reached
+from passes.ir.openmp.teams import Teams, prepare
 from passes.model.exactness import Difference
 from passes.model.region import Region
 from passes.rejection import Reason, Rejection

@@ -13,7 +13,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.unsafe import eh
 from numba.parfors.parfor import Parfor
 
-from . import facts, helpers, parfors
+from . import facts, helpers, parfors, results
 from .arrays import products, recognise, scalars
 from .arrays.code import Code
 from .arrays.lifetimes import Lifetimes
@@ -39,11 +39,17 @@ class Compiler(compiler.Compiler):  # type: ignore[misc]
 
 
 def compiler_class(
-    offloader: Offloader | None, follower: helpers.Follower, *, may_reorder: bool
+    offloader: Offloader | None,
+    follower: helpers.Follower,
+    *,
+    may_reorder: bool,
+    device_results: bool = False,
 ) -> type[Compiler]:
     """Without an offloader, a function is compiled only to be linked into its callers."""
     settings = {"offloader": offloader, "follower": follower, "may_reorder": may_reorder}
-    return type("Compiler", (Compiler,), {"settings": settings})
+    return type(
+        "Compiler", (Compiler,), {"settings": settings | {"device_results": device_results}}
+    )
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -67,6 +73,7 @@ class _PlanArrays(FunctionPass):  # type: ignore[misc]
 
     def run_pass(self, state: Any) -> bool:
         state.library = state.library or Library(state)
+        state.library.announces_results = state.device_results
         function = state.func_ir
         if not _suits_our_arrays(state):
             return False
@@ -139,6 +146,9 @@ def _lowering_pass(base: Any) -> Any:
             super().post_lower()
 
         def lower_inst(self, statement: Any) -> None:
+            if isinstance(statement, ir.Return) and self.library.announces_results:
+                name, code = statement.value.name, Code(self.context, self.builder)
+                results.announce(code, self.typeof(name), self.loadvar(name))
             if not self._arrays:
                 super().lower_inst(statement)
                 return

@@ -23,7 +23,7 @@ from passes.ir.module import Module
 from .. import _cache, _offload, _runtime
 from .._errors import DeviceError
 from .._memory import foreign
-from . import compiler, facts, helpers
+from . import compiler, facts, helpers, results
 
 _EXCEPTION_IS_SET = "-1"
 """The status with which a compiled function makes its wrapper fail."""
@@ -35,11 +35,13 @@ def decorated(
     options: passes.Options,
     *,
     cache: bool = False,
+    device_results: bool = False,
     locals: Mapping[str, Any] | None = None,  # noqa: A002 - Numba's name
     **target_options: Any,
 ) -> Dispatcher:
     target_options = {"boundscheck": None, **target_options, "nopython": True}
-    dispatcher = Dispatcher(function, dict(locals or {}), target_options, options)
+    how = function, dict(locals or {}), target_options, options
+    dispatcher = Dispatcher(*how, device_results=device_results)
     if cache:
         dispatcher.enable_caching()
     if signatures is not None:
@@ -101,14 +103,21 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         target_options: dict[str, Any],
         options: passes.Options,
         on_device: tuple[str, ...] = (),
+        *,
+        device_results: bool = False,
     ) -> None:
         """`on_device` names the parameters that will be given device arrays."""
         if os.environ.get("POLLY_DEVICE") == "emulator":
             options = dataclasses.replace(options, emulate=True)
         follower = partial(_Helper.following, may_reorder=options.fastmath)
-        pipeline = compiler.compiler_class(self._offload, follower, may_reorder=options.fastmath)
+        pipeline = compiler.compiler_class(
+            self._offload,
+            follower,
+            may_reorder=options.fastmath,
+            device_results=device_results and bool(on_device),
+        )
         super().__init__(function, variables, target_options, pipeline)
-        self._options, self._on_device = options, on_device
+        self._options, self._on_device, self._device_results = options, on_device, device_results
         self._variants: dict[tuple[str, ...], Dispatcher] = {}
         self._names = tuple(self._compiler.pysig.parameters)
         _runtime.library()
@@ -147,8 +156,9 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         variant = self._variant(tuple(self._names[n] for n in found if n < len(self._names)))
         for position, array in found.items():
             values[position] = array.stand_in()
+        call = partial(foreign.call, found.values(), super(Dispatcher, variant).__call__, values)
         try:
-            return foreign.call(found.values(), super(Dispatcher, variant).__call__, values)
+            return results.on_device(call) if self._device_results else call()
         except DeviceError as error:
             misses = (_line(each) for each in variant.remarks if not each.offloaded)
             names = [each.fndesc.mangled_name for each in variant.overloads.values()]
@@ -161,7 +171,7 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
     def _variant(self, on_device: tuple[str, ...]) -> Dispatcher:
         if on_device not in self._variants:
             how = self.py_func, self.locals, self.targetoptions, self._options
-            variant = Dispatcher(*how, on_device)
+            variant = Dispatcher(*how, on_device, device_results=self._device_results)
             if isinstance(self._cache, _Cache):
                 variant.enable_caching()
             if not self._can_compile:
@@ -183,16 +193,25 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         return _offload.for_device(source, main, positions, self._options, _EXCEPTION_IS_SET)
 
     def enable_caching(self) -> None:
-        self._cache = _Cache(self.py_func, repr((self._options, self._on_device)))
+        self._cache = _Cache(
+            self.py_func, repr((self._options, self._on_device, self._device_results))
+        )
 
     def _reduce_states(self) -> dict[str, Any]:
-        return {**super()._reduce_states(), "options": self._options}
+        return {
+            **super()._reduce_states(),
+            "options": self._options,
+            "device_results": self._device_results,
+        }
 
     @classmethod
     def _rebuild(cls, uuid: str, **state: Any) -> Any:
         if uuid in cls._memo:
             return cls._memo[uuid]
-        self = cls(state["py_func"], state["locals"], state["targetoptions"], state["options"])
+        self = cls(
+            *(state[each] for each in ("py_func", "locals", "targetoptions", "options")),
+            device_results=state.get("device_results", False),
+        )
         self._set_uuid(uuid)
         for signature in state["sigs"]:
             self.compile(signature)

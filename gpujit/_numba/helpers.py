@@ -27,15 +27,9 @@ def follow(function: Any, follower: Follower) -> None:
     for each in statements:
         if isinstance(each, ir.Assign) and each.target.name not in passed:
             callee = _constant(function, each.value)
-            if (
-                isinstance(callee, registry.CPUDispatcher) and not _is_recursion(function, callee)
-            ):
+            if isinstance(callee, registry.CPUDispatcher) and not callee.is_compiling:
                 each.value = ir.Global(callee.__name__, follower(callee), each.loc)
     function._definitions = ir_utils.build_definitions(function.blocks)
-
-
-def _is_recursion(function: Any, callee: Any) -> bool:
-    return bool(callee.is_compiling) or callee.py_func is function.func_id.func
 
 
 def is_formula(function: Any, arguments: Sequence[Any]) -> bool:

@@ -29,6 +29,7 @@ _RECURSION = "@.numba.unresolved$"
 class Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     _final_module: Any
     main = ""
+    announces_results = False
     remarks: tuple[passes.Remark, ...] = ()
 
     def __init__(self, state: Any) -> None:

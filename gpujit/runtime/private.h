@@ -44,6 +44,9 @@ void polly_privateRefuseAccess(const char *message);
 /* Comes before memory is freed in a function that has no residence at hand. Discards the range from
  * all of the thread's residences. If `bytes` is negative, it brings all of their data back. */
 void polly_privateForget(void *start, long bytes);
+/* Fills device memory with a range of the host's, of which the thread's residences may have newer
+ * parts. After its `is_last_use` the range is forgotten, so those parts never come back. */
+void polly_privateMoveToDevice(void *on_device, void *start, long bytes, int is_last_use);
 
 /* One of the emulator's counters, or -1 if there is none of that name. */
 long polly_privateEmulatorCount(const char *name);

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from passes.ir import syntax
-from passes.ir.analysis import escapes, library, linkage, objects
+from passes.ir.analysis import escapes, library, linkage, objects, pointers
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.analysis.library import Library
 from passes.ir.analysis.mpi import Mpi
@@ -228,6 +228,10 @@ class Effects:
         return [each for each in self.flow.block_of if each.opcode == "alloca"]
 
     @cached_property
+    def _on_device(self) -> set[str]:
+        return pointers.certain(self.flow, pointers.on_device(self.flow))
+
+    @cached_property
     def _private(self) -> set[str]:
         """The variables that no region can reach."""
         return {each.name for each in self._allocas if not self._escapes(each.name)}
@@ -249,6 +253,7 @@ class Effects:
         root = objects.root(self.flow, pointer)
         return (
             root in self._private
+            or root in self._on_device
             or root in self._program.scalars
             or objects.is_constant(self._module, root)
         )
@@ -297,8 +302,8 @@ class Effects:
                 for each in self._allocas
                 if self.flow.block_of[each] is not first or each.operands
             )
-        pointers = [each for each in call.operands if each.type.startswith("ptr")]
-        copied = pointers if " byval(" in call.text else []
+        addresses = [each for each in call.operands if each.type.startswith("ptr")]
+        copied = addresses if " byval(" in call.text else []
         touches = [touch for each in copied for touch in self._touch(Use.READS, each, [])]
         if callee in self._module.functions:
             return [*touches, *self._program.summary(callee)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import errors, ir, types
+from numba.extending import register_jitable
 
 from . import scalars, views
 from .code import Int, Value, value
@@ -109,9 +110,21 @@ def where(program: Program, call: Call, result: Any) -> Operation:
     return _map(program, call.arguments("condition", "x", "y", required=3), result, compute)
 
 
+@register_jitable  # type: ignore[untyped-decorator]
+def _at_least(cell: Any, limit: Any) -> Any:
+    return max(cell, limit)
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def _at_most(cell: Any, limit: Any) -> Any:
+    return min(cell, limit)
+
+
 def clip(program: Program, call: Call, result: Any) -> Operation:
     array, *given = call.arguments("a", "a_min", "a_max")
-    limits = {f: e for f, e in zip((max, min), given, strict=True) if not program.is_none(e)}
+    limits = {
+        f: e for f, e in zip((_at_least, _at_most), given, strict=True) if not program.is_none(e)
+    }
     if not limits or not all(isinstance(program.type(e), types.Number) for e in limits.values()):
         raise UnsupportedError
 

@@ -26,5 +26,3 @@ int polly_privateBorrowArrays(const PollyBorrowed *arrays, size_t count) {
   gpurt_leave();
   return done == count;
 }
-
-void polly_privateRefuseAccess(const char *message) { gpurt_fatal(message); }

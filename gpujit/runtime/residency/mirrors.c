@@ -180,6 +180,21 @@ void gpurt_bringBack(Mirrors *mirrors, Mirror *mirror, Range range) {
   *figures = (Figures){0};
 }
 
+void gpurt_copyCurrent(Mirrors *mirrors, CUdeviceptr to, Range from) {
+  CUdeviceptr shift = to - from.start;
+  Range rest = from;
+  for (Span span; gpurt_nextSpan(&mirrors->spans, &rest, SPAN_ABSENT, &span);)
+    if (gpurt_copyIn(mirrors->device, span.range.start + shift, (const void *)span.range.start,
+                     gpurt_length(span.range)))
+      gpurt_thread.figures.bytes_to_device += gpurt_length(span.range);
+  for (Mirror *mirror = mirrors->first; mirror; mirror = mirror->next) {
+    rest = gpurt_common(mirror->range, from);
+    for (Span span; gpurt_nextSpan(&mirrors->spans, &rest, SPAN_PRESENT, &span);)
+      copyOnDevice(mirrors->device, span.range.start + shift,
+                   gpurt_mirroredAddress(mirror, span.range.start), span.range);
+  }
+}
+
 void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken, bool may_queue) {
   char why[MESSAGE_BYTES];
   if (!gpurt_bytesIn(&mirrors->spans, from, SPAN_UNSAVED) ||

@@ -45,6 +45,9 @@ void gpurt_bringBack(Mirrors *mirrors, Mirror *mirror, Range range);
  * ranges do not overlap. Paints the parts of `from` that it took as clean in `taken`. With
  * `may_queue` it does not wait for the copies. */
 void gpurt_copyUnsaved(Mirrors *mirrors, uintptr_t to, Range from, Spans *taken, bool may_queue);
+/* Queues a copy of a range to other device memory, from whichever side has each part of it. The
+ * device must be active. */
+void gpurt_copyCurrent(Mirrors *mirrors, CUdeviceptr to, Range from);
 /* Frees a mirror. Whatever only it holds is lost. */
 void gpurt_dropMirror(Mirrors *mirrors, Mirror *mirror);
 

@@ -177,6 +177,29 @@ void polly_privateForget(void *start, long bytes) {
       share(each, rangeAt(start, 0, bytes), POLLY_HOST_DISCARDS);
 }
 
+/* The function then returns at once, and may never end its residence. */
+void polly_privateRefuseAccess(const char *message) {
+  gpurt_awaitBacklog();
+  polly_privateForget(NULL, -1);
+  gpurt_fatal(message);
+}
+
+void polly_privateMoveToDevice(void *on_device, void *start, long bytes, int is_last_use) {
+  Range range = rangeAt(start, 0, bytes);
+  PollyResidence *holder = newest;
+  while (holder && !gpurt_bytesIn(&holder->mirrors.spans, range, SPAN_PRESENT))
+    holder = holder->older;
+  Device *device = gpurt_enter(__func__, holder ? holder->mirrors.device : NULL);
+  if (!device)
+    return;
+  Mirrors none = {.device = device};
+  gpurt_copyCurrent(holder ? &holder->mirrors : &none, (uintptr_t)on_device, range);
+  gpurt_settle(device);
+  gpurt_leave();
+  if (is_last_use)
+    polly_privateForget(start, bytes);
+}
+
 PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const void *from,
                                       int64_t bytes) {
   PRESERVE_CALLER();

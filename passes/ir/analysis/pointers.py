@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.analysis.hints import Hint, hint
 from passes.ir.instruction import Instruction
 from passes.ir.module import Function
 from passes.ir.syntax import Value
@@ -63,6 +64,8 @@ def certain(flow: ControlFlow, addresses: set[str]) -> set[str]:
 
     def is_sure(name: str) -> bool:
         source = flow.definitions.get(name)
+        if source and hint(source) is Hint.UNLESS:
+            return source.operands[1].text in found
         if source is None or source.opcode not in _SOURCES:
             return source is None
         return all(each.text in found for each in source.operands[_SOURCES[source.opcode]])
@@ -80,4 +83,6 @@ def _carries(flow: ControlFlow, user: Instruction, name: str) -> bool:
     if user.opcode == "sub":
         sources = (flow.definitions.get(each.text) for each in user.operands)
         return not all(each and each.opcode == "ptrtoint" for each in sources)
+    if hint(user) is Hint.UNLESS:
+        return user.operands[1].text == name
     return user.opcode != "call" or user.parts.detail.startswith("@llvm.")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from passes.ir import blocks, cloning, syntax
 from passes.ir.analysis import escapes
 from passes.ir.analysis.blockers import STANDS_IN
+from passes.ir.analysis.call_graph import reached
 from passes.ir.analysis.cfg import ControlFlow
 from passes.ir.canonicalise import normalise
 from passes.ir.canonicalise.excerpt import tied_by_labels
@@ -130,15 +131,6 @@ def _sequential_versions(
         if repeats == [False] and not outline.helpers:
             teams.single.add(versions[region])
     return versions
-
-
-def reached(module: Module, symbols: Iterable[str]) -> set[str]:
-    """Returns some functions, and those of the module that they lead to by direct calls."""
-    found = list(symbols)
-    for symbol in found:  # which grows on the way
-        callees = dict.fromkeys(syntax.callees_in(module.functions[symbol].body))
-        found += [each for each in callees if each in module.functions and each not in found]
-    return set(found)
 
 
 def _given_variables(module: Module, symbols: Iterable[str]) -> list[str]:
