@@ -74,7 +74,6 @@ class Library(codegen.JITCodeLibrary):  # type: ignore[misc]
             self._replace_module(str(module))
             return
         self._replace_module(_without_hints(text))
-        super()._optimize_functions(self._final_module)
         super()._optimize_final_module()
         for function in self._final_module.functions:
             # A caller's optimiser must not pair some of these calls and overlook the others.
