@@ -41,7 +41,7 @@ class Image:
     """A module's machine code. Dropping the last reference runs its destructors and unloads it."""
 
     def __init__(self, ir: str | bytes, *, speed_level: int = 2, is_cached: bool = False) -> None:
-        self._ir = ir
+        self.ir = ir
         entry = _cache.Entry("object", ir, str(speed_level)) if is_cached else None
         if not (stored := entry and entry.read()):
             stored = _compile(ir, speed_level)
@@ -58,7 +58,7 @@ class Image:
     @functools.cached_property
     def module(self) -> binding.ModuleRef:
         """The IR as it came."""
-        return parse_again(self._ir)
+        return parse_again(self.ir)
 
     def construct(self) -> None:
         """Runs the static constructors, and registers the destructors with the C library."""

@@ -25,6 +25,12 @@ class _Version:
     misses: tuple[str, ...]
 
 
+@functools.lru_cache(maxsize=8)
+def _uses_in(ir: str | bytes) -> Arguments:
+    """Loading a module again must run none of LLVM's passes: llvmlite leaks 1.5 KB for each run."""
+    return Arguments(parse_again(ir))
+
+
 class Loaded:
     def __init__(self, module: Result | str | bytes) -> None:
         self._origin = module._origin if isinstance(module, Result) else None
@@ -35,7 +41,7 @@ class Loaded:
 
     @functools.cached_property
     def uses(self) -> Arguments:
-        return Arguments(parse_again(self._origin[0]) if self._origin else self.image.module)
+        return _uses_in(self._origin[0] if self._origin else self.image.ir)
 
     def call_on_device(
         self,

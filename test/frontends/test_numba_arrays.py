@@ -85,6 +85,7 @@ def test_a_time_loop_moves_nothing_in_its_steps(device, name):
     function = nb.njit(source, options=OPTIONS)
     short, long = (as_in_numpy(function, n, *grids(), reference=reference) for n in (2, 6))
     assert short["launches"] > 0
+    assert name in ("swapped", "helper") or long["regions_offloaded"] == 1
     for direction in ("bytes_to_device", "bytes_to_host"):
         assert 0 < short[direction] == long[direction] <= 2 * GRID_BYTES
 

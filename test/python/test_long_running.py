@@ -103,3 +103,14 @@ def test_a_thousand_loads_leave_nothing(device, monkeypatch):
     assert gpujit.stats()["launches"] == 1000
     assert (count("live_modules"), gpujit.pool_status()["blocks"]) == (modules, blocks)
     assert resident_bytes() - warm < 2 << 20
+
+
+def test_loading_a_module_again_runs_no_pass(monkeypatch, tmp_path):
+    """Each run would leak a pass builder's callbacks, which llvmlite never frees."""
+    monkeypatch.setenv("POLLY_CACHE_DIR", str(tmp_path))
+    result = offload((ROOT / "examples/blur.ll").read_text())
+    for _ in range(2):
+        with gpujit.load(result) as library:
+            library.blur(3, out := np.zeros(3), np.ones(3))
+        assert out[1] == 1
+        monkeypatch.setattr(llvm, "pass_builder", None)

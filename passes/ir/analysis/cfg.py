@@ -174,7 +174,11 @@ class ControlFlow:
             for other, same in loop.exits
             if same is target
         )
-        is_test = edge == loop.exits[0] or source in loop.latches
+        is_rotated = any(
+            last in loop.latches and not self.function.is_unlikely(last.terminator, after)
+            for last, after in loop.exits
+        )
+        is_test = source in loop.latches or (edge == loop.exits[0] and not is_rotated)
         return (
             is_own and not is_test and self.loop_of[source] is loop and target not in self.loop_of
         )

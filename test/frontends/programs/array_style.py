@@ -10,7 +10,8 @@ def relax(steps, a, b):
 
 
 def with_temporaries(steps, a, b):
-    for _ in range(steps):
+    while steps > 0:
+        steps -= 1
         old = a.copy()
         flux = old[1:] - old[:-1]
         b[1:] += flux * np.abs(flux) / 64
