@@ -6,12 +6,14 @@ This package holds all that we assume about Numba's insides.
 from __future__ import annotations
 
 import operator
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
+import numba
 from numba.core import compiler, debuginfo, ir, ir_utils, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.unsafe import eh
-from numba.parfors.parfor import Parfor
 
 from . import facts, helpers, parfors, results
 from .arrays import products, recognise, scalars
@@ -20,6 +22,8 @@ from .arrays.lifetimes import Lifetimes
 from .arrays.lowering import Arrays
 from .arrays.program import Program
 from .library import Library, Offloader
+
+_NUMBA = f"{Path(numba.__file__).parent}/"
 
 
 class Compiler(compiler.Compiler):  # type: ignore[misc]
@@ -77,6 +81,7 @@ class _PlanArrays(FunctionPass):  # type: ignore[misc]
         function = state.func_ir
         if not _suits_our_arrays(state):
             return False
+        state.metadata["sequential"] = parfors.add_sequential_copies(state)
         function.blocks = ir_utils.rename_labels(function.blocks)
         permits = {"fast", "reassoc"} & (
             state.flags.fastmath.flags if state.flags.fastmath else set()
@@ -124,15 +129,18 @@ class _Lines(debuginfo.DIBuilder):  # type: ignore[misc]
 
 def _lowering_pass(base: Any) -> Any:
     class Lower(base().lowering_class):  # type: ignore[misc]
+        loc: Any
+
         def init(self) -> None:
             super().init()
-            self.library.main = self.fndesc.mangled_name
+            self.library.main, self._last_own = self.fndesc.mangled_name, self.func_ir.loc
             if not self.context.enable_debuginfo:
                 self.debuginfo = _Lines(self.module, self.func_ir.loc.filename, self.context, True)
 
         def pre_lower(self) -> None:
             super().pre_lower()
             planned = self.metadata.pop("arrays", None)
+            self._sequential = self.metadata.pop("sequential", ())
             self._arrays = planned and Arrays(self, *planned)
 
         def pre_block(self, block: Any) -> None:
@@ -146,6 +154,10 @@ def _lowering_pass(base: Any) -> Any:
             super().post_lower()
 
         def lower_inst(self, statement: Any) -> None:
+            # Code that Numba has inlined from its own files stands at the user's last line.
+            if self.loc.filename.startswith(_NUMBA):
+                self.loc = self._last_own
+            self._last_own = self.loc
             if isinstance(statement, ir.Return) and self.library.announces_results:
                 name, code = statement.value.name, Code(self.context, self.builder)
                 results.announce(code, self.typeof(name), self.loadvar(name))
@@ -153,12 +165,18 @@ def _lowering_pass(base: Any) -> Any:
                 super().lower_inst(statement)
                 return
             self.debuginfo.mark_location(self.builder, self.loc.line)
-            if isinstance(statement, Parfor):
-                parfors.lower_parallel(self, statement)
-                self._arrays.start_block()
-            elif not self._arrays.lower(statement):
-                super().lower_inst(statement)
-                self._arrays.after(statement)
+            # Numba compiles the body of a parallel loop with NumPy's error model.
+            is_copy = id(statement) in self._sequential
+            with scalars.as_numpy(self._arrays.code) if is_copy else nullcontext():
+                if not self._arrays.lower(statement):
+                    super().lower_inst(statement)
+                    self._arrays.after(statement)
+
+        def lower_expr(self, result_type: Any, expression: Any) -> Any:
+            if expression.op != parfors.SHORTCUT:
+                return super().lower_expr(result_type, expression)
+            stop = self.loadvar(expression.value.name)
+            return parfors.lower_shortcut(self._arrays.code, stop, reduces=expression.reduces)
 
         def lower_binop(self, result_type: Any, operation: Any, operator_: Any) -> Any:
             power = getattr(self.typeof(operation.rhs.name), "literal_value", None)

@@ -1,100 +1,136 @@
-"""Gives each of Numba's parallel loops a sequential copy, which may become a region.
+"""Puts a sequential copy, which may become a region, before each of Numba's parallel loops.
 
 The copy's test has a shortcut that ends it at once on the CPU, and Numba's threads then run the
-loop as they always do. If it has run on the GPU instead, they are skipped.
+loop as they always do. If the copy has run on the GPU instead, they are skipped.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import copy
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba.core import ir, types
-from numba.parfors import parfor_lowering
+from numba.core import ir, ir_utils, types
+from numba.parfors import parfor as numba_parfor
+from numba.parfors.parfor import Parfor
 
 from passes.ir.analysis import hints
 
-from .arrays import scalars
 from .arrays.code import I64, Code, Value
 
-
-def lower_parallel(lower: Any, parfor: Any) -> None:
-    code = Code(lower.context, lower.builder)
-    _initialise(lower, parfor)
-    is_left = _lower_loops(lower, code, parfor, is_outermost=True)
-    first_steps, parfor.init_block.body = parfor.init_block.body, []
-    with code.when(is_left):
-        parfor_lowering._lower_parfor_parallel(lower, parfor)
-    parfor.init_block.body = first_steps
+SHORTCUT = "shortcut"
+"""The kind of expression that gives the bound in a copy's test."""
+_LOWEST = -(1 << 63)
 
 
-def _initialise(lower: Any, parfor: Any) -> None:
-    for each in parfor.init_block.body:
-        lower.lower_inst(each)
+def add_sequential_copies(state: Any) -> set[int]:
+    """Edits a function's typed IR, and returns the identities of the copies' statements."""
+    blocks, copied = state.func_ir.blocks, set[int]()
+    ir_utils._the_max_label.update(ir_utils.find_max_label(blocks))
+    pending = list(blocks.values())
+    for block in pending:  # which grows on the way
+        found = [(n, each) for n, each in enumerate(block.body) if isinstance(each, Parfor)]
+        if not found:
+            continue
+        (position, loop), scope = found[0], block.scope
+        first, threads, rest = (ir_utils.next_label() for _ in range(3))
+        blocks[threads] = _block(scope, [loop, ir.Jump(rest, loop.loc)])
+        blocks[rest] = _block(scope, block.body[position + 1 :])
+        block.body[position:] = [*loop.init_block.body, ir.Jump(first, loop.loc)]
+        loop.init_block.body = []
+        own = _sequential(state, _copy(state, loop, scope), first, (threads, rest), scope)
+        copied.update(id(each) for added in own.values() for each in added.body)
+        blocks.update(own)
+        pending.append(blocks[rest])
+    state.func_ir._definitions = ir_utils.build_definitions(blocks)
+    return copied
 
 
-def _lower_loops(lower: Any, code: Code, parfor: Any, *, is_outermost: bool) -> Value:
-    """Returns whether the first loop has ended before its time."""
-    ends = [[_bound(lower, end) for end in (each.start, each.stop)] for each in parfor.loop_nests]
-    counters: list[Value] = []
-    with ExitStack() as loops:
-        for nest, (start, stop) in zip(parfor.loop_nests, ends, strict=True):
-            shortcut = _shortcut(code, parfor, stop) if is_outermost and not counters else None
-            counters.append(counter := loops.enter_context(code.loop(stop, shortcut, start)))
-            name = nest.index_variable.name
-            lower.storevar(
-                code.context.cast(code.builder, counter, types.intp, lower.typeof(name)), name
-            )
-        # Numba compiles the body for its threads with NumPy's error model.
-        with scalars.as_numpy(code):
-            _lower_body(lower, code, parfor)
-        lower.debuginfo.mark_location(code.builder, parfor.loc.line)
-    return code.compare(counters[0], "<", ends[0][1])
+def _block(scope: Any, body: list[Any]) -> Any:
+    block = ir.Block(scope, body[0].loc)
+    block.body = body
+    return block
 
 
-def _bound(lower: Any, end: Any) -> Value:
-    if not isinstance(end, ir.Var):
-        return I64(end)
-    given = lower.loadvar(end.name), lower.typeof(end.name)
-    return lower.context.cast(lower.builder, *given, types.intp)
+def _nest(loop: Any) -> Iterator[Any]:
+    """Yields a parallel loop, and those inside it."""
+    yield loop
+    for block in loop.loop_body.values():
+        for each in block.find_insts(Parfor):
+            yield from _nest(each)
 
 
-def _lower_body(lower: Any, code: Code, parfor: Any) -> None:
-    """The body's last block has no terminator, and is where the builder ends up."""
-    builder, blocks = code.builder, sorted(parfor.loop_body.items())
-    outer = lower.blkmap
-    lower.blkmap = {label: builder.append_basic_block("parallel") for label, _ in blocks}
-    builder.branch(lower.blkmap[blocks[0][0]])
-    assigned = {each.target.name for _, block in blocks for each in block.find_insts(ir.Assign)}
-    # Numba marks where variables end as if each iteration began with the loop's first steps.
-    own = assigned - {*(parfor.params or ()), *getattr(parfor, "redvars", ())}
-    for label, block in blocks:
-        builder.position_at_end(lower.blkmap[label])
-        for each in block.body:
-            lower.loc = each.loc
-            if isinstance(each, type(parfor)):
-                _initialise(lower, each)
-                _lower_loops(lower, Code(code.context, builder), each, is_outermost=False)
-            elif not isinstance(each, ir.Del) or (
-                each.value in own and _is_counted(lower, each.value)
-            ):
-                lower.lower_inst(each)
-    lower.blkmap = outer
+def _copy(state: Any, loop: Any, scope: Any) -> Any:
+    """Returns the loop with labels of its own, and with its own variables for each iteration."""
+    loops = list(_nest(loop))
+    blocks = [block for each in loops for block in (each.init_block, *each.loop_body.values())]
+    kept = [*(each.scope for each in blocks), scope, *state.typemap.values()]
+    kept += [part for each in loops for part in (each.equiv_set, each.flags, each.patterns)]
+    memo = {id(each): each for each in kept}
+    made = copy.deepcopy(loop, memo)
+    calls = state.calltypes
+    for old in [each for each in calls if id(each) in memo]:
+        calls[memo[id(old)]] = calls[old]
+
+    names = {each.target.name for block in blocks for each in block.find_insts(ir.Assign)}
+    names |= {nest.index_variable.name for each in loops for nest in each.loop_nests}
+    renamed = {}
+    for name in sorted(names - {*loop.params, *loop.redvars, *loop.races}):
+        renamed[name] = scope.redefine(f"{name}.sequential", loop.loc)
+        state.typemap[renamed[name].name] = state.typemap[name]
+    ir_utils.visit_vars_stmt(made, lambda each, _: renamed.get(each.name, each), None)
+    for each in list(_nest(made)):
+        each.loop_body = ir_utils.add_offset_to_labels(each.loop_body, ir_utils.next_label())
+        ir_utils._the_max_label.update(max(each.loop_body) + 1)
+    return made
 
 
-def _is_counted(lower: Any, name: str) -> bool:
-    return bool(lower.context.data_model_manager[lower.typeof(name)].contains_nrt_meminfo())
+def _sequential(
+    state: Any, loop: Any, label: int, onward: tuple[int, int], scope: Any
+) -> dict[int, Any]:
+    """Returns ordinary blocks that go on to the first label if the loop has not run."""
+    blocks: dict[int, Any] = {}
+    after = _block(scope, [loop])
+    given = state.typemap, state.calltypes, False, scope
+    last, _ = numba_parfor._lower_parfor_sequential_block(label, after, blocks, *given)
+    # The first steps lead to a block that makes a range, and that to the outermost loop's header.
+    setup = blocks[blocks[blocks[label].terminator.target].terminator.target]
+    header, nest, place = blocks[setup.terminator.target], loop.loop_nests[0], loop.loc
+
+    def assign(block: Any, source: Any, type_: Any = types.intp) -> Any:
+        target = scope.redefine("$sequential", place)
+        state.typemap[target.name] = type_
+        given = ir.Const(source, place) if isinstance(source, int) else source
+        block.insert_before_terminator(ir.Assign(given, target, place))
+        return target
+
+    def apply(block: Any, function: Any, left: Any, right: Any, type_: Any) -> Any:
+        expression = ir.Expr.binop(function, left, right, place)
+        state.calltypes[expression] = type_(types.intp, types.intp)
+        return assign(block, expression, type_)
+
+    # An iterator's test would let LLVM split the loop's exit in two, so it counts by itself.
+    del setup.body[:-1], header.body[:-1]
+    counter, stop, one = (assign(setup, each) for each in (nest.start, nest.stop, 1))
+    current = assign(header, counter)
+    bound = assign(header, ir.Expr(SHORTCUT, place, value=stop, reduces=bool(loop.redvars)))
+    header.terminator.cond = apply(header, operator.lt, current, bound, types.boolean)
+    following = apply(header, operator.add, current, one, types.intp)
+    for source, target in ((current, nest.index_variable), (following, counter)):
+        header.insert_before_terminator(ir.Assign(source, target, place))
+    after.body = [ir.Branch(current, *onward, place)]
+    after.terminator.cond = apply(after, operator.lt, current, stop, types.boolean)
+    return blocks | {last: after}
 
 
-def _shortcut(code: Code, parfor: Any, stop: Value) -> Any:
-    def stop_at_once(builder: llvm.IRBuilder, arguments: Sequence[Value]) -> None:
-        builder.ret(arguments[1])
+def lower_shortcut(code: Code, stop: Value, *, reduces: bool) -> Value:
+    def stop_at_once(builder: llvm.IRBuilder, _: Sequence[Value]) -> None:
+        builder.ret(I64(_LOWEST))
 
     name, attributes = f"{hints.Hint.SHORTCUT.value}threads", f'"{hints.CORES}"="get_num_threads"'
-    if parfor.redvars:
+    if reduces:
         name += ".reducing"
         attributes += f' "{hints.REORDERS}"="parallel=True lets the threads reorder the terms"'
-    function = code.function(name, I64, [I64, I64], stop_at_once, attributes)
-    return lambda counter: code.builder.call(function, [stop, counter])
+    return code.builder.call(code.function(name, I64, [I64], stop_at_once, attributes), [stop])

@@ -204,7 +204,7 @@ def test_parallel_loops_are_offloaded_and_keep_their_threads(device):
         for i in nb.prange(len(a)):
             for j in range(a.shape[1]):
                 b[i, j] += a[i, j]
-            total += a[i, 0]
+            total += np.max(a[i] * 2 - a[0])
         return total, a * b
 
     stats = as_in_numpy(norms, *grids())
