@@ -138,6 +138,8 @@ def test_extremes_of_nans_zeros_and_infinities(device):
         x[[40, 70]] = special
         assert as_in_numpy(extremes, x)["launches"] > 0
     assert as_in_numpy(extremes, np.full(50, np.inf))["launches"] > 0
+    greatest = nb.njit(lambda x: x.max(), options=OPTIONS, fastmath={"contract"})
+    assert as_in_numpy(greatest, np.full(50, -np.inf))["launches"] > 0
     assert np.signbit(extremes(np.array([-0.0, 0.0] * 30))[:2]).all()
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from numba.core import types
 
 from . import scalars
@@ -137,23 +136,28 @@ class _Extreme:
     """The least or the greatest of some cells so far. NaNs are left to its user."""
 
     def __init__(self, code: Code, dtype: Any, *, is_least: bool) -> None:
-        self._code, self._dtype = code, dtype
-        self._beats = operator.lt if is_least else operator.gt
+        self._code, self._dtype, self._relation = code, dtype, "<" if is_least else ">"
         if isinstance(dtype, types.Float):
-            # Under fastmath, an infinity would be undefined.
-            limit = float(np.finfo(dtype.name).max) if code.context.fastmath else math.inf
-            worst = limit if is_least else -limit
+            worst = math.inf if is_least else -math.inf
         else:
             worst = dtype.maxval if is_least else dtype.minval
         self.best = code.variable(code.context.get_constant(dtype, worst))
 
     def offer(self, cell: Scalar) -> Value:
         """Returns whether the cell is the new extreme."""
-        code = self._code
-        old = Scalar(self._dtype, code.builder.load(self.best))
-        wins = scalars.apply(code, self._beats, cell, old).value
-        code.builder.store(code.builder.select(wins, cell.value, old.value), self.best)
+        builder = self._code.builder
+        operands = self._relation, cell.value, (old := builder.load(self.best))
+        if isinstance(self._dtype, types.Float):
+            wins = builder.fcmp_ordered(*operands, flags=self._flags())
+        else:
+            wins = (builder.icmp_signed if self._dtype.signed else builder.icmp_unsigned)(*operands)
+        builder.store(builder.select(wins, cell.value, old), self.best)
         return wins
+
+    def _flags(self) -> list[str]:
+        """The search starts at an infinity. Numba adds `ninf` only to what has no flag yet."""
+        given = self._code.context.fastmath.flags if self._code.context.fastmath else set()
+        return [each for each in ("nnan", "nsz") if given & {each, "fast"}] or ["contract"]
 
 
 def _is_nan(code: Code, cell: Scalar) -> Any:

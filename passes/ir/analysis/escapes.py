@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from passes.ir import syntax
 from passes.ir.analysis import linkage
 from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.analysis.hints import Hint, hint
 from passes.ir.analysis.library import Library
 from passes.ir.instruction import Instruction
 from passes.ir.intrinsics import memory_intrinsic
@@ -31,10 +32,10 @@ def uses(flow: ControlFlow, variable: str) -> Iterator[tuple[Instruction, str]]:
         for user in flow.users.get(pointer, ()):
             if user.opcode[0] == "#" or user.is_lifetime_marker or user.name in seen:
                 continue
-            if user.opcode == "getelementptr":
+            if user.opcode == "getelementptr" or (user.name and hint(user) is Hint.UNLESS):
                 seen.add(user.name)
                 pending.append(user.name)
-            else:
+            if user.opcode != "getelementptr":
                 yield user, pointer
 
 
