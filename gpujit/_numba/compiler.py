@@ -15,6 +15,8 @@ from numba.core import compiler, debuginfo, ir, ir_utils, typed_passes, types, u
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.unsafe import eh
 
+import passes
+
 from . import facts, helpers, parfors, results
 from .arrays import products, recognise, scalars
 from .arrays.code import Code
@@ -29,8 +31,22 @@ _NUMBA = f"{Path(numba.__file__).parent}/"
 class Compiler(compiler.Compiler):  # type: ignore[misc]
     settings: dict[str, Any]
 
+    def compile_extra(self, function: Any) -> Any:
+        """If our lowering of arrays fails, Numba's own either works or raises the proper error."""
+        state = self.state
+        try:
+            return super().compile_extra(function)
+        except Exception as error:
+            if not state.get("has_our_arrays") or state.options.verify:
+                raise
+            failure = error
+        contexts = state.typingctx, state.targetctx
+        again = type(self)(*contexts, None, state.args, state.given_type, state.flags, state.locals)
+        again.state.failure = failure
+        return again.compile_extra(function)
+
     def define_pipelines(self) -> list[Any]:
-        self.state.update(self.settings)
+        self.state.update(self.settings, given_type=self.state.return_type)
         pipelines: list[Any] = super().define_pipelines()
         for pipeline in pipelines:
             pipeline.passes = [
@@ -45,15 +61,14 @@ class Compiler(compiler.Compiler):  # type: ignore[misc]
 def compiler_class(
     offloader: Offloader | None,
     follower: helpers.Follower,
+    options: passes.Options,
     *,
-    may_reorder: bool,
     device_results: bool = False,
 ) -> type[Compiler]:
     """Without an offloader, a function is compiled only to be linked into its callers."""
-    settings = {"offloader": offloader, "follower": follower, "may_reorder": may_reorder}
-    return type(
-        "Compiler", (Compiler,), {"settings": settings | {"device_results": device_results}}
-    )
+    settings: dict[str, Any] = {"offloader": offloader, "follower": follower, "options": options}
+    settings["device_results"] = device_results
+    return type("Compiler", (Compiler,), {"settings": settings})
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -79,15 +94,18 @@ class _PlanArrays(FunctionPass):  # type: ignore[misc]
         state.library = state.library or Library(state)
         state.library.announces_results = state.device_results
         function = state.func_ir
-        if not _suits_our_arrays(state):
+        if failure := state.get("failure"):
+            state.library.remarks += (facts.left_to_numba(state, failure),)
+        if failure or not _suits_our_arrays(state):
             return False
+        state.has_our_arrays = True
         state.metadata["sequential"] = parfors.add_sequential_copies(state)
         function.blocks = ir_utils.rename_labels(function.blocks)
         permits = {"fast", "reassoc"} & (
             state.flags.fastmath.flags if state.flags.fastmath else set()
         )
         program = Program(
-            function.blocks, state.typemap, may_reorder=state.may_reorder or bool(permits)
+            function.blocks, state.typemap, may_reorder=state.options.fastmath or bool(permits)
         )
         state.metadata["arrays"] = program, Lifetimes(program)
         if not program.may_reorder:
@@ -180,6 +198,8 @@ def _lowering_pass(base: Any) -> Any:
 
         def lower_binop(self, result_type: Any, operation: Any, operator_: Any) -> Any:
             power = getattr(self.typeof(operation.rhs.name), "literal_value", None)
+            if power is None:  # The constants in parallel loops have no literal types.
+                power = ir_utils.guard(ir_utils.find_const, self.func_ir, operation.rhs)
             called, name = self.fndesc.calltypes[operation], operation.lhs.name
             if operator_ in (operator.pow, operator.ipow) and isinstance(
                 called.args[0], types.Number

@@ -59,7 +59,7 @@ def _restrict(dispatcher: Any, signatures: list[Any]) -> None:
 class _Helper(registry.CPUDispatcher):  # type: ignore[misc]
     """Compiles another dispatcher's function only to be linked into its callers."""
 
-    _known: ClassVar[WeakKeyDictionary[Any, dict[bool, Any]]] = WeakKeyDictionary()
+    _known: ClassVar[WeakKeyDictionary[Any, dict[passes.Options, Any]]] = WeakKeyDictionary()
 
     _original: Any
 
@@ -73,26 +73,26 @@ class _Helper(registry.CPUDispatcher):  # type: ignore[misc]
         return chosen.get_overload(arguments)
 
     @classmethod
-    def following(cls, original: Any, *, may_reorder: bool) -> Any:
+    def following(cls, original: Any, options: passes.Options) -> Any:
         """Returns the dispatcher that compiled code is to call in place of `original`."""
         is_plain = original._compiler.pipeline_class is numba_compiler.Compiler
         is_ours = isinstance(original, Dispatcher) and original._can_compile
         if not (is_plain and original.targetoptions.get("nopython")) and not is_ours:
             return original
         known = cls._known.setdefault(original, {})
-        if may_reorder not in known:
-            follower = partial(cls.following, may_reorder=may_reorder)
-            pipeline = compiler.compiler_class(None, follower, may_reorder=may_reorder)
+        if options not in known:
+            follower = partial(cls.following, options=options)
+            pipeline = compiler.compiler_class(None, follower, options)
             settings = {
                 **original.targetoptions,
                 "no_cpython_wrapper": True,
                 "no_cfunc_wrapper": True,
             }
-            known[may_reorder] = cls(original.py_func, original.locals, settings, pipeline)
-            known[may_reorder]._original = proxy(original)
+            known[options] = cls(original.py_func, original.locals, settings, pipeline)
+            known[options]._original = proxy(original)
             if not original._can_compile:
-                _restrict(known[may_reorder], original.nopython_signatures)
-        return known[may_reorder]
+                _restrict(known[options], original.nopython_signatures)
+        return known[options]
 
 
 class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
@@ -109,11 +109,11 @@ class Dispatcher(registry.CPUDispatcher):  # type: ignore[misc]
         """`on_device` names the parameters that will be given device arrays."""
         if os.environ.get("POLLY_DEVICE") == "emulator":
             options = dataclasses.replace(options, emulate=True)
-        follower = partial(_Helper.following, may_reorder=options.fastmath)
+        follower = partial(_Helper.following, options=options)
         pipeline = compiler.compiler_class(
             self._offload,
             follower,
-            may_reorder=options.fastmath,
+            options,
             device_results=device_results and bool(on_device),
         )
         super().__init__(function, variables, target_options, pipeline)

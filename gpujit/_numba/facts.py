@@ -101,6 +101,17 @@ def left_to_blas(state: Any, place: Any) -> Remark:
     )
 
 
+def left_to_numba(state: Any, failure: Exception) -> Remark:
+    place = state.func_ir.loc
+    return Remark(
+        offloaded=False,
+        name=Reason.InternalError.name,
+        message=f"its array operations are left to Numba, because of our own error: {failure!r}",
+        function=state.func_id.func_qualname,
+        location=Location(place.filename, place.line, 0),
+    )
+
+
 def reworded(remark: Remark, source: Source) -> Remark:
     place, message = remark.location, remark.message
     if place and place.file == Path(source.file).name:

@@ -216,6 +216,15 @@ def test_parallel_loops_are_offloaded_and_keep_their_threads(device):
     assert as_in_numpy(norms, *grids())["launches"] == 0
 
 
+def test_a_fault_of_ours_leaves_the_arrays_to_numba(monkeypatch):
+    monkeypatch.setattr("gpujit._numba.arrays.storage.Storage.counted", None)
+    function = nb.njit(lambda a: a + 1)
+    as_in_numpy(function, np.ones(3))
+    assert "InternalError" in [each.name for each in function.remarks]
+    with pytest.raises(TypeError, match="not callable"):
+        nb.njit(function.py_func, options=OPTIONS)(np.ones(3))
+
+
 def test_recursive_helpers():
     @numba.njit
     def halves(x):

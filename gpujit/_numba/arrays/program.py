@@ -96,7 +96,11 @@ class Program:
 
     def constant(self, variable: Var) -> int | None:
         type_ = self.type(variable)
-        return int(type_.literal_value) if isinstance(type_, types.IntegerLiteral) else None
+        if isinstance(type_, types.IntegerLiteral):
+            return int(type_.literal_value)
+        given = self.definition(variable)
+        is_known = type_ == types.intp and isinstance(given, ir.Const) and type(given.value) is int
+        return given.value if is_known else None
 
     def integer(self, variable: Var) -> Hashable:
         """Returns an integer's value if that is known, or else what equal ones in a block share."""
