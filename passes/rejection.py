@@ -24,8 +24,8 @@ class Reason(Enum):
         "counters and of values that are fixed before the outermost loop"
     )
     DataDependentExit = (
-        "it can stop early, on a test of {}; run all the iterations, and put the rest of the body "
-        "under an 'if'"
+        "it can stop early, on a test of {}; find the last iteration in a loop of its own, and "
+        "make that the bound"
     )
     VariantBase = (
         "it goes through a pointer that depends on {}; keep the data in one array and compute the "
@@ -50,7 +50,7 @@ class Reason(Enum):
         "-fno-math-errno says that this does not matter"
     )
     LeftToThreads = "OpenMP's threads run it, and {}"
-    NoEffect = "it computes nothing that is used afterwards"
+    NoEffect = "it {}"
     NoParallelism = "its iterations depend on each other{}"
     Unprofitable = (
         "it is too small ever to pay for a kernel launch; -polly-process-unprofitable offloads it "
@@ -75,8 +75,17 @@ def limit(count: int, most: int, what: str) -> None:
         raise Rejection(Reason.TooComplex, None, f"it has more than {most} {what}")
 
 
+def no_effect(*, has_exits: bool = False) -> Rejection:
+    checks = "only checks for errors, and a kernel for that would not pay"
+    detail = checks if has_exits else "computes nothing that is used afterwards"
+    return Rejection(Reason.NoEffect, None, detail)
+
+
 def no_parallelism(place: Instruction | None, variable: str, *, is_product: bool) -> Rejection:
-    """For a dependence through a variable, by the programmer's name for it."""
+    """For a dependence through a variable, by the programmer's name for it.
+
+    It `is_product` only if nothing but the variable's last value is used, as a tree needs.
+    """
     advice = (
         "; a floating-point product runs in parallel only where it may be reordered "
         "(-polly-acc-fastmath or -ffast-math)"

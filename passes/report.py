@@ -11,6 +11,7 @@ from passes.ir.module import Block, Module
 from passes.ir.read import debug
 from passes.result import Kernel, Location, Remark
 from passes.scop.detect.search import Search
+from passes.wording import worded
 
 _TIMED_OUT = "; its analysis reached a limit of CPU time, so a faster machine may decide otherwise"
 
@@ -29,7 +30,7 @@ def remarks(search: Search[Generated], timed_out: Collection[Block]) -> list[Rem
         found[loop] = Remark(
             offloaded=False,
             name=rejection.reason.name,
-            message=f"loop stays on the CPU because {rejection}",
+            message=worded(module, f"loop stays on the CPU because {rejection}"),
             function=function,
             location=place or _start(module, loop),
             _start=_start(module, loop) if place else None,
@@ -44,7 +45,8 @@ def remarks(search: Search[Generated], timed_out: Collection[Block]) -> list[Rem
             found[loop] = Remark(
                 offloaded=True,
                 name="Offloaded",
-                message=f"loop offloaded to the GPU{company} ({', '.join(names)}){advice}",
+                message=f"loop offloaded to the GPU{company} ({', '.join(names)})"
+                + worded(module, advice),
                 function=function,
                 location=_start(module, loop),
             )

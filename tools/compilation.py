@@ -32,7 +32,7 @@ def diagnosing(name: str) -> Iterator[None]:
 
 def offload(source: bytes, settings: Settings, *, is_cached: bool = False) -> passes.Result:
     result = run(source, settings, is_cached=is_cached)
-    for remark in result.remarks:
+    for remark in remarks.for_people(result.remarks):
         remarks.say(remark, settings)
     if settings.remarks_file:
         files.write(settings.remarks_file, remarks.as_yaml(result.remarks))

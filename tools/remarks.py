@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .diagnostics import printable, report
@@ -23,6 +24,30 @@ def selected(pattern: re.Pattern[str] | None) -> bool:
     return pattern is not None and any(map(pattern.search, (PASS_NAME, *_POLLY_PASSES)))
 
 
+def for_people(remarks: Iterable[Remark]) -> list[Remark]:
+    """Returns one remark for each loop of the source, however often it was inlined."""
+    copies: dict[object, list[Remark]] = {}
+    for number, each in enumerate(remarks):
+        is_placed = each.location and each.name != "InternalError"
+        copies.setdefault((each._start or each.location) if is_placed else number, []).append(each)
+    return [remark for each in copies.values() for remark in _merged(each)]
+
+
+def _merged(copies: list[Remark]) -> list[Remark]:
+    """A copy that stays on the CPU is still a miss, even if another is offloaded."""
+    passed, missed = ([e for e in copies if e.offloaded == wanted][:1] for wanted in (True, False))
+    if passed and missed:
+        function = _function(missed[0])
+        return [*passed, replace(missed[0], message=f"in '{function}', {missed[0].message}")]
+    return passed or missed
+
+
+def _function(remark: Remark) -> str:
+    from passes.ir.read.demangle import source_name
+
+    return source_name(remark.function)
+
+
 def say(remark: Remark, settings: Settings) -> None:
     """Prints a remark if the settings ask for it. An internal error is always worth a warning."""
     if selected(settings.remarks_passed if remark.offloaded else settings.remarks_missed):
@@ -35,7 +60,7 @@ def as_line(remark: Remark) -> str:
     """The line that `opt` would print. Without debug information it names the function."""
     if remark.location:
         return printable(f"remark: {remark.location}: {remark.message}")
-    return printable(f"remark: <unknown>:0:0: {remark.message} (in function '{remark.function}')")
+    return printable(f"remark: <unknown>:0:0: {remark.message} (in function '{_function(remark)}')")
 
 
 def as_yaml(remarks: Iterable[Remark]) -> str:

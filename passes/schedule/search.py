@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from passes.algebra import budget
 from passes.algebra.budget import BudgetExceededError
 from passes.algebra.poly import Poly, var
+from passes.model import expr
+from passes.model.expr import Expr, Read
 from passes.model.scop import Scop, Statement
 from passes.rejection import Reason, Rejection, no_parallelism
 from passes.schedule import dependences, tree
@@ -126,9 +128,24 @@ def _rejection(scop: Scop, found: Dependences, nest: list[Part], worst: Statemen
 
 
 def _multiplies(scop: Scop, array: str) -> bool:
+    """Says whether a loop multiplies one cell by factors, and nothing else in it uses that cell."""
+
+    def is_product(statement: Statement) -> bool:
+        def uses(factor: Expr) -> bool:
+            return any(isinstance(e, Read) and e.access.array == array for e in expr.walk(factor))
+
+        factors = list(filter(uses, statement.value.operands))
+        return (
+            getattr(statement.value, "opcode", "") == "fmul"
+            and len(factors) == 1
+            and isinstance(factors[0], Read)
+            and factors[0].access.same_value(statement.target)
+        )
+
+    users = [each for each in scop.statements if array in each.arrays]
     return any(
         each.target.array == array
-        and getattr(each.value, "opcode", "") == "fmul"
-        and any(use.access == each.target for use in each.reads)
-        for each in scop.statements
+        and is_product(each)
+        and all(each.shared_depth(other) < each.depth for other in users if other is not each)
+        for each in users
     )

@@ -9,7 +9,7 @@ from passes.model import expr
 from passes.model.region import Region
 from passes.model.scop import Scop, dependencies
 from passes.options import Options
-from passes.rejection import Reason, Rejection, limit
+from passes.rejection import limit, no_effect
 from passes.scop.affine.conditions import Conditions
 from passes.scop.affine.control import Control, UnknownTripCount
 from passes.scop.affine.induction import Induction
@@ -63,7 +63,7 @@ def _build(region: Region, options: Options) -> Scop:
         statements = simplified(lifted.finished(), list(lifted.variables.labels))
         if not statements:
             analysis.control.reject_endless()
-            raise Rejection(Reason.NoEffect)
+            raise no_effect(has_exits=bool(region.error_exits))
         limit(len(statements), _MOST_STATEMENTS, "statements")
         scop = Scop(
             analysis.sets,

@@ -89,6 +89,11 @@ class Builder:
 
 
 @pytest.fixture
+def builder(tmp_path):
+    return Builder(tmp_path)
+
+
+@pytest.fixture
 def compare(tmp_path):
     def built(language):
         builder = Builder(tmp_path)

@@ -205,6 +205,13 @@ _HOOKS = (
 """With these, a stream can reach the program's own memory or code."""
 
 
+def is_standard(call: Instruction) -> bool:
+    """Says whether a callee belongs to the language's own libraries, so the user has no source."""
+    name = name_of(call)
+    prefixes = ("_FortranA", "__", "_ZNS", "_ZNKS", "_ZS", "_Zn", "_Zd", "MPI_", "mpi_", "omp_")
+    return name in _GENERAL or name in _STREAMS or name in ALLOCATORS or name.startswith(prefixes)
+
+
 def name_of(call: Instruction) -> str:
     """The callee's name, without the types that an intrinsic's ends in."""
     return re.sub(r"(\.p0|\.i32|\.i64)+$", "", call.parts.detail[1:])

@@ -1,14 +1,26 @@
-"""What a remark calls a value: the programmer's name for it, or else the IR's."""
+"""What a remark calls a value: the programmer's name for it, or else a description."""
 
 from __future__ import annotations
 
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
 from passes.ir.read import debug
-from passes.ir.read.demangle import demangled_variable
+from passes.ir.read.demangle import Language, demangled_variable, language_of
 from passes.ir.syntax import Value
 from passes.scop.affine.invariant_loads import InvariantLoads
 from passes.scop.analysis import Analysis, Part
+
+_TEMPORARIES = frozenset(
+    [
+        *("call", "cond", "conv", "add", "sub", "mul", "div", "inc", "dec", "arrayidx", "incdec"),
+        *("arraydecay", "retval", "ref", "agg", "storemerge", "spec"),
+    ]
+)
+"""clang and LLVM name these after their operations."""
+
+
+def _is_made_up(value: Value) -> bool:
+    return syntax.unquote(value.text).partition(".")[0].rstrip("0123456789") in _TEMPORARIES
 
 
 class Labels(Part):
@@ -23,6 +35,8 @@ class Labels(Part):
         source = self.flow.definitions.get(value.text)
         if source and source.opcode == "load":
             return self._loaded(source.operands[0])
+        if source and source.opcode != "alloca" and _is_made_up(value):
+            return self._described(source)
         symbols = syntax.symbols_in(value.text)
         # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
         words = syntax.unquote(symbols[0] if symbols else "").split(".")
@@ -30,6 +44,16 @@ class Labels(Part):
         if value.text[0] == "@":
             return demangled_variable(parts[-1])
         return parts[-1 if parts[0] == "arg" else 0]
+
+    def _described(self, source: Instruction) -> str:
+        """A temporary goes by the variable that it is stored in, or else by its line."""
+        for user in self.flow.users.get(source.name, ()):
+            if user.opcode == "store" and user.operands[0] == source.result:
+                holder = self.flow.definitions.get(user.operands[1].text)
+                if user.operands[1].text[0] == "@" or (holder and holder.opcode == "alloca"):
+                    return self.of(user.operands[1])
+        place = debug.location(self.region.module, source)
+        return f"(value of line {place.line})" if place else "(unnamed)"
 
     def _loaded(self, address: Value) -> str:
         step, origin = self.flow.definitions.get(address.text), self._slots.origin(address)
@@ -39,6 +63,8 @@ class Labels(Part):
             # clang names the address after the field, and LLVM numbers the names that repeat.
             field = self._field(step, origin) or self.of(address).rstrip("0123456789")
             return f"{owner}->{'...' if field in ('i', 'arrayidx', '') else field}"
+        if language_of(self.region.module) is Language.FORTRAN:
+            return owner  # whose descriptor the load reads
         if address != origin:
             return f"{owner}[...]"
         is_variable = origin.text[0] == "@" or (source and source.opcode == "alloca")

@@ -46,7 +46,7 @@ class _Chains(Part):
         for phi in carried:
             is_result = not writes and self._is_used_afterwards(phi) and not self._is_sum(phi)
             if is_result or phi in sources:
-                is_product = {each.opcode for each in self._cycle(phi)} == {"fmul"}
+                is_product = is_result and self._is_product(phi)
                 raise no_parallelism(phi, labels.of(phi.result), is_product=is_product)
         for load in (each for each in sources if each.opcode == "load"):
             if array := self._follows(writes[0], load):
@@ -100,6 +100,20 @@ class _Chains(Part):
             if factors is None or any(e.text in carriers for e in each.operands[:factors]):
                 return False
         return True
+
+    def _is_product(self, phi: Instruction) -> bool:
+        """Whether a variable is only multiplied by factors that do not depend on it."""
+        cycle = self._cycle(phi)
+        carriers = {each.name for each in (phi, *cycle)}
+        users = (
+            u for name in carriers for u in self.flow.users.get(name, ()) if u.opcode[0] != "#"
+        )
+        return all(
+            each.opcode == "fmul" and sum(e.text in carriers for e in each.operands) == 1
+            for each in cycle
+        ) and all(
+            u.name in carriers or self.flow.block_of[u] not in self._loop.blocks for u in users
+        )
 
     def _is_chain(self, phi: Instruction) -> bool:
         """Whether a variable's updates cannot be regrouped, as they round, or mix operations."""

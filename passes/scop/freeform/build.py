@@ -21,7 +21,7 @@ from passes.model.region import Region
 from passes.model.scop import Assumption, Scop
 from passes.model.steps import Steps
 from passes.options import Options
-from passes.rejection import Reason, Rejection, limit
+from passes.rejection import Reason, Rejection, limit, no_effect
 from passes.scop.affine.control import UnknownTripCount
 from passes.scop.analysis import Analysis, Part
 from passes.scop.build import analysis_of
@@ -89,7 +89,7 @@ def _screen(region: Region, options: Options) -> set[Block]:
     if not (
         region.error_exits or len(loop.header.phis) > 1 or any(map(writes_memory, instructions))
     ):
-        raise Rejection(Reason.NoEffect)
+        raise no_effect()
     reject_if_errno_is_read(region)
     return reports
 
@@ -144,7 +144,7 @@ class _Builder(Part):
         has_exits = bool(self._reports or self.region.error_exits)
         live_outs = tuple(carrier.live_outs())
         if not (roles.roles or carrier.roles or (carrier.variables and live_outs) or has_exits):
-            raise Rejection(Reason.NoEffect)
+            raise no_effect()
         bounds = {name: [extent] for name, extent in carrier.bounds.items()}
         for site, extent in roles.bounded.items():
             bounds.setdefault(array_name(site.base), []).append(extent)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from passes.ir import intrinsics, llvm, syntax
-from passes.ir.analysis import blockers, hints, linkage
+from passes.ir.analysis import blockers, hints, library, linkage
 from passes.ir.analysis.hints import Hint
 from passes.ir.analysis.math_functions import EXACT_FUNCTIONS, LIBRARY_FUNCTIONS
 from passes.ir.canonicalise.pairs import PAIR
 from passes.ir.instruction import BINARY, CASTS, Instruction
 from passes.ir.intrinsics import memory_intrinsic
-from passes.ir.read.demangle import demangled
+from passes.ir.read.demangle import called_name
 from passes.ir.syntax import Value
 from passes.model import complexes
 from passes.model.arithmetic import Arithmetic
@@ -47,6 +47,7 @@ _SIDE_EFFECTS = frozenset(
         "ret",
     ]
 )
+_MOVE = "move the call out of the loop"
 _REORDER = frozenset(["reassoc", "fast"])
 _HINTED = {Hint.USUAL: slice(3), Hint.UNLESS: slice(1, 2), Hint.SHORTCUT: slice(1)}
 """The operands that the result of each kind of hint depends on."""
@@ -126,28 +127,31 @@ class Operations:
             raise Rejection(Reason.UnknownCall, call, self._describe(call))
 
     def _describe(self, call: Instruction) -> str:
-        callee, module = call.parts.detail, self._region.module
-        name = f"'{demangled(syntax.unquote(callee))}'"
+        callee, module, flow = call.parts.detail, self._region.module, self._region.flow
         if not callee.startswith("@"):
             return "a function through a pointer; call it by name, so that it can be inlined"
-        if callee in module.functions:
-            blocker = blockers.callee(module, self._region.flow, call).blocker
-            flow = self._region.flow
+        name = called_name(module, callee)
+        if function := module.functions.get(callee):
+            if blockers.STANDS_IN in module.attributes(function.header):
+                return "an OpenMP parallel region, whose loops are offloaded one by one"
+            blocker = blockers.callee(module, flow, call).blocker
             loop = flow.loop_of.get(flow.block_of[call])
             if not blocker and loop and blockers.drives_many_nests(module, loop):
                 return f"{name} among many helpers with loops, which are offloaded one by one"
             blocker = blocker or blockers.Blocker(callee, "the calls nest too deeply")
+            if name.startswith("'std::") and not blocker.why:
+                return f"{name}, which cannot run on the GPU; {_MOVE}"
             if blocker.symbol != callee:
-                name += f", which calls '{demangled(syntax.unquote(blocker.symbol))}'"
+                name += f", which calls {called_name(module, blocker.symbol)}"
             why = f"was not inlined: {blocker.why}" if blocker.why else "cannot run on the GPU"
             return f"{name}, which {why}"
         if callee in ("@__divsc3", "@__divdc3"):
-            return f"{name} for a complex division; -fcx-limited-range does without it"
+            return "a library for a complex division; -fcx-limited-range does without it"
         if callee.startswith("@llvm."):
             return f"{name}, which has no GPU version"
+        own = ", or define the function in this file so that it can be inlined"
         return (
-            f"{name}, which cannot run on the GPU; move the call out of the loop, or define the "
-            "function in this file so that it can be inlined"
+            f"{name}, which cannot run on the GPU; {_MOVE}{own * (not library.is_standard(call))}"
         )
 
     def function(self, call: Instruction) -> str | None:
