@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import passes
+from passes.result import Note
 
 from . import _cache
 
@@ -50,12 +51,12 @@ def remembered(
     result = compile_()
     if not any(remark.name in _PASSING for remark in result.remarks):
         lists = [[asdict(each) for each in listed] for listed in (result.kernels, result.remarks)]
-        entry.write(json.dumps([result.ir, *lists]).encode())
+        entry.write(json.dumps([result.ir, *lists, result._notes]).encode())
     return result
 
 
 def _result(stored: list[Any], source: str | bytes, options: passes.Options) -> passes.Result:
-    ir, kernels, remarks = stored
+    ir, kernels, remarks, notes = stored
     for each in remarks:
         for key in ("location", "_start"):
             each[key] = each.get(key) and passes.Location(**each[key])
@@ -63,5 +64,6 @@ def _result(stored: list[Any], source: str | bytes, options: passes.Options) -> 
         ir=ir,
         kernels=tuple(passes.Kernel(**each) for each in kernels),
         remarks=tuple(passes.Remark(**each) for each in remarks),
+        _notes=tuple(map(Note.read, notes)),
         _origin=(source, options),
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from passes import report
+from passes import notes, report
 from passes.attempts import Attempts
 from passes.codegen.assemble import Generated, Generator, assemble, lay_out
 from passes.codegen.targets import nvptx
@@ -17,6 +17,7 @@ from passes.ir.canonicalise.excerpt import tied_by_labels
 from passes.ir.canonicalise.normalise import functions_with_loops, normalise
 from passes.ir.canonicalise.tail_calls import mark_tail_calls
 from passes.ir.module import Module
+from passes.ir.read import debug
 from passes.managed.rewrite import rewrite
 from passes.mapping.freeform.plan import plan as plan_free_form
 from passes.mapping.host.cost import reject_tiny_ends
@@ -29,7 +30,7 @@ from passes.recursion import room_for_analysis
 from passes.rejection import Reason, Rejection
 from passes.residency.boundary import Boundary
 from passes.residency.placement import place
-from passes.result import Remark, Result
+from passes.result import Note, Remark, Result
 from passes.schedule.search import schedule
 from passes.schedule.transforms.tiling import tile
 from passes.schedule.verify import verify
@@ -94,6 +95,8 @@ def run(
     originals: dict[str, tuple[str, str]] = {}
     regions: list[Generated] = []
     remarks: list[Remark] = []
+    noted: list[Note] = []
+    is_noted = debug.is_emitted(module)
 
     def search_in(symbols: list[str]) -> None:
         originals.update(_originals(module, symbols))
@@ -106,6 +109,7 @@ def run(
             regions.extend(with_fallbacks(search.accepted, attempt))
             worksharing.drop_repeats(search)
             remarks.extend(report.remarks(search, attempt.timed_out))
+            noted.extend(notes.of_loops(search) if is_noted else ())
 
     if is_searched:
         search_in(worksharing.searched_first(functions_with_loops(module)))
@@ -114,14 +118,17 @@ def run(
         for symbol in originals.keys() - {each.function.symbol for each in regions}:
             module.functions[symbol].replace(*originals[symbol])
         teams = worksharing.settled(regions)
+        noted.extend(note for each in regions if is_noted for note in notes.of_region(each))
         sites = lay_out(module, regions)
         placements = place(module, [each.offloaded for each in sites.values()], options, boundary)
+        noted.extend(notes.of_accesses(module, placements) if placements and is_noted else ())
         text = assemble(module, regions, sites, placements, teams, options)
     return Result(
         ir=rewrite(text, options),
         kernels=tuple(report.kernels(regions)),
         remarks=tuple(remarks),
         _stages=stages.texts,
+        _notes=tuple(dict.fromkeys(noted)),
     )
 
 

@@ -144,6 +144,7 @@ def assemble(
             function.name,
             each.location,
             len(loaded),
+            [f.array.label for f in each.plan.footprints if not f.array.is_on_device],
             same_bits=all(found.sides_agree for found in each.differences),
             may_queue=residence is not None,
         )

@@ -81,7 +81,7 @@ def rare_function(module: ir.Module, type_: ir.FunctionType, name: str) -> IrVal
     """A new internal function whose calls cost the code around them nothing."""
     function = ir.Function(module, type_, name)
     function.linkage, function.calling_convention = "internal", rare_convention(module)
-    for attribute in ("cold", "noinline", "nounwind"):
+    for attribute in ("cold", "noinline", "nounwind", "uwtable"):
         function.attributes.add(attribute)
     return function
 

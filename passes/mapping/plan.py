@@ -19,7 +19,7 @@ from passes.mapping.host.launches import host_program
 from passes.mapping.kernel.storage import Scratch
 from passes.mapping.looptree import Body, Launch
 from passes.model.expr import Access
-from passes.model.scop import Array, Scop
+from passes.model.scop import Array, Scop, Statement
 from passes.options import Options
 from passes.rejection import Reason, Rejection
 from passes.schedule import tree
@@ -46,6 +46,8 @@ class Plan:
     """The result that kernels set if they meet an error exit. Their work must then be undone."""
     largest_piece: int | None = None
     """The longest stride of a free-form nest with several axes, if all are constant."""
+    most_serial: Statement | None = None
+    """The statement that runs in sequence for longest, to blame if that makes a call too slow."""
 
     @property
     def arrays(self) -> Mapping[str, Array]:
@@ -108,7 +110,15 @@ def plan(source: Scop, schedule: Schedule, tiled: Schedule, options: Options) ->
             host,
             {e.statement.origin: len(e.hosts) for e in tree.parts(schedule.nodes)},
             inspector(source, guesses, runs),
+            most_serial=_most_serial(schedule),
         )
+
+
+def _most_serial(schedule: Schedule) -> Statement | None:
+    parts = [each for each in tree.parts(schedule.nodes) if not each.is_sum]
+    chained = (each for each in parts if each.hosts or (each.loops and not each.point))
+    worst = max(chained, key=lambda e: (len(e.hosts) + len(e.loops), not e.point), default=None)
+    return worst.statement if worst else None
 
 
 def _reject_huge_numbers(host: Body) -> None:

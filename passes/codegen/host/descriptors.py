@@ -22,7 +22,7 @@ from passes.result import Location
 
 _VERSION = 1
 _SYNCHRONIZES, _COOPERATIVE, _SCRATCH_ONLY = 1, 2, 4
-_MANAGED, _SAME_BITS, _MAY_QUEUE = 1, 4, 8
+_MANAGED, _SAME_BITS, _MAY_QUEUE, _NAMES_USES = 1, 4, 8, 16
 _NULL = ir.Constant(PTR, None)
 
 
@@ -95,18 +95,19 @@ class Additions:
         function: str,
         location: Location | None,
         kernels: int,
+        arrays: Sequence[str],
         *,
         same_bits: bool,
         may_queue: bool,
     ) -> IrValue:
-        """Describes a region whose kernels were the last to be added."""
+        """Describes a region whose kernels were the last to be added, and names its uses."""
         name, place = self._fresh("polly_region", numbered=True), location or Location("", 0, 0)
         strings = [
-            self._string(f"{name}_function", function),
+            self._string(f"{name}_function", "\0".join([function, *arrays])),
             self._string(f"{name}_file", place.file),
         ]
         flags = _MANAGED * self._options.managed_memory | _SAME_BITS * same_bits
-        flags |= _MAY_QUEUE * may_queue
+        flags |= _MAY_QUEUE * may_queue | _NAMES_USES
         numbers = map(I32, [place.line, place.column, len(self._kernels) - kernels, kernels, flags])
         value = ir.Constant.literal_struct([self._descriptor, *strings, *numbers, _NULL])
         return self._global(name, value, is_constant=False)

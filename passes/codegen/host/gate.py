@@ -76,7 +76,7 @@ def gated(
     }
     gate.continue_in(original)
     header = f'define internal {convention} i8 @"{name}"'
-    attributes += " noinline nounwind" + " optnone" * _is_left_unoptimised(code)
+    attributes += " noinline nounwind uwtable" + " optnone" * _is_left_unoptimised(code)
     outlined = _function(header, inputs, outputs, attributes, code)
     return HostCode.of(builder.function, original, done, live_outs, illegal), outlined
 

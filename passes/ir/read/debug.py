@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 
 from passes.ir import syntax
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
+from passes.ir.metadata import place_of
 from passes.ir.module import Function, Module
-from passes.result import Location
+from passes.result import Lines, Location
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,()]+)')
 _RECORD = re.compile(rf"#dbg_(?:value|declare)\(\w+ (%{syntax.NAME}), (!\d+), !DIExpression\(\)")
+_FIRST_FIELD = re.compile(
+    rf"#dbg_value\(ptr (%{syntax.NAME}), (!\d+), !DIExpression\(DW_OP_LLVM_fragment, 0,"
+)
 _DEEPEST_INLINING = 100
 
 
@@ -19,45 +24,64 @@ def _node(module: Module, reference: str | None) -> dict[str, str]:
     return dict(_FIELD.findall(module.metadata.get(reference or "", "")))
 
 
-def _location(module: Module, reference: str | None) -> Location | None:
-    """Code that was inlined from another file, such as a library's, stands where it is called."""
+def _frames(module: Module, reference: str | None) -> list[dict[str, str]]:
+    """Returns a location's node, and then those of the calls at which it was inlined."""
     nodes = [_node(module, reference)]
     while "inlinedAt" in nodes[-1] and len(nodes) < _DEEPEST_INLINING:
         nodes.append(_node(module, nodes[-1]["inlinedAt"]))
-    places = [place for each in nodes if (place := _place(module, each))]
-    return next((each for each in places if each.file == places[-1].file), None)
+    return nodes
 
 
-def _place(module: Module, node: dict[str, str]) -> Location | None:
-    if not int(node.get("line", 0)):
-        return None
+def _frame(module: Module, reference: str | None) -> dict[str, str] | None:
+    """Code that was inlined from another file, such as a library's, stands where it is called."""
+    nodes = [each for each in _frames(module, reference) if int(each.get("line", 0))]
+    files = [_file(module, each) for each in nodes]
+    return nodes[files.index(files[-1])] if nodes else None
+
+
+def _file(module: Module, node: dict[str, str]) -> str:
     file = _node(module, _node(module, node.get("scope")).get("file"))
-    name = syntax.unquote(file.get("filename", '""'))
-    return Location(name, int(node["line"]), int(node.get("column", 0)))
+    return syntax.unquote(file.get("filename", '""'))
+
+
+def _place(module: Module, node: dict[str, str] | None) -> Location | None:
+    if node is None:
+        return None
+    return Location(_file(module, node), int(node["line"]), int(node.get("column", 0)))
 
 
 def location(module: Module, instruction: Instruction) -> Location | None:
-    return _location(module, instruction.parts.options.get("!dbg"))
+    return _place(module, _frame(module, instruction.parts.options.get("!dbg")))
+
+
+def _noted_on_back_edge(module: Module, loop: Loop) -> list[str]:
+    listed = module.metadata.get(loop.latches[0].terminator.parts.options.get("!llvm.loop", ""), "")
+    return [each for each in re.findall(r"!\d+", listed) if "!DILocation(" in module.metadata[each]]
+
+
+def _loop_start(module: Module, loop: Loop) -> dict[str, str] | None:
+    if noted := _noted_on_back_edge(module, loop):
+        return _frame(module, noted[0])
+    branches = [*(source.terminator for source, _ in loop.exits[:1]), loop.latches[0].terminator]
+    nodes = filter(None, (_frame(module, each.parts.options.get("!dbg")) for each in branches))
+    return min(nodes, key=lambda each: int(each["line"]), default=None)
 
 
 def loop_location(module: Module, loop: Loop) -> Location | None:
     """Where a loop's statement starts: as noted on its back edge, or else at its test."""
-    back_edge = loop.latches[0].terminator
-    listed = module.metadata.get(back_edge.parts.options.get("!llvm.loop", ""), "")
-    for reference in re.findall(r"!\d+", listed):
-        if "!DILocation(" in module.metadata[reference]:
-            return _location(module, reference)
-    branches = [*(source.terminator for source, _ in loop.exits[:1]), back_edge]
-    places = filter(None, (location(module, each) for each in branches))
-    return min(places, key=lambda each: each.line, default=None)
+    return _place(module, _loop_start(module, loop))
 
 
 def variable_names(module: Module, function: Function) -> dict[str, str]:
-    """The source's name for each value that has one."""
+    """The source's name for each value that has one. A container names its first pointer.
+
+    The names in an inlined library or method, such as `__first` and `this`, would mean nothing.
+    """
     names: dict[str, str] = {}
-    for value, variable in _RECORD.findall(function.body):
-        if name := _node(module, variable).get("name"):
-            names.setdefault(value, syntax.unquote(name))
+    for value, variable in [*_RECORD.findall(function.body), *_FIRST_FIELD.findall(function.body)]:
+        name = syntax.unquote(_node(module, variable).get("name", '""'))
+        if name and not name.startswith("__") and (name != "this" or value in function.arguments):
+            names.setdefault(value, name)
     return names
 
 
@@ -73,3 +97,34 @@ def field_name(module: Module, function: Function, pointer: str, offset: int) ->
         if "name" in member and member.get("offset", "0") == str(8 * offset):
             return syntax.unquote(member["name"])
     return None
+
+
+def is_emitted(module: Module) -> bool:
+    """Says whether the object will have line tables, and not only locations for remarks."""
+    units = (text for text in module.metadata.values() if "!DICompileUnit(" in text)
+    return any("emissionKind: NoDebug" not in each for each in units)
+
+
+def _lines(module: Module, node: dict[str, str], last: int = 0) -> Lines:
+    file = _node(module, _node(module, node.get("scope")).get("file"))
+    folder, name = (syntax.unquote(file.get(key, '""')) for key in ("directory", "filename"))
+    first = int(node["line"])
+    return Lines(posixpath.normpath(posixpath.join(folder, name)), first, max(first, last))
+
+
+def line_of(module: Module, instruction: Instruction) -> Lines | None:
+    node = _frame(module, instruction.parts.options.get("!dbg"))
+    return _lines(module, node) if node else None
+
+
+def loop_extent(module: Module, loop: Loop) -> Lines | None:
+    """Returns the lines from a loop's start to its end. Inlined code counts as its call."""
+    if (start := _loop_start(module, loop)) is None:
+        return None
+    listed = _noted_on_back_edge(module, loop)
+    if len(listed) < 2:  # clang notes the end as well
+        placed = (place_of(each) for block in loop.blocks for each in block.instructions)
+        listed = list({each.rpartition(" ")[2] for each in placed if each})
+    frames = (node for each in listed for node in _frames(module, each))
+    own = (each for each in frames if each.get("inlinedAt") == start.get("inlinedAt"))
+    return _lines(module, start, max((int(each.get("line", 0)) for each in own), default=0))
