@@ -128,7 +128,9 @@ enum {
   POLLY_REGION_SAME_BITS = 4,
   /* The module announces its clocks with POLLY_HOST_WAITS, so polly_endResidentRegion may return
    * while the region's kernels are still queued. */
-  POLLY_REGION_MAY_QUEUE = 8
+  POLLY_REGION_MAY_QUEUE = 8,
+  /* The string `function` is followed by one with the source's name for each PollyUse. */
+  POLLY_REGION_NAMES_USES = 16
 };
 
 /* One offloaded group of loops. */

@@ -14,9 +14,12 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[2] / "gpujit"
 IN_PLACE = PACKAGE / "lib"
 SHARED, STATIC = "libGPURuntime.so", "libGPURuntime.a"
+SAMPLER = "libGPUSampler.so"
+_LIBRARIES = (SHARED, STATIC, SAMPLER)
 
 COMPILE_FLAGS = ("-std=c11", "-D_GNU_SOURCE", "-O2", "-fPIC", "-fvisibility=hidden", "-pthread")
 LINK_FLAGS = ("-shared", f"-Wl,-soname,{SHARED}", "-Wl,-z,nodelete", "-ldl", "-lpthread")
+_SAMPLER_FLAGS = ("-shared", "-ldl", "-lrt", "-lpthread")
 STRICT_FLAGS = ("-Wall", "-Wextra", "-Wshadow", "-Wstrict-prototypes", "-Werror")
 
 
@@ -25,7 +28,7 @@ class BuildError(Exception):
 
 
 def build(destination: Path = IN_PLACE, *, strict: bool = False) -> None:
-    """Compiles both libraries into `destination`, with `$CC`, `$CFLAGS`, `$LDFLAGS` and `$AR`."""
+    """Compiles the libraries into `destination`, with `$CC`, `$CFLAGS`, `$LDFLAGS` and `$AR`."""
     compiler = _words("CC") or ["cc"]
     flags = [*COMPILE_FLAGS, f"-I{PACKAGE / 'runtime'}", *(STRICT_FLAGS if strict else ())]
     destination.mkdir(parents=True, exist_ok=True)
@@ -41,15 +44,17 @@ def build(destination: Path = IN_PLACE, *, strict: bool = False) -> None:
             objects = list(pool.map(compile_one, _files("*.c")))
         _run([*compiler, *objects, *LINK_FLAGS, *_words("LDFLAGS"), "-o", scratch / SHARED])
         _run([*(_words("AR") or ["ar"]), "rcs", scratch / STATIC, *objects])
+        sampler = compile_one(PACKAGE / "sampler/sampler.c")
+        _run([*compiler, sampler, *_SAMPLER_FLAGS, *_words("LDFLAGS"), "-o", scratch / SAMPLER])
         # Renaming leaves the old library whole for the processes that have it mapped.
-        for name in (SHARED, STATIC):
+        for name in _LIBRARIES:
             (scratch / name).replace(destination / name)
 
 
 def build_if_stale() -> None:
-    """Rebuilds in place unless both libraries are newer than every source."""
-    newest = max(path.stat().st_mtime for path in _files("*.[ch]"))
-    libraries = (IN_PLACE / SHARED, IN_PLACE / STATIC)
+    """Rebuilds in place unless all libraries are newer than every source."""
+    newest = max(path.stat().st_mtime for path in PACKAGE.rglob("*.[ch]"))
+    libraries = [IN_PLACE / name for name in _LIBRARIES]
     if not all(path.exists() and path.stat().st_mtime >= newest for path in libraries):
         build()
 

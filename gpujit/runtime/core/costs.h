@@ -42,6 +42,10 @@ typedef struct {
 #undef MEMBER
 } GivenCosts;
 
+static inline double gpurt_copyTime(const Costs *costs, double bytes) {
+  return bytes > 0 ? costs->copy + bytes * costs->byte : 0;
+}
+
 const Costs *gpurt_costs(void);
 /* Which of them come from the file. */
 const GivenCosts *gpurt_givenCosts(void);

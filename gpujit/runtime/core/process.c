@@ -53,6 +53,8 @@ static void initialise(void) {
   const char *path = getenv("POLLY_STATS");
   if (path && *path && (settings.stats_path = absolutePath(path)))
     settings.stats_name = strchr(settings.stats_path, '\0') - strlen(path);
+  if (isSet("_POLLY_OBSERVE"))
+    settings.observation_folder = absolutePath(getenv("_POLLY_OBSERVE"));
   for (int i = 0; i < LOCK_COUNT; i++)
     pthread_mutex_init(&locks[i], NULL);
   pthread_atfork(gpurt_prepareFork, gpurt_resumeParent, gpurt_startChild);

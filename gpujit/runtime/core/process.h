@@ -12,6 +12,7 @@ typedef struct {
   bool debug, no_cache, check_leaks;
   const char *stats_path; /* absolute; null without POLLY_STATS */
   const char *stats_name; /* the end of that path, as it was given */
+  const char *observation_folder; /* null unless report-py runs the program */
 } Settings;
 
 /* The environment, as it was at the first call. */

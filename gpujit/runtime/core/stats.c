@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "core/caller.h"
-#include "core/json.h"
+#include "core/observation.h"
 #include "core/process.h"
 #include "private.h"
 
-enum { FORMAT_VERSION = 1, MAX_REASONS = 16 };
+enum { FORMAT_VERSION = 1, MAX_REASONS = 16, MOST_URGENT_SAVES = 32 };
 
 /* Counting a skip takes as long as a small loop does, so unless asked it stops after this many. */
 enum { SKIPS_ALWAYS_COUNTED = 10000 };
@@ -31,6 +31,8 @@ static const char *const skip_reasons[SKIP_KINDS] = {
     [SKIP_COPIES] = "unprofitable: the copies would take longer than the GPU saves",
     [SKIP_WATCHDOG] = "the display's watchdog might end a kernel that runs this long",
     [SKIP_ABANDONED] = "a recent call met an error exit",
+    [SKIP_SERIAL] = "unprofitable: too much of the work must run in sequence",
+    [SKIP_NO_DEVICE] = "no usable GPU",
 };
 
 /* A condition of a guard that has failed. These are only ever added to the front of a list. */
@@ -126,6 +128,9 @@ static void addFigures(Figures *sum, const Figures *more) {
   sum->transfer_ns += more->transfer_ns;
   sum->startup_ns += more->startup_ns;
   sum->region_ns += more->region_ns;
+  sum->forecast_calls += more->forecast_calls;
+  sum->forecast_kernel_ns += more->forecast_kernel_ns;
+  sum->forecast_copy_ns += more->forecast_copy_ns;
 }
 
 static void addReason(Record *record, const char *reason) {
@@ -140,6 +145,12 @@ static void addReason(Record *record, const char *reason) {
   record->other_reasons++;
 }
 
+/* A region's first call is saved at once, since the program may crash before there is another. */
+static void save(bool is_first) {
+  static _Atomic unsigned urgent_saves;
+  gpurt_saveObservation(is_first && urgent_saves++ < MOST_URGENT_SAVES);
+}
+
 void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *device,
                        const char *reason) {
   Record *record = recordFor(region);
@@ -149,8 +160,13 @@ void gpurt_countRegion(PollyRegion *region, const Figures *figures, const char *
     addReason(record, reason);
   if (device)
     last_device = device;
+  bool is_first = record && (reason || device) &&
+                  record->figures.offloaded + record->figures.on_cpu == 1;
   gpurt_unlock(LOCK_STATS);
+  save(is_first);
 }
+
+static bool wantsStats(void) { return times_requested || gpurt_settings()->stats_path; }
 
 void gpurt_countSkip(PollyRegion *region, uint32_t kind) {
   Record *record = recordFor(region);
@@ -158,8 +174,10 @@ void gpurt_countSkip(PollyRegion *region, uint32_t kind) {
     return;
   uint64_t skips = atomic_fetch_add_explicit(&record->skips[kind], 1, memory_order_relaxed) + 1;
   if (kind == POLLY_SKIP_UNPROFITABLE && skips >= SKIPS_ALWAYS_COUNTED &&
-      !gpurt_collectingTimes() && !gpurt_settings()->debug)
+      !wantsStats() && !gpurt_settings()->debug)
     __atomic_fetch_or(&region->flags, POLLY_REGION_QUIET, __ATOMIC_RELAXED);
+  if (skips == 1)
+    save(true);
 }
 
 static Failure *findFailure(const Record *record, const PollyCondition *condition) {
@@ -190,6 +208,11 @@ void gpurt_countFailedCondition(PollyRegion *region, const PollyCondition *condi
     atomic_fetch_add_explicit(&failure->count, 1, memory_order_relaxed);
 }
 
+Place gpurt_placeOf(PollyRegion *region) {
+  const Record *r = recordFor(region);
+  return r ? (Place){r->function, r->file, r->line, r->column} : (Place){0};
+}
+
 Account *gpurt_accountOf(PollyRegion *region) {
   Record *record = recordFor(region);
   return record ? &record->account : NULL;
@@ -201,7 +224,7 @@ void gpurt_countOutsideRegion(const Figures *figures) {
   gpurt_unlock(LOCK_STATS);
 }
 
-bool gpurt_collectingTimes(void) { return times_requested || gpurt_settings()->stats_path; }
+bool gpurt_collectingTimes(void) { return wantsStats() || gpurt_isObserved(); }
 
 void polly_privateCollectTimes(int on) { times_requested = on; }
 
@@ -263,7 +286,7 @@ static void writeFailures(Json *json, const Record *record) {
   gpurt_jsonClose(json, ']');
 }
 
-static void writeRecord(Json *json, const Record *record) {
+static void writeRecord(Json *json, const Record *record, bool with_forecast) {
   Figures figures = figuresOf(record);
   uint64_t calls = figures.offloaded + figures.on_cpu + figures.failed;
   if (!calls)
@@ -286,40 +309,41 @@ static void writeRecord(Json *json, const Record *record) {
     gpurt_jsonCount(json, "other reasons", record->other_reasons);
   gpurt_jsonClose(json, '}');
   writeFailures(json, record);
+  if (with_forecast) {
+    gpurt_jsonCount(json, "forecast_calls", figures.forecast_calls);
+    gpurt_jsonMilliseconds(json, "forecast_kernel_ms", figures.forecast_kernel_ns);
+    gpurt_jsonMilliseconds(json, "forecast_copy_ms", figures.forecast_copy_ns);
+  }
   gpurt_jsonClose(json, '}');
 }
 
-size_t polly_privateStats(char *buffer, size_t size) {
-  Json json = {.buffer = buffer, .size = size};
+void gpurt_writeStats(Json *json, bool with_forecast) {
   gpurt_lock(LOCK_STATS);
   Figures totals = outside_regions;
   for (const Record *record = records; record; record = record->next) {
     Figures figures = figuresOf(record);
     addFigures(&totals, &figures);
   }
-  gpurt_jsonOpen(&json, NULL, '{');
-  gpurt_jsonCount(&json, "version", FORMAT_VERSION);
-  gpurt_jsonString(&json, "device", last_device ? last_device : "cpu");
-  writeFigures(&json, &totals);
-  gpurt_jsonOpen(&json, "regions", '[');
+  gpurt_jsonCount(json, "version", FORMAT_VERSION);
+  gpurt_jsonString(json, "device", last_device ? last_device : "cpu");
+  writeFigures(json, &totals);
+  gpurt_jsonOpen(json, "regions", '[');
   for (const Record *record = records; record; record = record->next)
-    writeRecord(&json, record);
-  gpurt_jsonClose(&json, ']');
-  gpurt_jsonClose(&json, '}');
+    writeRecord(json, record, with_forecast);
+  gpurt_jsonClose(json, ']');
   gpurt_unlock(LOCK_STATS);
-  return json.length;
 }
 
-/* Other threads may still be running regions, so the text can grow between two calls. */
-static char *statsText(void) {
-  for (size_t size = 4096;;) {
-    char *text = malloc(size);
-    size_t length = text ? polly_privateStats(text, size) : 0;
-    if (length < size)
-      return text;
-    free(text);
-    size = 2 * length;
-  }
+static void writeStatsObject(Json *json) {
+  gpurt_jsonOpen(json, NULL, '{');
+  gpurt_writeStats(json, false);
+  gpurt_jsonClose(json, '}');
+}
+
+size_t polly_privateStats(char *buffer, size_t size) {
+  Json json = {.buffer = buffer, .size = size};
+  writeStatsObject(&json);
+  return json.length;
 }
 
 static char *expandProcessId(const char *pattern, const char *from) {
@@ -342,7 +366,7 @@ void gpurt_writeStatsFile(void) {
   const char *pattern = gpurt_settings()->stats_path, *name = gpurt_settings()->stats_name;
   if (!pattern || (in_child && !strstr(name, "%p")))
     return;
-  char *path = expandProcessId(pattern, name), *text = statsText();
+  char *path = expandProcessId(pattern, name), *text = gpurt_jsonText(writeStatsObject);
   FILE *file = path && text ? fopen(path, "we") : NULL;
   bool written = file && fprintf(file, "%s\n", text) >= 0;
   if ((file && fclose(file) != 0) || !written)

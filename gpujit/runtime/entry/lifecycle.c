@@ -4,9 +4,11 @@
 #include "alloc/chunks.h"
 #include "alloc/slabs.h"
 #include "core/hooks.h"
+#include "core/observation.h"
 #include "core/process.h"
 #include "core/stats.h"
 #include "core/thread_pool.h"
+#include "core/transfer_log.h"
 #include "cost/background.h"
 #include "transfer/masks.h"
 #include "transfer/staging.h"
@@ -29,6 +31,7 @@ void gpurt_startChild(void) {
   gpurt_noteFork();
   gpurt_resetBackgroundInChild();
   gpurt_restartStatsInChild();
+  gpurt_restartTransferLogInChild();
 }
 
 /* Programs need not free what they got from malloc, so managed memory that is left is no leak. */
@@ -72,6 +75,7 @@ void gpurt_closeDown(void) {
 __attribute__((destructor(101))) void gpurt_shutDown(void) {
   gpurt_pauseBackground();
   gpurt_writeStatsFile();
+  gpurt_saveObservation(true);
   gpurt_closeDown();
   for (Device *device = gpurt_devices(); device && !gpurt_driverLostToFork(); device = device->next)
     checkForLeaks(device);

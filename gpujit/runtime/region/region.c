@@ -6,6 +6,7 @@
 #include "alloc/pool.h"
 #include "core/caller.h"
 #include "core/process.h"
+#include "core/transfer_log.h"
 #include "cost/startup.h"
 #include "device/kernel.h"
 #include "device/samples.h"
@@ -89,6 +90,7 @@ int polly_beginRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_co
     return 0;
   }
   uint32_t flags = __atomic_load_n(&region->flags, __ATOMIC_RELAXED);
+  gpurt_blameRegion(region);
   thread->region = region;
   thread->caller = caller;
   thread->began = gpurt_nanoseconds();
@@ -146,18 +148,22 @@ int polly_endRegion(PollyRegion *region) {
   int outcome = finish(thread);
   if (outcome == POLLY_REGION_FAILED)
     locateFailure(region, thread->failure);
+  if (outcome == POLLY_REGION_DONE)
+    gpurt_blameRegion(NULL);
   return outcome;
 }
 
 void polly_skipRegion(PollyRegion *region, uint32_t reason) {
   gpurt_trace(__func__);
   gpurt_noteCall(region);
+  gpurt_blameRegion(region);
   gpurt_countSkip(region, reason < SKIP_UNKNOWN ? reason : SKIP_UNKNOWN);
 }
 
 void polly_failGuard(PollyRegion *region, const PollyCondition *condition) {
   gpurt_trace(__func__);
   gpurt_noteCall(region);
+  gpurt_blameRegion(region);
   gpurt_countSkip(region, condition->reason < SKIP_UNKNOWN ? condition->reason : SKIP_UNKNOWN);
   gpurt_countFailedCondition(region, condition);
 }

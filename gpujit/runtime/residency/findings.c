@@ -7,6 +7,7 @@
 #include "core/caller.h"
 #include "core/cancellation.h"
 #include "core/costs.h"
+#include "core/observation.h"
 #include "core/process.h"
 #include "core/stats.h"
 #include "residency/residence.h"
@@ -15,6 +16,7 @@
 enum { MOST_MEMOS = 256 };
 /* A step may call a region on so many lists before it comes back to the first. */
 enum { MOST_UNUSED = 32 };
+enum { FORECAST_INSPECTIONS = 2 };
 
 struct Memo {
   Memo *next;
@@ -107,7 +109,8 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
                          PollyResidence **residence) {
   gpurt_trace(__func__);
   /* Only polly_beginRegion can say why there is no device. */
-  if (gpurt_outlook() == OUTLOOK_NO_DEVICE) {
+  bool has_device = gpurt_outlook() != OUTLOOK_NO_DEVICE;
+  if (!has_device && !gpurt_isObserved()) {
     if (polly_beginRegion(region, NULL, 0))
       polly_endRegion(region);
     return POLLY_FINDINGS_POINTLESS;
@@ -137,6 +140,9 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
   bool stays_refused = may_guess & POLLY_KEEP_REFUSAL && has_guess && guess->findings[0];
   /* While anything is on the device, the original loops need their exact ranges. */
   if (!stays_refused && (!(may_guess & POLLY_MAY_GUESS) || (held && held->mirrors.first)))
+    return POLLY_FINDINGS_NEEDED;
+  /* A forecast has no other way to learn what the inspector would say. */
+  if (!has_device && !has_guess && guess && guess->unused < FORECAST_INSPECTIONS)
     return POLLY_FINDINGS_NEEDED;
   /* Without those, they may write what other inspectors have read. */
   if (held && !stays_refused)

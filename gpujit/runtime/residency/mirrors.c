@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "alloc/backlog.h"
+#include "core/transfer_log.h"
 #include "device/thread.h"
 #include "transfer/staging.h"
 #include "transfer/transfer.h"
@@ -130,6 +131,7 @@ bool gpurt_bringIn(Mirrors *mirrors, Mirror *mirror, Range range) {
       return false;
     figures->bytes_to_device += gpurt_length(span.range);
     figures->transfer_ns += gpurt_busyNanoseconds() - start;
+    gpurt_logCopyIn(MEASURED, span.range.start, span.range.end);
   }
   return true;
 }
@@ -172,8 +174,10 @@ void gpurt_bringBack(Mirrors *mirrors, Mirror *mirror, Range range) {
   uint64_t start = gpurt_busyNanoseconds();
   for (Span span; gpurt_nextSpan(&mirrors->spans, &range, SPAN_UNSAVED, &span) &&
                   copySpanOut(mirrors->device, mirror, span) &&
-                  gpurt_paint(&mirrors->spans, span.range, SPAN_CLEAN);)
+                  gpurt_paint(&mirrors->spans, span.range, SPAN_CLEAN);) {
     figures->bytes_to_host += gpurt_length(span.range);
+    gpurt_logCopyOut(MEASURED, span.range.start, span.range.end);
+  }
   figures->region_ns = figures->transfer_ns = gpurt_busyNanoseconds() - start;
   gpurt_deactivate(&thread->active);
   gpurt_countRegion(mirror->user, figures, NULL, NULL);

@@ -5,7 +5,9 @@
 
 #include "core/caller.h"
 #include "core/cancellation.h"
+#include "core/observation.h"
 #include "core/process.h"
+#include "core/transfer_log.h"
 #include "cost/startup.h"
 #include "device/samples.h"
 #include "device/thread.h"
@@ -58,12 +60,8 @@ static double gpuTime(const Costs *costs, const double *work) {
          work[POLLY_WORK_INSPECTED] * costs->cpu_operation;
 }
 
-static double copyTime(const Costs *costs, double bytes) {
-  return bytes > 0 ? costs->copy + bytes * costs->byte : 0;
-}
-
 static double movingTime(const Costs *costs, Traffic traffic) {
-  return copyTime(costs, traffic.missing) + copyTime(costs, traffic.unsaved);
+  return gpurt_copyTime(costs, traffic.missing) + gpurt_copyTime(costs, traffic.unsaved);
 }
 
 static void estimate(Call *call) {
@@ -127,7 +125,7 @@ static double savingOf(const Call *call) {
     return call->gain - call->moving;
   const Costs *costs = gpurt_cardCosts(call->claim.basis);
   const Ledger *ledger = &call->residence->ledger;
-  double leaving = copyTime(costs, call->traffic.stranded);
+  double leaving = gpurt_copyTime(costs, call->traffic.stranded);
   /* Copies that no single call pays for are paid from what the stretch has gained so far, and from
    * a fraction of what it has forgone. */
   if (call->gain > 0)
@@ -136,7 +134,7 @@ static double savingOf(const Call *call) {
     return call->gain;
   /* A region that is faster on the CPU follows its data, until that has cost a round trip and a
    * little of the group's gains. That little keeps a multigrid's coarse levels on the device. */
-  double returning = gpurt_larger(leaving, copyTime(costs, call->traffic.outdated));
+  double returning = gpurt_larger(leaving, gpurt_copyTime(costs, call->traffic.outdated));
   double slack = gpurt_smaller(ledger->gains / costs->patience, SLACK_REGIONS * costs->region);
   return call->gain + (returning > 0 ? leaving + returning + slack : 0) - call->moving -
          ledger->losses;
@@ -161,8 +159,16 @@ static void enterInLedger(const Call *call, bool is_offloaded) {
 
 /* ---- The decision ---- */
 
+/* Says whether the call has enough work, and would gain if that were one parallel kernel. */
+static bool isTooSerial(const Call *call) {
+  const Costs *costs = gpurt_cardCosts(call->claim.basis);
+  double in_sequence = call->work[POLLY_WORK_SERIAL] * costs->gpu_serial +
+                       (call->work[POLLY_WORK_LAUNCHES] - 1) * costs->launch;
+  return call->on_gpu > call->on_cpu && call->on_cpu > call->on_gpu - in_sequence;
+}
+
 static int refusal(const Call *call) {
-  return call->gain > 0 ? SKIP_COPIES : POLLY_SKIP_UNPROFITABLE;
+  return call->gain > 0 ? SKIP_COPIES : isTooSerial(call) ? SKIP_SERIAL : POLLY_SKIP_UNPROFITABLE;
 }
 
 /* A persistent kernel runs a whole time loop, and one that is ended takes the program with it. */
@@ -228,7 +234,19 @@ static int choose(Call *call, const PollyUse *uses, uint32_t count, PollyResiden
 
 int polly_mayHaveDevice(void) {
   PRESERVE_CALLER();
-  return gpurt_outlook() != OUTLOOK_NO_DEVICE;
+  return gpurt_outlook() != OUTLOOK_NO_DEVICE || gpurt_isObserved();
+}
+
+/* Enters a call in the forecast. Returns the decision, which changes only if there is no device. */
+static int observe(const Call *call, int decision, const PollyUse *uses, uint32_t count,
+                   PollyResidence **residence) {
+  const Costs *costs = gpurt_costs();
+  bool keeps = residence && *residence;
+  double on_gpu = call->on_gpu - call->may_queue * (costs->region - costs->region / QUEUED_DIVISOR);
+  bool would = gpurt_forecastCall(keeps ? &(*residence)->forecast : NULL, call->claim.region,
+                                  call->gain, on_gpu, uses, count);
+  bool has_device = gpurt_outlook() != OUTLOOK_NO_DEVICE;
+  return has_device ? decision : would ? SKIP_NO_DEVICE : refusal(call);
 }
 
 static bool isPaused(Account *account) { return account->pause > 0 && account->pause-- > 0; }
@@ -240,16 +258,19 @@ int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_k
   gpurt_trace(__func__);
   gpurt_endCpuSample(residence && *residence);
   gpurt_noteCall(region);
+  gpurt_blameRegion(region);
   Call call = {.claim = {.region = region, .account = gpurt_accountOf(region)}};
   for (uint32_t i = 0; i < work_kinds && i < POLLY_WORK_KINDS; i++)
     call.work[i] = gpurt_larger((double)work[i], 0);
   /* Without a device there is nothing to weigh, and polly_beginRegion records the reason. */
-  if (gpurt_outlook() == OUTLOOK_NO_DEVICE)
+  if (gpurt_outlook() == OUTLOOK_NO_DEVICE && !gpurt_isObserved())
     decision = OFFLOAD;
   else if (call.claim.account && isPaused(call.claim.account))
     decision = SKIP_ABANDONED;
   else if (call.claim.account)
     decision = choose(&call, uses, use_count, residence);
+  if (call.on_gpu > 0 && gpurt_isObserved())
+    decision = observe(&call, decision, uses, use_count, residence);
   if (call.claim.account) {
     double inspecting = call.work[POLLY_WORK_INSPECTED] * gpurt_costs()->cpu_operation;
     call.claim.account->guess.wasted = decision == OFFLOAD ? 0 : gpurt_wholeTime(inspecting);
@@ -258,6 +279,7 @@ int polly_chooseDevice(PollyRegion *region, const int64_t *work, uint32_t work_k
     gpurt_countSkip(region, (uint32_t)decision);
     if (residence)
       gpurt_yieldToHost(residence, uses, use_count);
+    gpurt_blameRegion(NULL);
   }
   if (call.size && decision == OFFLOAD)
     gpurt_beginGpuSample(call.size, call.on_gpu);

@@ -8,11 +8,13 @@
 #include "core/caller.h"
 #include "core/cancellation.h"
 #include "core/process.h"
+#include "core/transfer_log.h"
 #include "cost/startup.h"
 #include "device/samples.h"
 #include "device/thread.h"
 #include "private.h"
 #include "region/arrays.h"
+#include "residency/uses.h"
 #include "transfer/masks.h"
 
 /* Each bounds the bookkeeping for a pattern in which keeping data does not help. */
@@ -32,23 +34,6 @@ enum { LEAST_CHECKED_BYTES = 1 << 20 };
 static const Range everything = {0, UINTPTR_MAX};
 
 static _Thread_local PollyResidence *newest;
-
-/* A range that would wrap ends with the address space. */
-static Range rangeAt(const void *base, int64_t offset, int64_t bytes) {
-  uintptr_t start = (uintptr_t)base + (uintptr_t)offset;
-  uintptr_t end = start + (uintptr_t)(bytes > 0 ? bytes : 0);
-  return (Range){start, end < start ? UINTPTR_MAX : end};
-}
-
-static Range touched(const PollyUse *use) { return rangeAt(use->start, 0, use->bytes); }
-
-static Range needed(const PollyUse *use) {
-  return rangeAt(use->start, use->needed_offset, use->needed_bytes);
-}
-
-static Range written(const PollyUse *use) {
-  return rangeAt(use->start, use->written_offset, use->written_bytes);
-}
 
 bool gpurt_openResidence(PollyResidence **residence) {
   if (!*residence && (*residence = calloc(1, sizeof **residence))) {
@@ -75,12 +60,13 @@ Traffic gpurt_traffic(const PollyResidence *residence, const PollyUse *uses, uin
   Traffic traffic = {0};
   for (const PollyUse *use = uses; use < uses + count; use++) {
     /* Without a mask, finding the cells that changed takes the snapshot across as well. */
-    bool is_masked = gpurt_suitsMask(gpurt_length(written(use)), (size_t)use->cell_bytes);
+    Range needed = gpurt_neededRange(use), written = gpurt_writtenRange(use);
+    bool is_masked = gpurt_suitsMask(gpurt_length(written), (size_t)use->cell_bytes);
     double copies = use->cell_bytes && !is_masked ? 2 : 1;
-    traffic.missing += (double)gpurt_bytesIn(spans, needed(use), SPAN_ABSENT);
-    traffic.unsaved += copies * (double)gpurt_bytesIn(spans, written(use), ~SPAN_UNSAVED);
-    traffic.stranded += (double)gpurt_bytesIn(spans, needed(use), SPAN_UNSAVED);
-    traffic.outdated += (double)gpurt_bytesIn(spans, written(use), SPAN_PRESENT);
+    traffic.missing += (double)gpurt_bytesIn(spans, needed, SPAN_ABSENT);
+    traffic.unsaved += copies * (double)gpurt_bytesIn(spans, written, ~SPAN_UNSAVED);
+    traffic.stranded += (double)gpurt_bytesIn(spans, needed, SPAN_UNSAVED);
+    traffic.outdated += (double)gpurt_bytesIn(spans, written, SPAN_PRESENT);
   }
   return traffic;
 }
@@ -108,11 +94,18 @@ static void share(PollyResidence *residence, Range range, uint32_t access) {
       gpurt_bringBack(mirrors, mirror, part = mirror->range);
     else if (access != POLLY_HOST_DISCARDS && access != POLLY_HOST_OVERWRITES)
       gpurt_bringBack(mirrors, mirror, part);
+    if (access != POLLY_HOST_READS)
+      gpurt_logInvalidation(MEASURED, part.start, part.end);
     if (access != POLLY_HOST_READS && gpurt_length(part) == bytes)
       gpurt_dropMirror(mirrors, mirror);
     else if (access != POLLY_HOST_READS)
       gpurt_paint(&mirrors->spans, part, SPAN_ABSENT);
   }
+}
+
+static void foresee(PollyResidence *residence, Range range, uint32_t access) {
+  if (residence && residence->forecast.bytes)
+    gpurt_forecastAccess(&residence->forecast, range, access);
 }
 
 void gpurt_evictAll(PollyResidence *residence) {
@@ -126,6 +119,7 @@ static void leave(PollyResidence **residence, uint32_t access) {
   share(*residence, everything, access);
   gpurt_closeLedger(&(*residence)->ledger, (*residence)->basis);
   gpurt_freeSpans(&(*residence)->mirrors.spans);
+  gpurt_freeSpans(&(*residence)->forecast.spans);
   gpurt_freeFindings(&(*residence)->memos);
   gpurt_freeLabels(&(*residence)->labels);
   gpurt_forgetRequests(&(*residence)->requests);
@@ -138,10 +132,15 @@ void gpurt_endResidence(PollyResidence **residence) { leave(residence, POLLY_HOS
 /* The host stops asking once that has taken as long as a round trip of the data, and a small part
  * of the time that its regions have at stake. */
 static void countQuestion(PollyResidence **residence) {
-  size_t bytes = (*residence)->mirrors.bytes;
+  const Forecast *forecast = &(*residence)->forecast;
+  bool is_imagined = forecast->bytes && gpurt_outlook() == OUTLOOK_NO_DEVICE;
+  size_t bytes = is_imagined ? forecast->bytes : (*residence)->mirrors.bytes;
   double most = bytes ? FREE_QUESTIONS + (double)bytes / BYTES_PER_QUESTION : IDLE_QUESTIONS;
-  if ((double)++(*residence)->questions > most && !gpurt_affordsQuestion(&(*residence)->ledger))
-    leave(residence, POLLY_HOST_WRITES);
+  if ((double)++(*residence)->questions <= most || gpurt_affordsQuestion(&(*residence)->ledger))
+    return;
+  if (bytes)
+    foresee(*residence, everything, POLLY_HOST_WRITES);
+  leave(residence, POLLY_HOST_WRITES);
 }
 
 PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int64_t bytes,
@@ -154,15 +153,19 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
   if (access == POLLY_HOST_WAITS || access == POLLY_HOST_CALLS) {
     gpurt_awaitBacklog();
   } else if (bytes < 0 && access != POLLY_HOST_READS) {
+    foresee(residence, everything, POLLY_HOST_WRITES);
     leave(&residence, POLLY_HOST_WRITES);
   } else if (residence && (start || bytes < 0)) { /* null is from a malloc that failed */
-    share(residence, bytes < 0 ? everything : rangeAt(start, 0, bytes), access);
+    Range range = bytes < 0 ? everything : gpurt_rangeAt(start, 0, bytes);
+    share(residence, range, access);
+    foresee(residence, range, access);
     if (bytes < 0)
       gpurt_closeLedger(&residence->ledger, residence->basis);
     else if (access != POLLY_HOST_DISCARDS)
       gpurt_chargeHostAccess(&residence->ledger, (double)bytes);
     countQuestion(&residence);
   }
+  gpurt_blameRegion(NULL);
   return residence;
 }
 
@@ -174,7 +177,7 @@ void polly_privateForget(void *start, long bytes) {
     if (bytes < 0)
       gpurt_evictAll(each);
     else
-      share(each, rangeAt(start, 0, bytes), POLLY_HOST_DISCARDS);
+      share(each, gpurt_rangeAt(start, 0, bytes), POLLY_HOST_DISCARDS);
 }
 
 /* The function then returns at once, and may never end its residence. */
@@ -185,7 +188,7 @@ void polly_privateRefuseAccess(const char *message) {
 }
 
 void polly_privateMoveToDevice(void *on_device, void *start, long bytes, int is_last_use) {
-  Range range = rangeAt(start, 0, bytes);
+  Range range = gpurt_rangeAt(start, 0, bytes);
   PollyResidence *holder = newest;
   while (holder && !gpurt_bytesIn(&holder->mirrors.spans, range, SPAN_PRESENT))
     holder = holder->older;
@@ -207,17 +210,19 @@ PollyResidence *polly_copyInResidence(PollyResidence *residence, void *to, const
   gpurt_endCpuSample(true);
   PollyResidence *owner = residence ? residence : &(PollyResidence){0};
   Mirrors *mirrors = &owner->mirrors;
-  gpurt_forgetFindings(&owner->memos, rangeAt(to, 0, bytes));
-  Range rest = rangeAt(from, 0, bytes);
-  bool overlap = gpurt_length(gpurt_common(rest, rangeAt(to, 0, bytes))) != 0;
+  gpurt_forgetFindings(&owner->memos, gpurt_rangeAt(to, 0, bytes));
+  Range rest = gpurt_rangeAt(from, 0, bytes);
+  bool overlap = gpurt_length(gpurt_common(rest, gpurt_rangeAt(to, 0, bytes))) != 0;
   Spans taken = {0};
+  if (owner->forecast.bytes)
+    gpurt_forecastCopy(&owner->forecast, (uintptr_t)to, rest);
   if (!overlap)
     gpurt_copyUnsaved(mirrors, (uintptr_t)to, rest, &taken, residence && residence->may_queue);
   for (Span span; gpurt_nextSpan(&taken, &rest, SPAN_ABSENT, &span);) {
     size_t skip = span.range.start - (uintptr_t)from, length = gpurt_length(span.range);
     share(owner, span.range, POLLY_HOST_READS);
     /* Typically the boundary of a grid, which both arrays have already. */
-    Range target = rangeAt(to, (int64_t)skip, (int64_t)length);
+    Range target = gpurt_rangeAt(to, (int64_t)skip, (int64_t)length);
     if (gpurt_bytesIn(&mirrors->spans, target, SPAN_CLEAN) &&
         !gpurt_bytesIn(&mirrors->spans, target, SPAN_UNSAVED) &&
         memcmp((char *)to + skip, (const char *)from + skip, length) == 0)
@@ -236,9 +241,9 @@ void gpurt_yieldToHost(PollyResidence **residence, const PollyUse *uses, uint32_
     return;
   /* Two uses may be of one array, so nothing is given up until all have what they read. */
   for (const PollyUse *use = uses; use < uses + count; use++)
-    share(*residence, needed(use), POLLY_HOST_READS);
+    share(*residence, gpurt_neededRange(use), POLLY_HOST_READS);
   for (const PollyUse *use = uses; use < uses + count; use++)
-    share(*residence, written(use),
+    share(*residence, gpurt_writtenRange(use),
           use->cell_bytes ? POLLY_HOST_WRITES : POLLY_HOST_OVERWRITES);
   countQuestion(residence);
 }
@@ -246,7 +251,7 @@ void gpurt_yieldToHost(PollyResidence **residence, const PollyUse *uses, uint32_
 /* ---- Regions ---- */
 
 static bool isCovered(const Mirrors *mirrors, const PollyUse *use) {
-  Range range = touched(use);
+  Range range = gpurt_touchedRange(use);
   for (const Mirror *mirror = mirrors->first; mirror; mirror = mirror->next)
     if (mirror->range.start <= range.start && range.end <= mirror->range.end)
       return true;
@@ -258,9 +263,9 @@ static void classify(const Mirror *mirror, const PollyUse *uses, uint32_t count,
                      bool *grows) {
   *serves = *grows = false;
   for (const PollyUse *use = uses; use < uses + count; use++) {
-    size_t common = gpurt_length(gpurt_common(mirror->range, touched(use)));
-    *serves |= common && common == gpurt_length(touched(use));
-    *grows |= common && common < gpurt_length(touched(use));
+    size_t common = gpurt_length(gpurt_common(mirror->range, gpurt_touchedRange(use)));
+    *serves |= common && common == gpurt_length(gpurt_touchedRange(use));
+    *grows |= common && common < gpurt_length(gpurt_touchedRange(use));
   }
 }
 
@@ -274,7 +279,8 @@ static bool isCrowded(PollyResidence *residence, const PollyArray *arrays, uint3
       scratch += (double)arrays[i].bytes;
     else if (!isCovered(mirrors, &uses[i]))
       wanted += 2 * (double)uses[i].bytes;
-    else if (uses[i].cell_bytes && gpurt_bytesIn(&mirrors->spans, written(&uses[i]), ~SPAN_UNSAVED))
+    else if (uses[i].cell_bytes &&
+             gpurt_bytesIn(&mirrors->spans, gpurt_writtenRange(&uses[i]), ~SPAN_UNSAVED))
       wanted += (double)uses[i].bytes;
   }
   if (wanted == 0 && scratch <= residence->scratch_found)
@@ -318,16 +324,18 @@ static void place(PollyResidence *residence, PollyUse *uses, uint32_t count) {
   mirrors->device = device;
   /* A later array may move an earlier one's mirror, so addresses are taken afterwards. */
   for (PollyUse *use = uses; use < uses + count; use++) {
-    residence->at_stake |= gpurt_bytesIn(&mirrors->spans, written(use), SPAN_UNSAVED) != 0;
-    if (use->bytes > 0 && !gpurt_mirrorFor(mirrors, touched(use)))
+    residence->at_stake |=
+        gpurt_bytesIn(&mirrors->spans, gpurt_writtenRange(use), SPAN_UNSAVED) != 0;
+    if (use->bytes > 0 && !gpurt_mirrorFor(mirrors, gpurt_touchedRange(use)))
       return;
   }
   for (PollyUse *use = uses; use < uses + count; use++) {
     if (use->bytes <= 0)
       continue;
-    Mirror *mirror = gpurt_mirrorFor(mirrors, touched(use));
-    if (!gpurt_bringIn(mirrors, mirror, needed(use)) ||
-        (use->cell_bytes && !gpurt_watch(mirrors, mirror, written(use), (size_t)use->cell_bytes)))
+    Mirror *mirror = gpurt_mirrorFor(mirrors, gpurt_touchedRange(use));
+    if (!gpurt_bringIn(mirrors, mirror, gpurt_neededRange(use)) ||
+        (use->cell_bytes &&
+         !gpurt_watch(mirrors, mirror, gpurt_writtenRange(use), (size_t)use->cell_bytes)))
       return;
     if (use->written_bytes > 0)
       mirror->user = gpurt_thread.region;
@@ -338,6 +346,8 @@ static void place(PollyResidence *residence, PollyUse *uses, uint32_t count) {
 int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t array_count,
                               PollyUse *uses, uint32_t use_count, PollyResidence **residence) {
   gpurt_trace(__func__);
+  gpurt_blameRegion(region);
+  gpurt_logUses(region, uses, use_count);
   if (*residence) {
     PRESERVE_CALLER();
     Mirrors *mirrors = &(*residence)->mirrors;
@@ -346,7 +356,7 @@ int polly_beginResidentRegion(PollyRegion *region, PollyArray *arrays, uint32_t 
     for (uint32_t i = 0; i < use_count; i++)
       if (isCovered(mirrors, &uses[i]) &&
           !(arrays[i].flags & POLLY_ARRAY_UNCERTAIN &&
-            gpurt_bytesIn(&mirrors->spans, needed(&uses[i]), SPAN_ABSENT)))
+            gpurt_bytesIn(&mirrors->spans, gpurt_neededRange(&uses[i]), SPAN_ABSENT)))
         arrays[i].bytes = 0;
   }
   if (!polly_beginRegion(region, arrays, array_count))
@@ -382,11 +392,11 @@ int polly_endResidentRegion(PollyRegion *region, const PollyUse *uses, uint32_t 
     leave(residence, POLLY_HOST_DISCARDS);
   for (const PollyUse *use = uses; *residence && use < uses + use_count; use++) {
     Spans *spans = &(*residence)->mirrors.spans;
-    gpurt_forgetFindings(&(*residence)->memos, written(use));
+    gpurt_forgetFindings(&(*residence)->memos, gpurt_writtenRange(use));
     if (outcome == POLLY_REGION_DONE && !use->cell_bytes)
-      gpurt_paint(spans, written(use), SPAN_DIRTY);
+      gpurt_paint(spans, gpurt_writtenRange(use), SPAN_DIRTY);
     else if (outcome == POLLY_REGION_RUN_ORIGINAL && launched)
-      gpurt_paint(spans, written(use), SPAN_ABSENT);
+      gpurt_paint(spans, gpurt_writtenRange(use), SPAN_ABSENT);
   }
   /* A cancelled thread would never bring its data back. */
   if (gpurt_mayBeCancelled(region->module))

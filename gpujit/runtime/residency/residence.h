@@ -3,6 +3,7 @@
 #define GPURT_RESIDENCE_H
 
 #include "residency/findings.h"
+#include "residency/forecast.h"
 #include "residency/labels.h"
 #include "residency/mirrors.h"
 #include "residency/payoff.h"
@@ -13,6 +14,7 @@ struct PollyResidenceT {
   Mirrors mirrors;
   Labels labels;
   Ledger ledger;
+  Forecast forecast;
   Memo *memos;
   Requests requests;
   Basis basis;          /* of the decisions that have made it what it is */

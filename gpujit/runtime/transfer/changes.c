@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/process.h"
+#include "core/transfer_log.h"
 #include "device/thread.h"
 #include "transfer/masks.h"
 #include "transfer/staging.h"
@@ -149,6 +150,7 @@ static void copyChanges(PollyGPUDevicePtr *memory, char *host, size_t cell) {
                         gpurt_addressIn(memory->snapshot, 0), bytes, cell))
     figures->bytes_to_host += bytes;
   figures->transfer_ns += gpurt_busyNanoseconds() - start;
+  gpurt_logCopyOut(MEASURED, (uintptr_t)host + offset, (uintptr_t)host + offset + bytes);
 }
 
 void polly_copyChangesToHost(PollyGPUDevicePtr *memory, void *host, long cell_bytes) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/process.h"
+#include "core/transfer_log.h"
 #include "device/thread.h"
 #include "device/timer.h"
 #include "transfer/pages.h"
@@ -93,6 +94,7 @@ static void copyToDevice(const char *entry_point, const char *host, PollyGPUDevi
     if (gpurt_copyIn(device, gpurt_addressIn(memory->block, offset), host + offset, bytes))
       gpurt_thread.figures.bytes_to_device += bytes;
     gpurt_thread.figures.transfer_ns += gpurt_busyNanoseconds() - start;
+    gpurt_logCopyIn(MEASURED, (uintptr_t)host + offset, (uintptr_t)host + offset + bytes);
   }
   gpurt_leave();
 }
@@ -114,6 +116,7 @@ static void copyToHost(const char *entry_point, PollyGPUDevicePtr *memory, char 
     if (gpurt_copyOut(device, host + offset, gpurt_addressIn(memory->block, offset), bytes))
       gpurt_thread.figures.bytes_to_host += bytes;
     gpurt_thread.figures.transfer_ns += gpurt_busyNanoseconds() - start;
+    gpurt_logCopyOut(MEASURED, (uintptr_t)host + offset, (uintptr_t)host + offset + bytes);
   }
   gpurt_leave();
 }
