@@ -15,7 +15,7 @@ from gpujit._machine import find_compiler
 from .. import files, remarks
 from ..command import guarded
 from ..diagnostics import CommandError, report
-from . import jobs, linking, processes, request, unit, wrappers
+from . import jobs, linking, notes, processes, request, unit, wrappers
 from .jobs import Job, Plan
 from .obstacles import obstacle, usable
 from .unit import Unit
@@ -53,8 +53,8 @@ class Driver:
             if "-###" not in arguments:
                 units = call.analyse()
                 whole = WholeProgram(plan, units, asked.settings, call.warn)
-                is_ours = whole.may_gain if plan.link else whole.records
-                if is_ours or any(each.ir or _remarks_file(each) for each in units.values()):
+                is_ours = (whole.may_gain or whole.notes) if plan.link else whole.records
+                if is_ours or any(map(_changes_output, units.values())):
                     return call.run_jobs(units, whole)
             if linking.needs_runtime(plan):
                 arguments = call.with_runtime()
@@ -138,6 +138,8 @@ class _Call:
             ):
                 provide()
                 run(job)
+        if self.plan.link and not failures:
+            notes.attach(whole.notes, self.plan.link.output)
         return next(iter(failures.values()), 0)
 
     def _can_wait(self, job: Job) -> bool:
@@ -159,6 +161,8 @@ class _Call:
             status = unit.finish(analysed, self.plan.version, self.scratch, flags)
         else:
             status = 0 if is_late and unit.compiles_as_announced(analysed) else processes.run(job)
+        if not status:
+            notes.attach(analysed.notes, job.output)
         if not status and record:
             describing.attach(record, job.output)
         if status and job.links:
@@ -186,6 +190,10 @@ class _Call:
     def warn(self, message: str) -> None:
         if "-w" not in self.asked.arguments:
             report(self.driver.name, "warning", message)
+
+
+def _changes_output(analysed: Unit) -> bool:
+    return bool(analysed.ir or analysed.notes or _remarks_file(analysed))
 
 
 def _remarks_file(analysed: Unit) -> str:

@@ -24,6 +24,7 @@ from .workers import in_parallel
 
 if TYPE_CHECKING:
     from passes import Remark
+    from passes.result import Note
 
 _LABEL_OR_TARGET = re.compile(
     rb'^(?:([-\w.$]+|"[^"\n]*"):|\})|label %([-\w.$]+|"[^"\n]*")', re.MULTILINE
@@ -43,6 +44,8 @@ class Unit:
     front_end: subprocess.CompletedProcess[bytes] | None = None
     source: bytes | None = None
     """The front end's IR, unless something has failed."""
+    notes: tuple[Note, ...] = ()
+    """These exist only with `-g`."""
 
     @property
     def has_optnone(self) -> bool:
@@ -124,7 +127,8 @@ def _offload(unit: Unit, settings: Settings) -> Unit:
     if changed and job.is_for_lto and unit.has_optnone:
         report(job.source, "warning", "nothing is offloaded, since -flto meets an optnone function")
         return Unit(job)
-    return replace(unit, remarks=result.remarks, ir=result.ir if changed else None)
+    notes = result._notes if job.last("-debug-info-kind=.*") else ()
+    return replace(unit, remarks=result.remarks, notes=notes, ir=result.ir if changed else None)
 
 
 def _profile_flags(job: Job) -> list[str]:
@@ -149,7 +153,7 @@ def may_loop(ir: bytes) -> bool:
 
 def say_remarks(unit: Unit, settings: Settings) -> None:
     """Prints them as clang does for `-Rpass`, and as LLVM does for `-pass-remarks`."""
-    for remark in unit.remarks:
+    for remark in remarks.for_people(unit.remarks):
         flag = "-Rpass" if remark.offloaded else "-Rpass-missed"
         if _asks_for_ours(unit.job, flag):
             place = str(remark.location or unit.job.source)

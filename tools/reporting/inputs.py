@@ -81,14 +81,14 @@ class Inputs:
         is_stats = text.lstrip().startswith("{")
         try:
             if is_stats:
-                self._add_stats(json.loads(text))
+                self.add_stats(json.loads(text))
             else:
                 self._add_remarks(text)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError, yaml.YAMLError):
             kind = "POLLY_STATS file" if is_stats else "file of remarks or statistics"
             raise CommandError(f"this is not a {kind}", files.display_name(name)) from None
 
-    def _add_stats(self, stats: Mapping[str, Any]) -> None:
+    def add_stats(self, stats: Mapping[str, Any]) -> None:
         if stats["version"] != _STATS_VERSION:
             raise ValueError
         self.devices.append(str(stats["device"]))

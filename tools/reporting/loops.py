@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from passes.ir.read.demangle import source_name
+
 from .inputs import Figures, Inputs, Place, Remark, source_lines
 
 GPU, CPU, BOTH, NOT_RUN, HAS_KERNELS = "GPU", "CPU", "GPU and CPU", "not run", "has kernels"
@@ -34,7 +36,7 @@ class Loop:
         return [
             *(f"{each:,.0f}" for each in counts),
             *(f"{each:,.2f}" for each in (figures.device_ms, figures.transfer_ms)),
-            *(_size(each) for each in (figures.bytes_to_device, figures.bytes_to_host)),
+            *(size(each) for each in (figures.bytes_to_device, figures.bytes_to_host)),
         ]
 
 
@@ -73,10 +75,12 @@ def _regions(inputs: Inputs) -> Iterator[Loop]:
     for (function, first), places in others.items():
         figures = inputs.regions.get((function, first))
         side = _side(figures) if figures else NOT_RUN if inputs.devices else HAS_KERNELS
-        loop = Loop(first, [function], side, _reasons(figures) if figures else [], figures)
+        loop = Loop(
+            first, [source_name(function)], side, _reasons(figures) if figures else [], figures
+        )
         yield loop
         for place in dict.fromkeys(places):
-            yield Loop(place, [function], side, [f"part of the region at {loop.name}"])
+            yield Loop(place, [source_name(function)], side, [f"part of the region at {loop.name}"])
 
 
 def _side(figures: Figures) -> str:
@@ -86,7 +90,7 @@ def _side(figures: Figures) -> str:
 
 def _reasons(figures: Figures) -> list[str]:
     listed = [*figures.reasons.most_common(), *figures.failed_conditions.most_common()]
-    return [f"{_plural(count, 'call')}: {text}" for text, count in listed]
+    return [f"{plural(count, 'call')}: {text}" for text, count in listed]
 
 
 def _rejected(remarks: Sequence[Remark]) -> Iterator[Loop]:
@@ -96,7 +100,7 @@ def _rejected(remarks: Sequence[Remark]) -> Iterator[Loop]:
             why = each.message.removeprefix("loop stays on the CPU because ")
             if each.culprit[:2] != each.place[:2]:
                 why = f"{each.culprit.file}:{each.culprit.line}: {why}"
-            functions.setdefault((each.place, why), {})[each.function] = None
+            functions.setdefault((each.place, why), {})[source_name(each.function)] = None
     for (place, why), names in functions.items():
         yield Loop(place, list(names), CPU, [why])
 
@@ -105,8 +109,8 @@ def _summary(inputs: Inputs) -> list[str]:
     if not inputs.devices:
         return ["No statistics were given. Run the program with POLLY_STATS=FILE to see what ran."]
     totals, devices = inputs.totals, ", ".join(dict.fromkeys(inputs.devices))
-    runs, calls = _plural(len(inputs.devices), "run"), _plural(totals.regions_offloaded, "call")
-    moved = f"{_size(totals.bytes_to_device)} to the GPU, {_size(totals.bytes_to_host)} back"
+    runs, calls = plural(len(inputs.devices), "run"), plural(totals.regions_offloaded, "call")
+    moved = f"{size(totals.bytes_to_device)} to the GPU, {size(totals.bytes_to_host)} back"
     times = f"Kernels took {totals.device_ms:,.2f} ms, copies {totals.transfer_ms:,.2f} ms"
     lines = [
         f"{runs} on {devices}: {calls} offloaded, {totals.regions_on_cpu:,.0f} kept on the CPU.",
@@ -119,11 +123,11 @@ def _summary(inputs: Inputs) -> list[str]:
     return lines
 
 
-def _plural(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+def plural(count: float, noun: str, nouns: str = "") -> str:
+    return f"{count:,.0f} {noun if count == 1 else nouns or noun + 's'}"
 
 
-def _size(count: float) -> str:
+def size(count: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
             return f"{count / scale:,.1f} {unit}"

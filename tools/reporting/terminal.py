@@ -1,4 +1,4 @@
-"""The report as a table, with each loop's source line and reasons under its row."""
+"""The reports as text, with each entry's source line and reasons under its row."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import textwrap
 
 from ..diagnostics import printable
 from .loops import COLUMNS, Report
+from .summary import Summary
 
 _LABELS = ("loop", "function", "ran on")
 _LONGEST_FUNCTION = 32
+_NARROWEST = 60
 _INDENT = "    "
 
 
@@ -34,6 +36,32 @@ def table(report: Report, width: int) -> str:
         for reason in map(printable, loop.why):
             lines += textwrap.wrap(reason, width, initial_indent=_INDENT, subsequent_indent=_INDENT)
     return "".join(f"{line}\n" for line in lines)
+
+
+def sections(summary: Summary, width: int) -> str:
+    width = max(width, _NARROWEST)
+    lines = [part for each in summary.introduction for part in _wrapped(each, width, "")]
+    for section in summary.sections:
+        lines += ["", section.title]
+        column = max((len(each.figure) for each in section.entries), default=0)
+        indent = " " * (column + 4)
+        for each in section.entries:
+            function = _cut(printable(each.function), _LONGEST_FUNCTION)
+            lines.append(
+                f"  {each.figure:>{column}}  {printable(each.name)}  {function}  [{each.side}]"
+            )
+            if source := summary.source(each):
+                lines.append(_cut(f"{indent}| {printable(source.expandtabs(1))}", width))
+            lines += (part for text in each.details for part in _wrapped(text, width, indent))
+        lines += _wrapped(section.footer, width, "  ")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _wrapped(text: str, width: int, indent: str) -> list[str]:
+    """Flags and paths stay whole, so that they can be copied."""
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    wrapper.initial_indent = wrapper.subsequent_indent = indent
+    return wrapper.wrap(printable(text))
 
 
 def _cut(text: str, width: int) -> str:

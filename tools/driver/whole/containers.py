@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 _ELF = b"\x7fELF\x02\x01"
 """Of 64-bit, little-endian files."""
-_SECTION_NAME = b".opt-py.unit\0"
+HEADER_BYTES = 64
+_RECORD_SECTION = ".opt-py.unit"
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _TABLE_AT, _COUNT_AT, _PLACE_AT = 0x28, 0x3C, 0x18
 """The offsets of `e_shoff` and `e_shnum`, and that of `sh_offset` in a section's header."""
@@ -26,11 +27,19 @@ def making_room(code: bytes, size: int) -> bytes | None:
     """Returns the start of an equivalent object, which ends with `size` bytes that linkers drop."""
     if code.startswith(_BITCODE) and len(code) % 4 == size % 4 == 0:
         return code + struct.pack("<II", _OUR_BLOCK, size // 4)
-    return _with_section(code, size) if code.startswith(_ELF) else None
+    return _with_section(code, _RECORD_SECTION, _SHF_EXCLUDE, size)
 
 
-def _with_section(code: bytes, size: int) -> bytes | None:
+def with_debug_section(code: bytes, name: str, contents: bytes) -> bytes:
+    """Of the old bytes only the header changes. A file that has no room is returned as it is."""
+    start = _with_section(code, name, 0, len(contents))
+    return code if start is None else start + contents
+
+
+def _with_section(code: bytes, name: str, flags: int, size: int) -> bytes | None:
     """The tables of sections and of their names are repeated, so that nothing else has to move."""
+    if not code.startswith(_ELF):
+        return None
     (table_at,) = struct.unpack_from("<Q", code, _TABLE_AT)
     count, names_index = struct.unpack_from("<HH", code, _COUNT_AT)
     if not 0 < count < _SHN_LORESERVE - 1:
@@ -38,13 +47,13 @@ def _with_section(code: bytes, size: int) -> bytes | None:
     table = bytearray(code[table_at : table_at + count * _SECTION.size])
     names_place = names_index * _SECTION.size + _PLACE_AT
     names_at, names_size = struct.unpack_from("<QQ", table, names_place)
-    result = bytearray(code) + code[names_at : names_at + names_size] + _SECTION_NAME
+    result = bytearray(code) + code[names_at : names_at + names_size] + name.encode() + b"\0"
     struct.pack_into("<QQ", table, names_place, len(code), len(result) - len(code))
     result += bytes(-len(result) % 8)
     struct.pack_into("<Q", result, _TABLE_AT, len(result))
     struct.pack_into("<H", result, _COUNT_AT, count + 1)
     end = len(result) + len(table) + _SECTION.size
-    ours = _SECTION.pack(names_size, _SHT_PROGBITS, _SHF_EXCLUDE, 0, end, size, 0, 0, 1, 0)
+    ours = _SECTION.pack(names_size, _SHT_PROGBITS, flags, 0, end, size, 0, 0, 1, 0)
     return bytes(result + table + ours)
 
 

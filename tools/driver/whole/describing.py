@@ -83,6 +83,7 @@ def describe(unit: Unit, settings: Settings, release: int) -> Record | None:
         regions=unit.regions,
         defines=[each.decode() for each in _DEFINITION.findall(ir)],
         wishes=_wishes(unit),
+        notes=list(unit.notes),
     )
     return Record.of(description, ir)
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from passes.result import Note
+
 from ...diagnostics import CommandError
 from ...flags import Settings
 from ..jobs import Job, Plan
@@ -34,11 +36,17 @@ class WholeProgram:
         self._coming = {Path(job.output).resolve(): each for job, each in self.records.items()}
         self.may_gain = False
         """Whether the call links a program for which it is worth looking further."""
+        self.notes: list[Note] = []
+        """Those of the link's bitcode files, which have no section in which to carry them."""
         if plan.link and describing.is_wanted(settings):
             with self._tolerating(_APART):
                 inputs = Inputs(plan.link, self._coming)
                 records = [each.record for each in inputs.objects]
                 self.may_gain = prospects.may_gain(records) and inputs.binds_plainly()
+                bitcode = (
+                    e.description for e in records if "-emit-llvm-bc" in e.description.arguments
+                )
+                self.notes = [Note.read(note) for each in bitcode for note in each.notes]
 
     def link(self, job: Job, provide: Callable[[Collection[Path]], bool], scratch: Path) -> bool:
         """Returns whether it has written the output of a link that has the runtime.

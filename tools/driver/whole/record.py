@@ -6,7 +6,7 @@ import hashlib
 import json
 import struct
 import zlib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,8 @@ class Description:
     """The symbols of the functions that other files can call."""
     wishes: list[tuple[str, list[str]]]
     """For each loop that calls functions of other files, its own function and those."""
+    notes: list[Any] = field(default_factory=list)
+    """The file's `Note`s, or the lists that JSON has made of them."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ def read(code: bytes | memoryview) -> Record | None:
     payload = bytes(code[-_END_BYTES - text_size - packed_size : -_END_BYTES])
     try:
         stored = json.loads(payload[packed_size:])
-        description = Description(**{each.name: stored[each.name] for each in fields(Description)})
+        known = (each.name for each in fields(Description) if each.name in stored)
+        description = Description(**{name: stored[name] for name in known})
     except (ValueError, KeyError, TypeError):
         return None
     return Record(description, payload[:packed_size])

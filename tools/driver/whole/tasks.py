@@ -18,9 +18,10 @@ from passes.ir.openmp import teams
 from passes.link import summary
 from passes.link.plan import Rebuild
 from passes.link.summary import Summary
+from passes.result import Note
 
 from ...diagnostics import CommandError
-from .. import unit
+from .. import notes, unit
 from ..unit import Unit
 from . import describing
 from .record import Record
@@ -93,11 +94,15 @@ def compile_again(source: Source, rebuild: Rebuild | None, scratch: Path) -> byt
         folder = Path(tempfile.mkdtemp(dir=scratch))
         job = describing.job_of(description, folder / "object")
         given = source.ir()
-        made = Unit(job, source=given, ir=_offload(given, source.options, rebuild))
+        result = _offload(given, source.options, rebuild)
+        made = Unit(job, source=given, ir=result.ir)
         done = unit.back_end(made, description.release, folder)
         if done.returncode:
             raise CommandError(os.fsdecode(done.stderr))
-        return Path(job.output).read_bytes()
+        # Only the functions with regions have been searched again.
+        old = [each for each in map(Note.read, description.notes) if each.kind != "access"]
+        new = result._notes if job.last("-debug-info-kind=.*") else ()
+        return notes.added(Path(job.output).read_bytes(), list(dict.fromkeys([*old, *new])))
 
     compiler = Path(describing.job_of(description, scratch).words[0]).resolve()
     libdevice = source.options.libdevice
@@ -106,9 +111,9 @@ def compile_again(source: Source, rebuild: Rebuild | None, scratch: Path) -> byt
     return _remembered(compute, "link object", source.key, how)
 
 
-def _offload(ir: bytes, options: passes.Options, rebuild: Rebuild | None) -> str:
+def _offload(ir: bytes, options: passes.Options, rebuild: Rebuild | None) -> passes.Result:
     if rebuild is None:
-        return gpujit.offload(llvm.FromCompiler(ir), options).ir
+        return gpujit.offload(llvm.FromCompiler(ir), options)
     from passes import pipeline
 
     if rebuild.gates or rebuild.dispatches:
@@ -116,4 +121,4 @@ def _offload(ir: bytes, options: passes.Options, rebuild: Rebuild | None) -> str
         dispatch.add(module, rebuild.gates, rebuild.dispatches)
         ir = str(module).encode()
     source = llvm.FromCompiler(ir)
-    return pipeline.run(source, options, tolerant=not options.verify, boundary=rebuild.boundary).ir
+    return pipeline.run(source, options, tolerant=not options.verify, boundary=rebuild.boundary)
