@@ -304,12 +304,9 @@ def test_a_function_with_a_region_keeps_its_profile(project):
 def test_one_remark_for_a_loop_that_is_inlined_several_times(project):
     project.write(
         "twice.c",
-        "void sweep(int n, double *a) { while (n > 1) { a[n] *= 2; n = a[n - 1]; } }\n"
-        "void f(int n, double *a) { for (int t = 0; t < n; t++) sweep(n, a); }\n"
-        "void g(int n, double *a) { for (int t = 0; t < n; t++) { a[t] = 1; sweep(t, a); } }\n",
+        "static void twice(int n, double *a) { for (int i = 0; i < n; i++) a[i] *= 2; }\n"
+        "void f(int n, double *a) { while (a[0] < n) { twice(n, a); twice(n / 2, a); } }\n",
     )
-    remarks = project.ours("-c -Rpass-missed=polly -pass-remarks-output=r.yaml twice.c").stderr
-    records = project.read("r.yaml").split(b"--- ")
-    copies = [each for each in records if b"Line: 1, Column: 32" in each.rpartition(b"DebugLoc")[2]]
-    assert len(copies) > 1
-    assert remarks.count("remark:") == len(records) - len(copies)
+    remarks = project.ours("-c -Rpass=polly -pass-remarks-output=r.yaml twice.c").stderr
+    assert project.read("r.yaml").count(b"Line: 1,") > 1
+    assert remarks.count("twice.c:1:") == 1

@@ -74,6 +74,12 @@ def _total(arrays: Mapping[str, Traffic]) -> Traffic:
     return total
 
 
+def _around_kernels(chain: list[HotLoop]) -> list[HotLoop]:
+    """Returns those of some nested loops that are around one which needs no change."""
+    innermost = next((n for n, each in enumerate(chain) if each.is_settled), len(chain))
+    return chain[innermost + 1 :]
+
+
 class Ranking:
     def __init__(self, profile: Profile, *, has_driver: bool) -> None:
         self.profile, self._figures = profile, profile.stats.regions
@@ -92,8 +98,11 @@ class Ranking:
         self._elsewhere: dict[str, HotLoop] = {}
         self._around_line: dict[tuple[str, int], list[HotLoop]] = {}
         self.runtime_seconds = sum(each.seconds for each in profile.samples if each.is_in_runtime)
-        for sample in (each for each in profile.samples if not each.is_in_runtime):
-            self._owner(sample).cpu_seconds += sample.seconds
+        chains = [(each, self._chain(each)) for each in profile.samples]
+        self._steppers = {loop for _, chain in chains for loop in _around_kernels(chain)}
+        for sample, chain in chains:
+            if not sample.is_in_runtime:
+                self._owner(sample, chain).cpu_seconds += sample.seconds
         for key, loop in self._first_loop.items():
             loop.kernel_seconds += self._figures[key].device_ms / 1e3
         self._weigh_forecast()
@@ -166,10 +175,10 @@ class Ranking:
         if is_unhindered and not self.has_device:
             loop.side, loop.why = WOULD, "it has kernels, and nothing but the GPU is missing"
         elif reason:
-            more = " or more" * (reason == _TOO_SMALL and reasons[reason] >= _MOST_COUNTED)
-            loop.why = (
-                f"{_explained(reason, loop, figures)} ({plural(reasons[reason], 'call')}{more})"
-            )
+            is_cut_short = reason == _TOO_SMALL and reasons[reason] >= _MOST_COUNTED
+            calls = plural(reasons[reason], "call") + " or more" * is_cut_short
+            mark = "estimate: " * (reason.startswith("unprofitable") and not self.has_device)
+            loop.why = f"{mark}{_explained(reason, loop, figures)} ({calls})"
         else:
             loop.why = f"{plural(on_gpu, 'call')}, all offloaded"
 
@@ -182,13 +191,25 @@ class Ranking:
             ]
         return self._around_line[path, line]
 
-    def _owner(self, sample: Sample) -> HotLoop:
+    def _chain(self, sample: Sample) -> list[HotLoop]:
+        return [loop for f in sample.frames for loop in self._loops_around(f.path, f.line)]
+
+    def _between_kernels(self, sample: Sample, stepper: HotLoop) -> HotLoop:
+        """A time loop's remark is beside the point for most of its lines, so each gets an entry."""
+        frame = next(each for each in sample.frames if self._by_path.get(each.path))
+        lines = Lines(frame.path, frame.line, frame.line)
+        why = "this line runs on the CPU, between loops that have kernels"
+        if any(stepper.culprit == (each.path, each.line, each.line) for each in sample.frames):
+            lines, why = stepper.culprit or lines, stepper.why
+        return self._elsewhere.setdefault(repr(lines), HotLoop(lines, frame.function, why=why))
+
+    def _owner(self, sample: Sample, chain: list[HotLoop]) -> HotLoop:
         """Returns the loop whose fate has decided where this time was spent."""
-        chain = [loop for f in sample.frames for loop in self._loops_around(f.path, f.line)]
         if settled := [each for each in chain if each.is_settled]:
             return settled[-1]
         if large := [each for each in chain if not each.is_small]:
-            owner = large[0]
+            if (owner := large[0]) in self._steppers:
+                return self._between_kernels(sample, owner)
             outer = self._loops_around(*owner.lines[:2])
             owner.around = next((each for each in outer if each is not owner), None)
             return owner

@@ -16,7 +16,6 @@
 enum { MOST_MEMOS = 256 };
 /* A step may call a region on so many lists before it comes back to the first. */
 enum { MOST_UNUSED = 32 };
-enum { FORECAST_INSPECTIONS = 2 };
 
 struct Memo {
   Memo *next;
@@ -141,9 +140,10 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
   /* While anything is on the device, the original loops need their exact ranges. */
   if (!stays_refused && (!(may_guess & POLLY_MAY_GUESS) || (held && held->mirrors.first)))
     return POLLY_FINDINGS_NEEDED;
-  /* A forecast has no other way to learn what the inspector would say. */
-  if (!has_device && !has_guess && guess && guess->unused < FORECAST_INSPECTIONS)
+  /* A forecast runs the inspector once, and takes its findings for those of all calls. */
+  if (!has_device && guess && !guess->key)
     return POLLY_FINDINGS_NEEDED;
+  has_guess |= !has_device && guess;
   /* Without those, they may write what other inspectors have read. */
   if (held && !stays_refused)
     gpurt_freeFindings(&(*residence)->memos);

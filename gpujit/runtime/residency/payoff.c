@@ -168,7 +168,11 @@ static bool isTooSerial(const Call *call) {
 }
 
 static int refusal(const Call *call) {
-  return call->gain > 0 ? SKIP_COPIES : isTooSerial(call) ? SKIP_SERIAL : POLLY_SKIP_UNPROFITABLE;
+  if (call->gain > 0)
+    return SKIP_COPIES;
+  if (call->gain + call->work[POLLY_WORK_INSPECTED] * gpurt_costs()->cpu_operation > 0)
+    return SKIP_INSPECTIONS;
+  return isTooSerial(call) ? SKIP_SERIAL : POLLY_SKIP_UNPROFITABLE;
 }
 
 /* A persistent kernel runs a whole time loop, and one that is ended takes the program with it. */

@@ -132,13 +132,12 @@ void gpurt_endResidence(PollyResidence **residence) { leave(residence, POLLY_HOS
 /* The host stops asking once that has taken as long as a round trip of the data, and a small part
  * of the time that its regions have at stake. */
 static void countQuestion(PollyResidence **residence) {
-  const Forecast *forecast = &(*residence)->forecast;
-  bool is_imagined = forecast->bytes && gpurt_outlook() == OUTLOOK_NO_DEVICE;
-  size_t bytes = is_imagined ? forecast->bytes : (*residence)->mirrors.bytes;
-  double most = bytes ? FREE_QUESTIONS + (double)bytes / BYTES_PER_QUESTION : IDLE_QUESTIONS;
+  size_t bytes = (*residence)->mirrors.bytes;
+  bool holds = bytes || ((*residence)->forecast.bytes && gpurt_outlook() == OUTLOOK_NO_DEVICE);
+  double most = holds ? FREE_QUESTIONS + (double)bytes / BYTES_PER_QUESTION : IDLE_QUESTIONS;
   if ((double)++(*residence)->questions <= most || gpurt_affordsQuestion(&(*residence)->ledger))
     return;
-  if (bytes)
+  if (holds)
     foresee(*residence, everything, POLLY_HOST_WRITES);
   leave(residence, POLLY_HOST_WRITES);
 }
