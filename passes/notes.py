@@ -36,12 +36,10 @@ def _line(module: Module, flow: ControlFlow, instruction: Instruction | None) ->
 
 
 def of_loops(search: Search[Generated]) -> Iterator[Note]:
-    """Yields one for each loop that was turned down, unless the loop around it says the same."""
+    """Yields one for each loop that was turned down."""
     module, flow = search.module, search.flow
     for loop, rejection in search.rejected.items():
-        outer = search.rejected.get(loop.parent) if loop.parent else None
-        is_repeated = outer and (outer.place, outer.args) == (rejection.place, rejection.args)
-        if not (is_repeated and rejection.place) and (extent := debug.loop_extent(module, loop)):
+        if extent := debug.loop_extent(module, loop):
             is_small = rejection.reason is Reason.Unprofitable
             yield Note(
                 kind="small" if is_small else "rejected",

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 __attribute__((format(printf, 2, 3))) static void append(Json *json, const char *format, ...) {
   size_t room = json->length < json->size ? json->size - json->length : 0;
@@ -81,17 +80,4 @@ void gpurt_jsonCount(Json *json, const char *key, uint64_t value) {
 void gpurt_jsonMilliseconds(Json *json, const char *key, uint64_t nanoseconds) {
   startItem(json, key);
   append(json, "%" PRIu64 ".%06" PRIu64, nanoseconds / 1000000, nanoseconds % 1000000);
-}
-
-/* Other threads may still be running regions, so the text can grow between two calls. */
-char *gpurt_jsonText(void (*write)(Json *)) {
-  for (size_t size = 1 << 16;;) {
-    Json json = {.buffer = malloc(size), .size = size};
-    if (json.buffer)
-      write(&json);
-    if (json.length < size)
-      return json.buffer;
-    free(json.buffer);
-    size = 2 * json.length;
-  }
 }

@@ -21,7 +21,4 @@ void gpurt_jsonString(Json *json, const char *key, const char *value);
 void gpurt_jsonCount(Json *json, const char *key, uint64_t value);
 void gpurt_jsonMilliseconds(Json *json, const char *key, uint64_t nanoseconds);
 
-/* Returns the whole text that `write` gives, from malloc. It may be called more than once. */
-char *gpurt_jsonText(void (*write)(Json *));
-
 #endif

@@ -121,10 +121,9 @@ def loop_extent(module: Module, loop: Loop) -> Lines | None:
     """Returns the lines from a loop's start to its end. Inlined code counts as its call."""
     if (start := _loop_start(module, loop)) is None:
         return None
-    listed = _noted_on_back_edge(module, loop)
-    if len(listed) < 2:  # clang notes the end as well
-        placed = (place_of(each) for block in loop.blocks for each in block.instructions)
-        listed = list({each.rpartition(" ")[2] for each in placed if each})
+    placed = (place_of(each) for block in loop.blocks for each in block.instructions)
+    listed = {each.rpartition(" ")[2] for each in placed if each}
+    listed.update(_noted_on_back_edge(module, loop))
     frames = (node for each in listed for node in _frames(module, each))
     own = (each for each in frames if each.get("inlinedAt") == start.get("inlinedAt"))
     return _lines(module, start, max((int(each.get("line", 0)) for each in own), default=0))
