@@ -23,7 +23,7 @@
 #include <unistd.h>
 
 /* SIGURG is ignored by default, so it cannot end a program that resets its handlers. */
-enum { SIGNAL = SIGURG, PERIOD_US = 4000, MOST_FRAMES = 48 };
+enum { SIGNAL = SIGURG, PERIOD_US = 10000, MOST_FRAMES = 48 };
 /* The handler and the kernel's trampoline. */
 enum { OWN_FRAMES = 2 };
 

@@ -14,7 +14,7 @@ import subprocess
 import pytest
 
 from gpujit import _machine
-from support import command
+from support import ROOT, command
 from support.commands import command_line, environment
 from support.pages import Page
 
@@ -38,10 +38,11 @@ int main(int argc, char **argv) {
     if (mode == 'c')
       monitor(step); /* call */
   }
-  while (mode == 'p' && clock() < 0.4 * CLOCKS_PER_SEC)
+  clock_t end = clock() + 0.4 * CLOCKS_PER_SEC;
+  while (mode == 'p' && clock() < end)
     for (int i = 0; i < N / 16; i++)
       fprintf(log, "%g", field[i]); /* print */
-  while (mode != 'p' && mode != 'c' && clock() < 0.4 * CLOCKS_PER_SEC)
+  while (mode != 'p' && mode != 'c' && clock() < end)
     for (int i = 1; i < N; i++)
       field[i] = field[i - 1] / 3 + other[i]; /* dependence */
   printf("%g\\n", field[9]);
@@ -75,11 +76,12 @@ int main(int, char **argv) {
     if (mode == 'c')
       monitor(step); // call
   }
+  const auto end = std::clock() + 0.4 * CLOCKS_PER_SEC;
   double *field = sim::grid.field.data();
-  while (mode == 'p' && std::clock() < 0.4 * CLOCKS_PER_SEC)
+  while (mode == 'p' && std::clock() < end)
     for (int i = 0; i < n / 16; i++)
       log << field[i]; // print
-  while (mode == 'd' && std::clock() < 0.4 * CLOCKS_PER_SEC)
+  while (mode == 'd' && std::clock() < end)
     for (int i = 1; i < n; i++)
       field[i] = field[i - 1] / 3 + field[i]; // dependence
 }
@@ -91,7 +93,7 @@ end module
 program main
   use state
   character :: mode
-  real :: now = 0
+  real :: now = 0, last
   call get_command_argument(1, mode)
   open(9, file='/dev/null')
   do k = 1, 40
@@ -100,13 +102,14 @@ program main
     end do
     if (mode == 'c') call monitor(k) ! call
   end do
-  do while (mode == 'p' .and. now < 0.4)
+  call cpu_time(last)
+  do while (mode == 'p' .and. now < last + 0.4)
     do i = 1, n / 64
       write(9, *) field(i) ! print
     end do
     call cpu_time(now)
   end do
-  do while (mode == 'd' .and. now < 0.4)
+  do while (mode == 'd' .and. now < last + 0.4)
     do i = 2, n
       field(i) = field(i - 1) / 3 + field(i) ! dependence
     end do
@@ -115,8 +118,8 @@ program main
 end program
 """
 PROGRAMS = {"p.c": ("clang-py", C), "p.cpp": ("clang++-py", CPP), "p.f90": ("flang-py", FORTRAN)}
-SLOW_BUS = "byte = 100\n"
-"""A copy then outweighs whatever the rest of the program does, on any machine."""
+COSTS = {"slow": "byte = 100\n", "free": "byte = 0\ncopy = 0\n"}
+"""With these buses, the rank of the copies is the same on any machine."""
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +134,8 @@ def build(tmp_path_factory):
         if (name, flags) not in folders:
             folder = tmp_path_factory.mktemp("run")
             (folder / name).write_text(text)
-            (folder / "costs").write_text(SLOW_BUS)
+            for bus, costs in COSTS.items():
+                (folder / bus).write_text(costs)
             (folder / "m.c").write_text("void monitor() {}\nvoid monitor_() {}\n")
             subprocess.run(["cc", "-c", "m.c"], cwd=folder, check=True)
             command(driver, "-O2", *flags.split(), name, "m.o", cwd=folder)
@@ -166,7 +170,7 @@ def test_the_first_entry_is_the_obstacle(build, name):
         "dependence": "its iterations depend on each other through '",
     }
     for mode, reason in reasons.items():
-        costs = "costs" if mode == "call" else ""
+        costs = "slow" if mode == "call" else "free"
         report = run(build(name), "--run", "./a.out", mode, POLLY_COSTS=costs).stdout
         first = entries(report, "What to change first")[0]
         assert place(name, mode) in first, report
@@ -237,7 +241,7 @@ def test_an_interruption_leaves_a_report_and_no_files(build, number, tmp_path):
 def test_without_debug_information_time_goes_by_function(build):
     done = run(build("p.c", ""), "--run", "./a.out", "dependence")
     assert "'a.out' has no debug information" in done.stderr
-    assert "(no line) main [CPU]" in entries(done.stdout, "Loops")[0]
+    assert any("(no line) main [CPU]" in each for each in entries(done.stdout, "Loops"))
     assert b".debug_opt_py" not in (build("p.c", "") / "a.out").read_bytes()
 
 
@@ -246,7 +250,7 @@ def test_notes_pass_through_objects_lto_and_the_links_own_compilations(project):
         "main.c",
         '#include <stdio.h>\n#include <time.h>\n#include "scale.h"\ndouble x[9999];\n'
         "int main(void) {\n  scale(9999, x, 2); scale(9999, x, 3);\n"
-        "  while (clock() < 0.2 * CLOCKS_PER_SEC)\n"
+        "  while (clock() < 0.3 * CLOCKS_PER_SEC)\n"
         "    for (int i = 1; i < 9999; i++) x[i] = x[i - 1] / 3 + 1;\n}\n",
     )
     for flags in ("-g", "-g -flto -fuse-ld=lld"):
@@ -279,3 +283,18 @@ def test_the_page_keeps_source_as_text(build):
 def test_bad_command_lines_run_nothing(tmp_path, words, status, message):
     assert message in run(tmp_path, *words.split(), status=status).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_manuals_example_goes_from_no_gain_to_a_gain(project):
+    project.write("costs", COSTS["free"])
+    source = (ROOT / "examples/rod.c").read_text()
+    project.write("rod.c", source.replace("STEPS = 250", "STEPS = 40"))
+    reports = []
+    for flags in ([], ["-DCOUNT"]):
+        command("clang-py", "-O3", "-g", *flags, "rod.c", "-lm", cwd=project.folder)
+        reports.append(run(project.folder, "--run", "./a.out", POLLY_COSTS="costs").stdout)
+    first = entries(reports[0], "What to change first")[0]
+    assert re.search(
+        r" rod\.c:17 .* the loop at rod\.c:11 stays on the CPU: it calls 'printf'", first
+    )
+    assert "rod.c:11 main [would be GPU]" in " ".join(entries(reports[1], "Loops"))

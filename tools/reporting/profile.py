@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from .symbols import Frame, Object
 
 RegionKey = tuple[str, Place]
 _RUNTIME = ("libGPURuntime.", "libcuda.", "libnvidia-")
+_SYSTEM = re.compile(r"(/usr)?/lib(64)?/.*\.so|.*/libGPU(Runtime|Sampler)\.so")
+"""These libraries have no notes, and reading them would take longer than all the rest."""
 _RUNTIME_PREFIXES = ("polly_", "polly.", "gpurt_", "gpuemu_")
 
 
@@ -61,6 +64,8 @@ class Forecast:
     calls: float = 0
     kernel_seconds: float = 0
     copy_seconds: float = 0
+    is_guessed: bool = False
+    """Whether it has an inspector that the run could not afford."""
 
 
 @dataclass
@@ -93,7 +98,8 @@ def profile(run: Run, symbolizer: str) -> Profile:
     sites = [site for p in run.processes for o in p.observations for site in o["transfers"]]
     paths = {path for each in run.processes for path in each.objects}
     paths |= {path for site in sites for path, _ in site["frames"]}
-    objects = {path: Object.read(path) for path in sorted(paths) if path.startswith("/")}
+    files = sorted(each for each in paths if each.startswith("/") and not _SYSTEM.match(each))
+    objects = {path: Object.read(path) for path in files}
     noted = {path for path, each in objects.items() if each.notes}
     # Launchers and scripts are left out, unless nothing tells them from the program.
     ours = [each for each in run.processes if each.observations or each.objects & noted]
@@ -147,6 +153,7 @@ def _add_observation(
     for each in observation["regions"]:
         forecast = result.forecasts[_region(each)]
         forecast.calls += each["forecast_calls"]
+        forecast.is_guessed |= bool(each["forecast_guesses"])
         forecast.kernel_seconds += each["forecast_kernel_ms"] / 1e3
         forecast.copy_seconds += each["forecast_copy_ms"] / 1e3
     for site in observation["transfers"]:

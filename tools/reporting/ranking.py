@@ -95,11 +95,13 @@ class Ranking:
             self._by_path[loop.lines.path].append(loop)
         for loop in self._by_start.values():
             self._judge(loop)
-        self._elsewhere: dict[str, HotLoop] = {}
+        self._elsewhere: dict[tuple[Lines, str], HotLoop] = {}
         self._around_line: dict[tuple[str, int], list[HotLoop]] = {}
         self.runtime_seconds = sum(each.seconds for each in profile.samples if each.is_in_runtime)
         chains = [(each, self._chain(each)) for each in profile.samples]
-        self._steppers = {loop for _, chain in chains for loop in _around_kernels(chain)}
+        nests = [self._loops_around(*each) for each in self._by_start]
+        nests += (chain for _, chain in chains)
+        self._steppers = {loop for each in nests for loop in _around_kernels(each)}
         for sample, chain in chains:
             if not sample.is_in_runtime:
                 self._owner(sample, chain).cpu_seconds += sample.seconds
@@ -201,7 +203,7 @@ class Ranking:
         why = "this line runs on the CPU, between loops that have kernels"
         if any(stepper.culprit == (each.path, each.line, each.line) for each in sample.frames):
             lines, why = stepper.culprit or lines, stepper.why
-        return self._elsewhere.setdefault(repr(lines), HotLoop(lines, frame.function, why=why))
+        return self._elsewhere.setdefault((lines, ""), HotLoop(lines, frame.function, why=why))
 
     def _owner(self, sample: Sample, chain: list[HotLoop]) -> HotLoop:
         """Returns the loop whose fate has decided where this time was spent."""
@@ -210,20 +212,25 @@ class Ranking:
         if large := [each for each in chain if not each.is_small]:
             if (owner := large[0]) in self._steppers:
                 return self._between_kernels(sample, owner)
-            outer = self._loops_around(*owner.lines[:2])
-            owner.around = next((each for each in outer if each is not owner), None)
+            # The loops of a nest that stays for one instruction make one entry.
+            for outer in large[1:]:
+                is_same = owner.culprit and (outer.culprit, outer.why) == (owner.culprit, owner.why)
+                if not is_same or outer in self._steppers:
+                    is_near = outer.function == owner.function and outer not in self._steppers
+                    owner.around = outer if is_near else None
+                    break
+                owner = outer
             return owner
-        if chain:
-            return chain[-1]
-        frame = next((each for each in sample.frames if each.function), None)
-        name = frame.function if frame else sample.library or "(unknown code)"
-        lines = (
-            Lines(frame.path, frame.line, frame.line) if frame and frame.line else Lines("", 0, 0)
-        )
-        why = (
-            "the compiler has noted no loop here" if frame else "this is not the program's own code"
-        )
-        return self._elsewhere.setdefault(name, HotLoop(lines, name, why=why))
+        return chain[-1] if chain else self._outside_loops(sample)
+
+    def _outside_loops(self, sample: Sample) -> HotLoop:
+        lines, why = Lines("", 0, 0), "the compiler has noted no loop here"
+        if frame := next((each for each in sample.frames if each.function), None):
+            name = frame.function
+            lines = Lines(frame.path, frame.line, frame.line) if frame.line else lines
+        else:
+            name, why = sample.library or "(unknown code)", "this is not the program's own code"
+        return self._elsewhere.setdefault((lines, name), HotLoop(lines, name, why=why))
 
     # The forecast.
 
@@ -242,7 +249,8 @@ class Ranking:
         """Regions that share data move together, so they are weighed together."""
         replaced, forecast = self.forecast()
         saved = replaced - forecast.kernel_seconds - forecast.copy_seconds
-        self.would_gain = not forecast.calls or saved > self.profile.startup_seconds
+        is_known = forecast.calls and self.profile.samples
+        self.would_gain = not is_known or saved > self.profile.startup_seconds
         for loop in (each for each in self._by_start.values() if each.side == WOULD):
             parts = [self.profile.forecasts[each] for each in loop.regions]
             calls, kernels = sum(e.calls for e in parts), sum(e.kernel_seconds for e in parts)
@@ -250,7 +258,9 @@ class Ranking:
                 loop.why = (
                     f"estimate: {plural(calls, 'call')} would take {kernels:,.3f} s in kernels"
                 )
-                if saved <= 0:
+                if any(each.is_guessed for each in parts):
+                    loop.why += " if its indices allow, which was not checked"
+                if saved <= 0 and is_known:
                     loop.why += ", but the copies would take longer than the GPU saves"
                 elif not self.would_gain:
                     loop.why += ", but the run is too short to pay for starting a GPU"

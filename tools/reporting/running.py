@@ -21,6 +21,8 @@ from gpujit._runtime import LIBRARY_DIR
 from ..diagnostics import CommandError
 
 _SAMPLER = "libGPUSampler.so"
+_SEPARATORS = frozenset(" :")
+"""The loader splits `LD_PRELOAD` at these."""
 
 
 class Address(NamedTuple):
@@ -53,9 +55,12 @@ def run(command: Sequence[str], folder: Path, output: int | None) -> Run:
     sampler = LIBRARY_DIR / _SAMPLER
     if not sampler.is_file():
         raise CommandError(f"{sampler} is missing; install opt-py again")
-    # The loader cannot take a path with a space or a colon, which the package's may have.
-    (folder / _SAMPLER).symlink_to(sampler)
-    preloaded = " ".join(filter(None, [os.environ.get("LD_PRELOAD"), str(folder / _SAMPLER)]))
+    if not _SEPARATORS.isdisjoint(str(sampler)):
+        (folder / _SAMPLER).symlink_to(sampler)
+        sampler = folder / _SAMPLER
+    if not _SEPARATORS.isdisjoint(str(sampler)):
+        raise CommandError("set TMPDIR to a folder without a space or a colon in its path")
+    preloaded = " ".join(filter(None, [os.environ.get("LD_PRELOAD"), str(sampler)]))
     variables = os.environ | {"LD_PRELOAD": preloaded, "_POLLY_OBSERVE": str(folder)}
     start, children = time.monotonic(), list[subprocess.Popen[bytes]]()
     with _outliving(children):

@@ -161,14 +161,15 @@ def _introduction(ranking: Ranking) -> Iterator[str]:
     elif ranking.has_device:
         yield "Nothing ran on the GPU."
     elif forecast.calls:
+        loops = f"loops that took {replaced:,.2f} s" if profile.samples else "the loops"
         yield (
-            f"There is no GPU. Estimate: on one, loops that took {replaced:,.2f} s would take "
+            f"There is no GPU. Estimate: on one, {loops} would take "
             f"{forecast.kernel_seconds:,.2f} s in kernels, {forecast.copy_seconds:,.2f} s in "
             f"copies and {profile.startup_seconds:,.2f} s to start"
             + ("." if ranking.would_gain else ", so they would stay on the CPU.")
         )
     else:
-        yield "There is no GPU." + " Nothing would run on one." * (not replaced)
+        yield "There is no GPU." + " Nothing would run on one." * (not profile.forecasts)
     if ranking.host_lines:
         yield "A figure with ~ is the cost model's estimate."
 

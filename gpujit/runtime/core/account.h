@@ -40,6 +40,7 @@ typedef struct {
   _Atomic bool was_of_use; /* a later call has done without the inspector */
   _Atomic uint32_t unused; /* the inspections since any call last did without one */
   _Atomic int64_t wasted;  /* the last call's inspection in nanoseconds, if it was for nothing */
+  _Atomic int64_t last_on_cpu; /* the estimate for the last call in a forecast, or 0 */
   _Atomic bool is_busy;
   bool is_lasting; /* the inspector has read no memory, so the findings follow from `words` alone */
   const PollyRegion *region; /* and from this, as it was after so many `loads` */

@@ -130,6 +130,7 @@ static void addFigures(Figures *sum, const Figures *more) {
   sum->startup_ns += more->startup_ns;
   sum->region_ns += more->region_ns;
   sum->forecast_calls += more->forecast_calls;
+  sum->forecast_guesses += more->forecast_guesses;
   sum->forecast_kernel_ns += more->forecast_kernel_ns;
   sum->forecast_copy_ns += more->forecast_copy_ns;
 }
@@ -312,6 +313,7 @@ static void writeRecord(Json *json, const Record *record, bool with_forecast) {
   writeFailures(json, record);
   if (with_forecast) {
     gpurt_jsonCount(json, "forecast_calls", figures.forecast_calls);
+    gpurt_jsonCount(json, "forecast_guesses", figures.inspections ? 0 : figures.forecast_guesses);
     gpurt_jsonMilliseconds(json, "forecast_kernel_ms", figures.forecast_kernel_ns);
     gpurt_jsonMilliseconds(json, "forecast_copy_ms", figures.forecast_copy_ns);
   }
@@ -335,16 +337,24 @@ void gpurt_writeStats(Json *json, bool with_forecast) {
   gpurt_unlock(LOCK_STATS);
 }
 
-static void writeStatsObject(Json *json) {
-  gpurt_jsonOpen(json, NULL, '{');
-  gpurt_writeStats(json, false);
-  gpurt_jsonClose(json, '}');
-}
-
 size_t polly_privateStats(char *buffer, size_t size) {
   Json json = {.buffer = buffer, .size = size};
-  writeStatsObject(&json);
+  gpurt_jsonOpen(&json, NULL, '{');
+  gpurt_writeStats(&json, false);
+  gpurt_jsonClose(&json, '}');
   return json.length;
+}
+
+/* Other threads may still be running regions, so the text can grow between two calls. */
+static char *statsText(void) {
+  for (size_t size = 4096;;) {
+    char *text = malloc(size);
+    size_t length = text ? polly_privateStats(text, size) : 0;
+    if (length < size)
+      return text;
+    free(text);
+    size = 2 * length;
+  }
 }
 
 static char *expandProcessId(const char *pattern, const char *from) {
@@ -367,7 +377,7 @@ void gpurt_writeStatsFile(void) {
   const char *pattern = gpurt_settings()->stats_path, *name = gpurt_settings()->stats_name;
   if (!pattern || (in_child && !strstr(name, "%p")))
     return;
-  char *path = expandProcessId(pattern, name), *text = gpurt_jsonText(writeStatsObject);
+  char *path = expandProcessId(pattern, name), *text = statsText();
   FILE *file = path && text ? fopen(path, "we") : NULL;
   bool written = file && fprintf(file, "%s\n", text) >= 0;
   if ((file && fclose(file) != 0) || !written)

@@ -12,7 +12,8 @@ typedef struct {
   uint64_t launches, inspections, bytes_to_device, bytes_to_host;
   uint64_t offloaded, on_cpu, failed;
   uint64_t device_ns, transfer_ns, startup_ns, region_ns;
-  uint64_t forecast_calls, forecast_kernel_ns, forecast_copy_ns; /* see residency/forecast.h */
+  /* See residency/forecast.h. */
+  uint64_t forecast_calls, forecast_guesses, forecast_kernel_ns, forecast_copy_ns;
 } Figures;
 
 /* Adds one call of a region. `device` is null if it had none, and `reason` if it was offloaded. */

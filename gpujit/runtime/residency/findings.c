@@ -140,10 +140,13 @@ int polly_recallFindings(PollyRegion *region, const int64_t *key, uint32_t key_w
   /* While anything is on the device, the original loops need their exact ranges. */
   if (!stays_refused && (!(may_guess & POLLY_MAY_GUESS) || (held && held->mirrors.first)))
     return POLLY_FINDINGS_NEEDED;
-  /* A forecast runs the inspector once, and takes its findings for those of all calls. */
-  if (!has_device && guess && !guess->key)
-    return POLLY_FINDINGS_NEEDED;
-  has_guess |= !has_device && guess;
+  /* A forecast runs the inspector once at most, and takes its findings for those of all calls. */
+  if (!has_device && guess) {
+    findings[count] = !residence;
+    has_guess = guess->key != 0;
+    if (!has_guess && gpurt_forecastInspects(region, (double)guess->last_on_cpu))
+      return POLLY_FINDINGS_NEEDED;
+  }
   /* Without those, they may write what other inspectors have read. */
   if (held && !stays_refused)
     gpurt_freeFindings(&(*residence)->memos);

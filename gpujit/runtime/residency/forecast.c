@@ -1,12 +1,32 @@
 #include "residency/forecast.h"
 
+#include <stdatomic.h>
+
 #include "core/costs.h"
+#include "core/process.h"
 #include "core/stats.h"
 #include "core/transfer_log.h"
 #include "residency/uses.h"
 
 /* After so many small accesses whole spans come back, much as whole arrays do in residence.c. */
 enum { FREE_MISSES = 256, BYTES_PER_MISS = 256 << 10 };
+
+/* An inspection may take this many times a call's estimate. Together they get a small allowance in
+ * nanoseconds, and a share of the time since the first. */
+enum { INSPECTION_FACTOR = 500, FREE_INSPECTION = 50000000, INSPECTION_DIVISOR = 30 };
+
+bool gpurt_forecastInspects(PollyRegion *region, double on_cpu) {
+  static _Atomic uint64_t first, spent;
+  uint64_t now = gpurt_nanoseconds(), cost = (uint64_t)(INSPECTION_FACTOR * on_cpu), unset = 0;
+  bool is_first = atomic_compare_exchange_strong(&first, &unset, now);
+  uint64_t elapsed = is_first || now < unset ? 0 : now - unset;
+  if (cost && spent + cost <= FREE_INSPECTION + elapsed / INSPECTION_DIVISOR) {
+    spent += cost;
+    return true;
+  }
+  gpurt_countRegion(region, &(Figures){.forecast_guesses = 1}, NULL, NULL);
+  return false;
+}
 
 static Range spansAround(const Spans *spans, Range range, unsigned states) {
   Range rest = {0, UINTPTR_MAX}, hull = range;
@@ -52,6 +72,8 @@ void gpurt_forecastCopy(Forecast *forecast, uintptr_t to, Range from) {
 /* A call that is faster on the CPU follows its data, if fetching that would take longer. */
 static bool wouldOffload(const Spans *spans, double gain, const PollyUse *uses, uint32_t count) {
   double bytes = 0;
+  if (gain > 0)
+    return true;
   for (const PollyUse *use = uses; use < uses + count; use++)
     bytes += (double)gpurt_bytesIn(spans, gpurt_neededRange(use), SPAN_UNSAVED) +
              (double)gpurt_bytesIn(spans, gpurt_writtenRange(use), SPAN_PRESENT);
@@ -59,8 +81,15 @@ static bool wouldOffload(const Spans *spans, double gain, const PollyUse *uses, 
 }
 
 /* Returns the time of the copies that the call adds, those of its results included. */
-static double place(Spans *spans, const PollyUse *uses, uint32_t count) {
+static double place(Spans *spans, PollyRegion *region, const PollyUse *uses, uint32_t count) {
   double in = 0, out = 0;
+  bool is_in_place = true;
+  for (const PollyUse *use = uses; is_in_place && use < uses + count; use++)
+    is_in_place = !gpurt_bytesIn(spans, gpurt_neededRange(use), SPAN_ABSENT) &&
+                  !gpurt_bytesIn(spans, gpurt_writtenRange(use), ~SPAN_DIRTY);
+  if (is_in_place)
+    return 0;
+  gpurt_logUses(region, uses, count);
   for (const PollyUse *use = uses; use < uses + count; use++) {
     Range rest = gpurt_neededRange(use);
     for (Span span; gpurt_nextSpan(spans, &rest, SPAN_ABSENT, &span);) {
@@ -87,14 +116,14 @@ bool gpurt_forecastCall(Forecast *forecast, PollyRegion *region, double gain, do
     }
     return false;
   }
-  const Range everything = {0, UINTPTR_MAX};
-  gpurt_logUses(region, uses, count);
   Figures figures = {.forecast_calls = 1,
                      .forecast_kernel_ns = (uint64_t)on_gpu,
-                     .forecast_copy_ns = (uint64_t)place(&forecast->spans, uses, count)};
-  forecast->bytes = gpurt_bytesIn(&forecast->spans, everything, SPAN_PRESENT);
+                     .forecast_copy_ns = (uint64_t)place(&forecast->spans, region, uses, count)};
+  forecast->bytes = 1;
+  for (const PollyUse *use = uses; use < uses + count; use++)
+    forecast->bytes += gpurt_length(gpurt_touchedRange(use));
   forecast->misses = 0;
-  gpurt_forecastAccess(&own, everything, POLLY_HOST_WRITES);
+  gpurt_forecastAccess(&own, (Range){0, UINTPTR_MAX}, POLLY_HOST_WRITES);
   gpurt_freeSpans(&own.spans);
   gpurt_countRegion(region, &figures, NULL, NULL);
   return true;

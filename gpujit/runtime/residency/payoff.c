@@ -249,6 +249,7 @@ static int observe(const Call *call, int decision, const PollyUse *uses, uint32_
   double on_gpu = call->on_gpu - call->may_queue * (costs->region - costs->region / QUEUED_DIVISOR);
   bool would = gpurt_forecastCall(keeps ? &(*residence)->forecast : NULL, call->claim.region,
                                   call->gain, on_gpu, uses, count);
+  call->claim.account->guess.last_on_cpu = gpurt_wholeTime(call->on_cpu);
   bool has_device = gpurt_outlook() != OUTLOOK_NO_DEVICE;
   return has_device ? decision : would ? SKIP_NO_DEVICE : refusal(call);
 }
