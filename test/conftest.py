@@ -1,4 +1,18 @@
-"""Fixtures and hooks for every test. test/support/__init__.py shows how to write one."""
+"""Fixtures and hooks for every test. test/support/__init__.py shows how to write one.
+
+- lit/: FileCheck tests of the compiler's output. `lit.cfg.py` lists the substitutions.
+- execution/, managed/: programs that run plain and offloaded, on the emulator and on a GPU.
+- residency/: the cost model, and data that stays on the device.
+- runtime/: libGPURuntime and the emulator, from C and from host IR in Polly's calling conventions
+  of 2017 and 2019. Each driver call is failed in turn. `-DGPUEMU_PORTABLE_FIBERS` in
+  `RUNTIME_TEST_CFLAGS` tests the fibers that other processors than x86-64 use.
+- mpi/, openmp/: programs under Debian's MPICH, Open MPI and libomp.
+- frontends/: C++, Fortran, Rust and Numba, and the advice in remarks.
+- reader/: our reading of each instruction against LLVM's, also for 300 mutants of a file
+  (`READER_TEST_MUTANTS=N` for more); odd files, hostile names and limits.
+- commands/, python/, fuzz/: the commands, `gpujit` and the fuzzer.
+- support/: what the tests are written with.
+"""
 
 import functools
 import os

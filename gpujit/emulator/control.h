@@ -1,4 +1,24 @@
-/* The emulator's settings, counters, injected faults and error reports, and its one lock. */
+/* The emulator's settings, counters, injected faults and error reports, and its one lock.
+ * docs/runtime.md lists the variables behind the settings. Mistakes show like this:
+ *
+ * - New device and shared memory is poison: a NaN, or a huge integer.
+ * - An access past a device array is an error from the first byte on. Shared memory is fenced to
+ *   the next 128 bytes and managed memory to the next 16; writes short of the fence are errors too.
+ * - A write before an array is an error. A read there gives poison, or an error.
+ * - Use after free is an error, and the host's access to device memory a segmentation fault.
+ * - A kernel's argument of at least 2^32 that points to ordinary host memory is an error. The first
+ *   8 such launches of each kernel are checked.
+ * - Work runs only when something waits for it. A managed region that ends with kernels queued
+ *   fails.
+ * - Blocks and threads run in a shuffled order, each thread until it has to wait. It is an error if
+ *   some threads wait and the rest have ended or wait for something else.
+ * - An asynchronous copy must be of 4, 8 or 16 aligned bytes, and its destination is poison until
+ *   the wait that covers it.
+ * - CUDA's limits on grids, blocks, shared memory and arguments are enforced.
+ *
+ * A test sets faults with polly_privateEmulatorFail. polly_privateEmulatorCount counts any driver
+ * call, `kernel`, `errors`, and `live_` followed by modules, device_allocations, host_allocations,
+ * registrations, streams, events or contexts. */
 #ifndef GPUEMU_CONTROL_H
 #define GPUEMU_CONTROL_H
 

@@ -1,1 +1,1 @@
-"""The front ends side by side, device arrays, and the cache. docs/frontends.md has the method."""
+"""The front ends side by side, device arrays, and the cache. See docs/performance.md."""

@@ -1,4 +1,26 @@
-"""What an object carries so that the link can compile it again. docs/objects.md has the format."""
+"""What an object carries so that the link can compile it again.
+
+In ELF the record is the section `.opt-py.unit`, with the flag `SHF_EXCLUDE`, after the table of
+sections. In bitcode it is a top-level block with the number 111, which LLVM skips. Executables and
+shared libraries never have it. A reader starts from the end of the file, and needs to know neither
+container. This is version 1, with little-endian integers:
+
+    i bytes   the front end's IR as text, compressed with zlib
+    d bytes   the `Description` as a JSON object, padded with spaces
+    8 bytes   i
+    8 bytes   d
+    4 bytes   the version
+    8 bytes   OPTPYOBJ
+    32 bytes  the SHA-256 of all the file's bytes before these
+
+The last 44 bytes keep their meaning in every version. An object counts as having no record if its
+version is unknown or its digest is wrong, so any tool that rewrites the object retires the record.
+
+A reader ignores keys that it does not know. It does not use a record with an unknown option, a
+newer release, or an argument that loads a plug-in or has the back end use a further file. The
+compiler that runs is the one on the linking machine. Call graphs and effects are not stored: the
+link works them out from the IR and caches them, so they can change while the format stays.
+"""
 
 from __future__ import annotations
 
@@ -25,10 +47,12 @@ class Description:
     compiler: str
     """Either `clang` or `flang`."""
     release: int
+    """The compiler's major version."""
     arguments: list[str]
-    """Those of the compiler's own job, without its input and its outputs."""
+    """Those of the compiler's own job, without its files and the preprocessor's flags."""
     source: str
     options: dict[str, Any]
+    """The fields of `passes.Options` that the command line set."""
     regions: list[tuple[str, int, int]]
     """The function, line and column of each loop that was offloaded."""
     defines: list[str]
