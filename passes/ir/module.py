@@ -12,7 +12,8 @@ from passes.ir.instruction import Instruction
 from passes.ir.layout import Layout
 from passes.ir.syntax import NAME
 
-_FUNCTION = re.compile(r"\n(define .*\{)\n((?:(?!\}).*\n)*+)\}")
+_FUNCTION = re.compile(r"\n(define .*\{)\n(\n*+(?:[^}].*\n+)*+)\}")
+"""It has no look-ahead in its possessive repeat, which Python gets wrong before 3.11.5."""
 _SYMBOL = re.compile(rf"@{NAME}(?=\()")
 _BLOCK = re.compile(rf"({NAME}):")
 _TARGET = re.compile(rf"label (%{NAME})")
