@@ -298,3 +298,37 @@ def test_the_manuals_example_goes_from_no_gain_to_a_gain(project):
         r" rod\.c:17 .* the loop at rod\.c:11 stays on the CPU: it calls 'printf'", first
     )
     assert "rod.c:11 main [would be GPU]" in " ".join(entries(reports[1], "Loops"))
+
+
+def test_building_the_callee_with_the_same_driver_ends_the_copies(build, tmp_path):
+    folder = build("p.c")
+    assert "build that code with the same driver" in run(folder, "--run", "./a.out", "call").stdout
+    (tmp_path / "m.c").write_text("void monitor(int step) {}\n")
+    command("clang-py", "-O2", "-g", "p.c", tmp_path / "m.c", "-o", tmp_path / "p", cwd=folder)
+    report = run(folder, "--run", tmp_path / "p", "call").stdout
+    assert "Lines that move data, by bytes\n  " in report
+    assert "~" in report
+    assert "'monitor'" not in report.partition("Lines that move data")[2]
+
+
+SERIAL = """#include <time.h>
+enum { N = 1 << 18 };
+double a[N], b[N], s;
+int main(int steps, char **argv) {
+  while (clock() < 0.3 * CLOCKS_PER_SEC)
+    for (int step = 0; step < 4 * steps; step++) {
+      for (int i = 0; i < N; i++)
+        s = s / 3 + a[i];
+      for (int i = 0; i < N; i++)
+        a[i] += b[i];
+    }
+}
+"""
+
+
+def test_a_region_that_is_mostly_serial_names_the_update(project):
+    project.write("serial.c", SERIAL)
+    command("clang-py", "-O2", "-g", "serial.c", cwd=project.folder)
+    first = entries(run(project.folder, "--run", "./a.out").stdout, "What to change first")[0]
+    assert " serial.c:8 " in first
+    assert "too much of the work must run in sequence, since this update of 's'" in first
