@@ -110,6 +110,7 @@ def float_intrinsics(t):
 def float_conversions(t):
     for opcode, other in itertools.product(("fptosi", "fptoui"), INTEGERS):
         yield Operation(other, f"{opcode} {t} %a to {other}")
+        yield Operation(other, intrinsic(f"{opcode}.sat", t, result=other))
     for name in ("lrint", "llrint", "lround", "llround"):
         yield Operation("i64", intrinsic(name, t, result="i64"))
     other, opcode, bits = ("double", "fpext", 32) if t == "float" else ("float", "fptrunc", 64)

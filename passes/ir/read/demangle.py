@@ -95,8 +95,6 @@ def called_name(module: Module, symbol: str) -> str:
         known = (text for start, text in _FORTRAN_STATEMENTS.items() if name.startswith(start))
         words = re.findall(r"[A-Z][a-z]*", re.sub(r"(Real|Integer|Complex|Dim).*", "", name))
         return next(known, f"'{'_'.join(words).lower()}'")
-    if name.startswith(("llvm.fptosi.sat.", "llvm.fptoui.sat.")):
-        return "a saturating conversion to an integer, such as Fortran's 'int'"
     if name.startswith("llvm."):
         return f"the built-in '{name.split('.')[1]}'"
     return f"'{source_name(name, language_of(module))}'"

@@ -33,6 +33,17 @@ def integer_power(base: Expr, exponent: Constant) -> Expr:
     return _op("fdiv", one, result) if int(exponent.text) < 0 else result
 
 
+def saturating_conversion(opcode: str, type_: str, value: Expr) -> Expr:
+    """`llvm.fptosi.sat` and `llvm.fptoui.sat`, as in Fortran's `int` and Rust's `as`."""
+    limit = 1 << (syntax.bits(type_) - (opcode == "fptosi"))
+    lowest, highest = (-limit, limit - 1) if opcode == "fptosi" else (0, -1)
+    result: Expr = Op(type_, (value,), opcode)
+    for predicate, bound, end in (("ole", lowest, lowest), ("oge", limit, highest), ("uno", 0, 0)):
+        test = Op("i1", (value, constant(value.type, bound)), "fcmp", predicate)
+        result = Op(type_, (test, constant(type_, end), result), "select")
+    return result
+
+
 def simplified_power(base: Expr, exponent: Expr, *, sets_errno: bool) -> Expr | None:
     """Returns what LLVM makes of `pow` with a constant argument, where that may round otherwise."""
     type_, power, radix = base.type, _number(exponent), _number(base)

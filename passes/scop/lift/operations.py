@@ -33,6 +33,7 @@ _EXACT_IN_LIBM = (
     | {"fmin": ("minnum", 2), "fmax": ("maxnum", 2)}
 )
 _ROUNDINGS = {"lround": "round", "llround": "round", "lrint": "rint", "llrint": "rint"}
+_SATURATING = ("fptosi.sat", "fptoui.sat")
 _SIDE_EFFECTS = frozenset(
     [
         "alloca",
@@ -162,6 +163,8 @@ class Operations:
             if name in ("powi", "is.fpclass"):
                 is_plain = call.operands[0].type in ("float", "double")
                 return name if is_plain and call.operands[1].integer is not None else None
+            if name in _SATURATING:
+                return name if call.operands[0].type in ("float", "double") else None
             is_expanded = name in ("fmuladd", "expect", "scmp", "ucmp") or name in _ROUNDINGS
             return name if known or is_expanded else None
         if not linkage.calls_libm(self._region.module, call):
@@ -280,6 +283,8 @@ class Operations:
             return Op(type_, (multiplied, operands[2]), "fadd", "", reorder)
         if name in _ROUNDINGS:
             return Op(type_, (Op(operands[0].type, operands, "call", _ROUNDINGS[name]),), "fptosi")
+        if name in _SATURATING:
+            return expansions.saturating_conversion(name.removesuffix(".sat"), type_, operands[0])
         if name in ("scmp", "ucmp"):
             return expansions.three_way(name, type_, *operands)
         exponent = operands[-1]
