@@ -14,8 +14,10 @@
 - support/: what the tests are written with.
 """
 
+import faulthandler
 import functools
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -49,6 +51,24 @@ def pytest_configure(config):
         native.build_if_stale()
         native.compile_bytecode()
     ptx.assemble_every_compilation()
+
+
+def crash_log(worker):
+    return Path(tempfile.gettempdir(), f"opt-py-{worker['testrunuid']}-{worker['workerid']}")
+
+
+def pytest_sessionstart(session):
+    """A worker's last traceback would be lost among the dots, so it goes to a file."""
+    if worker := getattr(session.config, "workerinput", None):
+        log = crash_log(worker).open("w")
+        faulthandler.enable(log)
+        session.config.add_cleanup(crash_log(worker).unlink)
+
+
+def pytest_handlecrashitem(report):
+    log = crash_log(report.node.workerinput)
+    report.longrepr += f"\n{log.read_text() or 'It was killed, or it called exit.'}"
+    log.unlink()
 
 
 def pytest_report_header():

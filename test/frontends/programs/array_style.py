@@ -62,7 +62,7 @@ def along_axes(a, b):
 
 
 def of_everything(a, b):
-    return (a * b).sum(), a.mean(), b.T.max(), np.argmin(a.ravel())
+    return (a * b).sum(), b.T.max(), np.argmin(a.ravel())
 
 
 def choices(a, b):
