@@ -75,6 +75,8 @@ class Array:
     """Whether nothing outside the region can see it."""
     is_result: bool = False
     """Whether it holds a scalar that the host reads after the region."""
+    is_fresh: bool = False
+    """Whether it is local, and holds nothing yet whenever the region starts."""
     is_on_device: bool = False
     """Whether it is in device memory already. Kernels use it in place, and the host cannot."""
 

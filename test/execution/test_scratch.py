@@ -46,3 +46,31 @@ def test_guarded_scratch_arrays(device, body):
 def test_values_that_outlive_an_iteration_are_kept(device, body):
     start = "for (int k = 0; k < 4; k++) t[k] = k; for (int i = 0; i < n; i++) a[i] *= 2;"
     check(device, program(f"{start} for (int i = 0; i < n; i++) {{ {body} }}"), "f", 300, *arrays())
+
+
+HEAP = """#include <stdlib.h>
+void f(int n, int m, double *x) {{
+  double *t = {allocation};
+  for (int pass = 0; pass < 3; pass++) {{
+    for (int i = 0; i < {written}; i++) t[i] = x[i] + 1;
+    for (int i = 0; i < n; i++) x[i] = t[n - 1 - i];
+    rand();
+  }}
+  free(t);
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("allocation", "written"),
+    [("malloc(8L * n)", "(pass ? m : n)"), ("calloc(n, 8)", "m")],
+    ids=["kept between runs", "zeroed"],
+)
+def test_a_heap_block_keeps_what_it_held(device, allocation, written):
+    source = HEAP.format(allocation=allocation, written=written)
+    check(device, compile_c(source), "f", 100, 40, random_array(100))
+
+
+def test_a_heap_block_of_one_region_is_never_copied(device):
+    source = HEAP.format(allocation="malloc(8L * n)", written="m").replace("rand();", "")
+    stats = check(device, compile_c(source), "f", 100, 100, random_array(100))
+    assert stats["bytes_to_device"] == stats["bytes_to_host"] == 800

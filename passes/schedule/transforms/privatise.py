@@ -54,7 +54,7 @@ def _with_guarded_scratch(scop: Scop, found: Dependences) -> tuple[Scop, Depende
 def _is_scratch(scop: Scop, name: str, flow: Dataflow) -> bool:
     """Whether the region sees nothing of what an array held before, and can move it elsewhere."""
     array = scop.arrays[name]
-    return flow.live_in.is_empty() and all(
+    return (array.is_fresh or flow.live_in.is_empty()) and all(
         use.access.is_affine
         and scalar_bytes(use.access.type) == array.cell
         and (array.is_local or use.is_certain or not use.is_write)

@@ -39,7 +39,8 @@ def shape_arrays(analysis: Analysis, lifted: Statements, scop: Scop) -> Scop:
             continue
         label, size = analysis.uniforms.parameters[base].label, objects.fixed_size(analysis, base)
         array = Array(name, label, base, 1, (poly(1),), size, objects.is_local(analysis, base))
-        array = replace(array, is_on_device=analysis.uniforms.is_on_device(base))
+        is_fresh = array.is_local and objects.is_fresh(analysis, base)
+        array = replace(array, is_fresh=is_fresh, is_on_device=analysis.uniforms.is_on_device(base))
         scop = _shaped_whole_or_in_sections(scop, array)
     return scop
 

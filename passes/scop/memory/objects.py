@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from passes.algebra.poly import Poly, poly
 from passes.ir.analysis import escapes, objects, pointers
+from passes.ir.analysis.cfg import reverse_postorder
 from passes.ir.analysis.library import Library
 from passes.ir.instruction import Instruction
 from passes.model.expr import Outside
@@ -68,3 +69,14 @@ def is_local(analysis: Analysis, base: str) -> bool:
         return source.opcode != "alloca" and (is_freed or user.opcode == "icmp")
 
     return all(is_private(*each) for each in escapes.uses(flow, name))
+
+
+def is_fresh(analysis: Analysis, base: str) -> bool:
+    """Says whether a local array comes from a new `malloc` for each run of the region."""
+    flow, region = analysis.flow, analysis.region
+    source = flow.definitions[_operand(analysis, base)]
+    if source.callee != "@malloc":
+        return False
+    renewal = flow.block_of[source]
+    later = reverse_postorder(region.exit, lambda b: () if b is renewal else flow.successors[b])
+    return region.entry is renewal or region.entry not in later

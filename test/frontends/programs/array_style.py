@@ -15,7 +15,7 @@ def with_temporaries(steps, a, b):
         old = a.copy()
         flux = old[1:] - old[:-1]
         b[1:] += flux * np.abs(flux) / 64
-        a[:, 0] = a[:, -1]
+        a[1:, 0] = old[:-1, -2]
 
 
 def _doubled(x):
