@@ -10,6 +10,7 @@ from numba.core import codegen, types
 
 import passes
 from passes.ir.analysis import hints
+from passes.ir.analysis.cfg import EXCEPTION
 from passes.ir.canonicalise.normalise import SKIP, run_on_function
 from passes.ir.module import Function, Module
 
@@ -63,6 +64,7 @@ class Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         main = next((each for each in module.functions.values() if each.name == self.main), None)
         if main and not state.func_ir.is_generator:
             _describe_arrays(main, state)
+            main.mark_argument(list(main.arguments)[1], EXCEPTION)
         text = str(module)
         self._plain = _Plain(text, self._reload_init, self.remarks)
         if state.offloader:

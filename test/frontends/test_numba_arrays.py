@@ -225,6 +225,25 @@ def test_a_fault_of_ours_leaves_the_arrays_to_numba(monkeypatch):
         nb.njit(function.py_func, options=OPTIONS)(np.ones(3))
 
 
+def test_a_loop_that_may_raise_is_offloaded(device):
+    @nb.njit(options=OPTIONS)
+    def halved(a):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                if a[i, j] > 100:
+                    raise OverflowError("too large")
+                a[i, j] /= 2
+
+    a = grids()[0]
+    assert as_in_numpy(halved, a)["regions_offloaded"] == 1
+    a[7, 7] = 101
+    ours, theirs = a.copy(), a.copy()
+    for function, array in ((halved, ours), (halved.py_func, theirs)):
+        with pytest.raises(OverflowError, match="too large"):
+            function(array)
+    np.testing.assert_equal(ours, theirs)
+
+
 def test_recursive_helpers():
     @numba.njit
     def halves(x):

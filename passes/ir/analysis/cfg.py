@@ -13,6 +13,8 @@ from passes.ir.module import Block, Function, outline
 
 Edge = tuple[Block, Block]
 _T = TypeVar("_T")
+EXCEPTION = '"polly.exception"'
+"""The attribute of an argument through which a function hands its caller an exception."""
 _THROWS = "@__cxa_allocate_exception"
 
 
@@ -169,7 +171,7 @@ class ControlFlow:
     def _reports_error(self, loop: Loop, edge: Edge) -> bool:
         """Says whether an exit throws, or returns an error by an unlikely way of its own."""
         source, target = edge
-        is_own = any(each.callee == _THROWS for each in target.instructions) or all(
+        is_own = any(map(self._raises, target.instructions)) or all(
             self.function.is_unlikely(other.terminator, target)
             for other, same in loop.exits
             if same is target
@@ -182,6 +184,11 @@ class ControlFlow:
         return (
             is_own and not is_test and self.loop_of[source] is loop and target not in self.loop_of
         )
+
+    def _raises(self, instruction: Instruction) -> bool:
+        if instruction.opcode == "store" and EXCEPTION in self.function.header:
+            return EXCEPTION in self.function.arguments.get(instruction.operands[1].text, ())
+        return instruction.callee == _THROWS
 
     def _classify_exits(self) -> None:
         doomed: set[Block] = set()
