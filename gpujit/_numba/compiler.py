@@ -197,13 +197,13 @@ def _lowering_pass(base: Any) -> Any:
             return parfors.lower_shortcut(self._arrays.code, stop, reduces=expression.reduces)
 
         def lower_binop(self, result_type: Any, operation: Any, operator_: Any) -> Any:
-            power = getattr(self.typeof(operation.rhs.name), "literal_value", None)
-            if power is None:  # The constants in parallel loops have no literal types.
-                power = ir_utils.guard(ir_utils.find_const, self.func_ir, operation.rhs)
             called, name = self.fndesc.calltypes[operation], operation.lhs.name
             if operator_ in (operator.pow, operator.ipow) and isinstance(
                 called.args[0], types.Number
             ):
+                power = getattr(self.typeof(operation.rhs.name), "literal_value", None)
+                if power is None:  # The constants in parallel loops have no literal types.
+                    power = ir_utils.guard(ir_utils.find_const, self.func_ir, operation.rhs)
                 code = Code(self.context, self.builder)
                 base = scalars.cast(
                     code, scalars.Scalar(self.typeof(name), self.loadvar(name)), called.args[0]

@@ -17,8 +17,10 @@ from passes.ir.instruction import Instruction
 from passes.ir.module import Function
 from passes.rejection import Reason
 
+from . import nrt
+
 _OWNER, _LENGTH, DATA, _STRIDE = "0", "2", "4", "6.0"
-_COUNTING = {"@NRT_incref", "@NRT_decref"}
+_COUNTING = {f"@{name}" for name in nrt.COUNTING}
 _COMPILED = "@_ZN"
 _NO_ARRAYS = "it makes, or lets go of, an array; allocate arrays before the loop"
 _PARALLEL = "it contains parallel loops, which are offloaded one by one"

@@ -48,8 +48,13 @@ class Report:
     sources: Mapping[str, list[str]]
 
     def source(self, loop: Loop) -> str:
-        lines, line = self.sources.get(loop.place.file, []), loop.place.line
-        return lines[line - 1].strip() if 0 < line <= len(lines) else ""
+        return source_line(self.sources, loop.place.file, loop.place.line)
+
+
+def source_line(sources: Mapping[str, list[str]], path: str, line: int) -> str:
+    """Returns the text of a line, which is empty if the file or the line is missing."""
+    lines = sources.get(path, [])
+    return lines[line - 1].strip() if 0 < line <= len(lines) else ""
 
 
 def report(inputs: Inputs, folders: Sequence[Path]) -> Report:

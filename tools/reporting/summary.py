@@ -10,7 +10,7 @@ from pathlib import Path
 from passes.result import Lines
 
 from .inputs import source_lines
-from .loops import CPU, plural, size
+from .loops import CPU, plural, size, source_line
 from .ranking import HostLine, HotLoop, Ranking
 
 BUS = "copies"
@@ -50,8 +50,7 @@ class Summary:
     sources: dict[str, list[str]]
 
     def source(self, entry: Entry) -> str:
-        lines, line = self.sources.get(entry.place.path, []), entry.place.first
-        return lines[line - 1].strip() if 0 < line <= len(lines) else ""
+        return source_line(self.sources, entry.place.path, entry.place.first)
 
 
 def shortened(path: str) -> str:
