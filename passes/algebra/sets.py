@@ -390,6 +390,12 @@ class Sets:
         return ~self.from_ast(expression).equals(0)
 
 
+def is_convex(flat: isl.Set, inside: Condition) -> bool:
+    """Whether a set is one piece without strides. `inside` is its `Sets.condition`."""
+    is_strided = any(isinstance(each, Binary) for each in algebra.atoms(inside))
+    return flat.n_basic_set() == 1 and not is_strided
+
+
 def _arguments(expression: isl.AstExpr) -> list[isl.AstExpr]:
     return [expression.get_op_arg(each) for each in range(expression.get_op_n_arg())]
 

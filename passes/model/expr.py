@@ -271,6 +271,16 @@ def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
     return new[root]
 
 
+def replaced(root: Expr, by: Mapping[Expr, Expr]) -> Expr:
+    """Replaces whole parts. Unlike `rewrite`, it knows a part as it was before any change."""
+    new: dict[Expr, Expr] = {}
+    for node in walk(root):
+        operands = tuple(new[each] for each in node.operands)
+        is_same = operands == node.operands
+        new[node] = by.get(node) or (node if is_same else replace(node, operands=operands))
+    return new[root]
+
+
 def instantiate(root: Expr, values: Substitution, place: Placement = in_place) -> Expr:
     """Moves each access with `place`, then substitutes variables everywhere."""
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Literal
 
 from passes.model import expr
 from passes.model.expr import Access, Expr, Load, Op
@@ -103,6 +104,11 @@ def number(value: int, type_: str = "i64") -> Expr:
 def binary(opcode: str, left: Expr, right: Expr | int) -> Expr:
     other = number(right, left.type) if isinstance(right, int) else right
     return Op(left.type, (left, other), opcode)
+
+
+def extreme(which: Literal["smin", "smax", "umax"], left: Expr, right: Expr) -> Expr:
+    """Returns the smaller or the larger of two `i64`s, by the name of LLVM's intrinsic."""
+    return Op("i64", (left, right), "call", which)
 
 
 def compare(left: Expr, predicate: str, right: Expr | int) -> Expr:

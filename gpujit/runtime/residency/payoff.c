@@ -20,6 +20,7 @@ enum {
   SLACK_REGIONS = 100,
   /* So few bytes move in about the time that any copy takes. */
   SMALL_TABLE_BYTES = 64 << 10,
+  /* Only bytes beyond these are charged to the CPU's memory, since its caches may hold the rest. */
   CACHED_BYTES = 128 << 20,
   /* A question takes a hundredth of this, and a stretch saves up for so many. */
   NANOSECONDS_PER_QUESTION = 2000,

@@ -33,6 +33,7 @@ from passes.model.steps import (
     When,
     binary,
     compare,
+    extreme,
     local,
     number,
 )
@@ -205,7 +206,7 @@ class _Builder:
         for trace in ranged:
             first, end = self._ends(trace)
             before += [Define(first.text, number(_FAR + 1)), Define(end.text, number(-2 * _FAR))]
-            start = _extreme("smax", first, number(-_FAR))
+            start = extreme("smax", first, number(-_FAR))
             whole = start, binary("sub", end, start), number(0, "i32"), number(0)
             nest.append(
                 When(compare(first, "sle", _FAR), (self._call("traceAccess", trace, *whole),))
@@ -222,7 +223,7 @@ class _Builder:
         yield from (Define(each, number(0)) for each in tallies)
         yield from self._noting(program)
         beyond = binary("sub", local("i64", GUESSED), _GUESSES_OF_POINT)
-        yield Define(GUESSED, _extreme("smax", beyond, number(0)))
+        yield Define(GUESSED, extreme("smax", beyond, number(0)))
         yield from (_raised(finding, local("i64", each)) for each, finding in tallies.items())
 
     def _noting(self, program: Steps) -> Steps:
@@ -233,11 +234,11 @@ class _Builder:
             if trace.strides is None and trace not in self._marked and _is_positive(step.size):
                 (first, end), offset = (
                     self._ends(trace),
-                    _extreme("smin", step.offset, number(_FAR)),
+                    extreme("smin", step.offset, number(_FAR)),
                 )
                 return [
-                    Define(first.text, _extreme("smin", first, offset)),
-                    Define(end.text, _extreme("smax", end, binary("add", offset, step.size))),
+                    Define(first.text, extreme("smin", first, offset)),
+                    Define(end.text, extreme("smax", end, binary("add", offset, step.size))),
                 ]
             turn = local("i64", "point") if trace.strides is None else number(0)
             if trace.private_axes:
@@ -266,13 +267,9 @@ def _variable(finding: Poly) -> Local:
     return local("i64", str(finding))
 
 
-def _extreme(which: str, one: Expr, other: Expr) -> Expr:
-    return Op("i64", (one, other), "call", which)
-
-
 def _is_positive(size: Expr) -> bool:
     return isinstance(size, Index) and 0 < (size.value.constant or 0) < _FAR
 
 
 def _raised(finding: Poly, least: Expr) -> Step:
-    return Define(str(finding), _extreme("smax", _variable(finding), least))
+    return Define(str(finding), extreme("smax", _variable(finding), least))

@@ -144,7 +144,7 @@ class Lists:
         equal = "oeq" if comparison.opcode == "fcmp" else "eq"
         ties = Op("i1", (self._entry(TERM[0]), extreme), comparison.opcode, equal)
         place = Op("i64", (ties, here, nowhere), "select")
-        yield _Reduction(winner, nowhere, Op("i64", (expr.read(winner), place), "call", "smin"))
+        yield _Reduction(winner, nowhere, steps.extreme("smin", expr.read(winner), place))
         has_won = _substituted(comparison, {TERM[0]: extreme, OLD: fold.first})
         for number, each in enumerate(fold.followers):
             bits = self._entry(f"follower{number}")

@@ -36,7 +36,7 @@ from passes.model.expr import Access, Expr, Gather, Index, Op
 from passes.model.extents import NOTHING
 from passes.model.freeform import Total
 from passes.model.scop import Array
-from passes.model.steps import Atomic, Define, Store, When, binary, compare, number
+from passes.model.steps import Atomic, Define, Store, When, binary, compare, extreme, number
 
 _LIGHT, _HEAVY = (8 * TARGET.warp, 4), (TARGET.warp, 1)
 """The threads of a block, and the points of each in one tile. Points with loops of their own are
@@ -235,7 +235,7 @@ class _Latest(_Sum):
         return [*super().scratch(points, blocks), Scratch(values, points * self._width)]
 
     def combined(self, one: Expr, other: Expr) -> Expr:
-        return Op("i64", (one, other), "call", "umax")
+        return extreme("umax", one, other)
 
     def reset(self) -> list[Node]:
         return [*super().reset(), Assign(self.total.cell, self.total.first)]

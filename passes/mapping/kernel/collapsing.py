@@ -122,14 +122,10 @@ def _merged(task: Task, names: Sequence[str], setup: list[Node]) -> Task | None:
     line = sets.where(var(counter).between(0, total - 1) & algebra.all_of(n >= 1 for n in counts))
 
     def merged(work: Work) -> Work:
-        each = work.instance(digits)
         return replace(
-            work,
+            work.restated(digits),
             domain=others[work].intersect(line),
             loops=tuple(name for name in work.loops if name not in names[1:]),
-            target=each.target,
-            value=each.value,
-            guard=each.guard,
         )
 
     setup += lets

@@ -73,9 +73,13 @@ class Work:
         target = place(self.target).substitute(values)
         return Assign(target, expr.instantiate(self.value, values, place), guard, self.name)
 
-    def moved(self, place: Placement) -> Work:
-        each = self.instance(None, place)
+    def restated(self, values: Substitution, place: Placement = in_place) -> Work:
+        """Returns the work with the statement of that `instance`, and its own domain and time."""
+        each = self.instance(values, place)
         return replace(self, target=each.target, value=each.value, guard=each.guard)
+
+    def moved(self, place: Placement) -> Work:
+        return self.restated({}, place)
 
     def precedes(self, other: Work) -> bool:
         """Whether, in every thread, all its instances run before all of another's."""
@@ -127,8 +131,7 @@ def work_of(part: Part, depth: int) -> Work:
         statement.guard,
         sets,
     )
-    own = whole.instance(solved)
-    return replace(whole, target=own.target, value=own.value, guard=own.guard)
+    return whole.restated(solved)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,9 +172,8 @@ class Task:
         values, works = {host: poly(value)}, []
         for work in self.works:
             if not (domain := self.sets.substitute(work.domain, values)).is_empty():
-                each, time = work.instance(values), tuple(t.substitute(values) for t in work.time)
-                own = replace(work, target=each.target, value=each.value, guard=each.guard)
-                works.append(replace(own, domain=domain, time=time))
+                time = tuple(each.substitute(values) for each in work.time)
+                works.append(replace(work.restated(values), domain=domain, time=time))
         return replace(self, works=tuple(works), hosts=tuple(h for h in self.hosts if h != host))
 
     @cached_property

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
+from passes.algebra.sets import is_convex
 from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
 from passes.mapping.kernel.task import Task
@@ -105,10 +106,7 @@ def _each_in_strip(
     if interior.is_empty():
         return edge
     inside = task.sets.condition(interior, task.launched)
-    is_convex = interior.n_basic_set() == 1 and not any(
-        isinstance(each, algebra.Binary) for each in algebra.atoms(inside)
-    )
-    checked = (0, length - 1) if is_convex else range(length)
+    checked = (0, length - 1) if is_convex(interior, inside) else range(length)
     all_inside = algebra.all_of(inside.substitute({axis: start + each}) for each in checked)
     return when(
         all_inside, [unrolled("along", length, [point, *program(task.works, interior)])], edge

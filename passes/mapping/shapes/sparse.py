@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly, var
+from passes.algebra.sets import is_convex
 from passes.ir.layout import scalar_bytes
 from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
@@ -38,7 +39,7 @@ from passes.mapping.looptree import (
 from passes.mapping.target import TARGET
 from passes.model import expr
 from passes.model.expr import Access, Carried, Constant, Expr, Final, Gather, Index, Op, Repeat
-from passes.model.steps import Atomic, Define, binary, number, widened
+from passes.model.steps import Atomic, Define, binary, extreme, number, widened
 
 _THREADS = 4 * TARGET.warp
 _WINDOW_BYTES, _MOST_OF_THREAD = 16 << 10, 8
@@ -67,8 +68,7 @@ def sparse(task: Task) -> list[Node] | None:
     if rows is None:
         return None
     inside = task.sets.condition(rows.work.points, task.launched)
-    is_strided = any(isinstance(each, algebra.Binary) for each in algebra.atoms(inside))
-    if is_strided or rows.work.points.n_basic_set() != 1:
+    if not is_convex(rows.work.points, inside):
         return None
     return _Kernel(task, rows, inside).launches()
 
@@ -140,13 +140,8 @@ def _operands(task: Task, loop: Repeat, index: str) -> Iterator[Expr]:
 
 
 def _replaced(root: Expr, by: Mapping[Expr, Expr], variables: Mapping[str, Expr]) -> Expr:
-    new: dict[Expr, Expr] = {}
-    for node in expr.walk(root):
-        if node in by or isinstance(node, Carried):
-            new[node] = variables[node.text] if isinstance(node, Carried) else by[node]
-        else:
-            new[node] = replace(node, operands=tuple(new[each] for each in node.operands))
-    return new[root]
+    carried = (each for each in expr.walk(root) if isinstance(each, Carried))
+    return expr.replaced(root, {**by, **{each: variables[each.text] for each in carried}})
 
 
 def _cell(name: str, type_: str, *subscripts: Poly) -> Access:
@@ -205,7 +200,7 @@ class _Kernel:
         previous, following = (
             self._inside.substitute({self._axis: var(self._axis) + each}) for each in (-1, 1)
         )
-        length = Op("i64", (rows.length, number(0)), "call", "smax")
+        length = extreme("smax", rows.length, number(0))
         own = [
             *map(Assign, self._state, rows.loop.firsts),
             Assign(start, widened(expr.read(self._state[rows.index]))),

@@ -17,7 +17,7 @@ from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import Expr, Op
 from passes.model.freeform import Role
-from passes.model.steps import Define, Step, binary, local, number, widened
+from passes.model.steps import Define, Step, binary, extreme, local, number, widened
 from passes.scop.freeform.addresses import Site
 from passes.scop.freeform.knowledge import Dependents
 from passes.scop.freeform.lowering import Lowering, on_entry
@@ -44,9 +44,9 @@ class Skip:
         step, margin = _TESTS[self.test.parts.detail]
         ends = lowering.operand(self.test.operands[1]), _next(self.counter)
         left = binary("sub", widened(binary("sub", *ends[::step])), margin)
-        least = Op("i64", (left, number(0)), "call", "smax")
+        least = extreme("smax", left, number(0))
         skipped = local("i64", f"{self.loop.header.label} skips")
-        yield Define(skipped.text, Op("i64", (least, number(_MOST_SKIPPED)), "call", "smin"))
+        yield Define(skipped.text, extreme("smin", least, number(_MOST_SKIPPED)))
         for each in counts:
             added = binary("sub", local("i64", each), local("i64", self._before(each)))
             yield Define(each, binary("add", local("i64", each), binary("mul", added, skipped)))
@@ -78,7 +78,7 @@ def skip(
     steps = {
         phi: found[0]
         for phi, found in increments.items()
-        if found and (phi.parts.type == "i64" or "nsw" in found[1] or _is_tested(phi, test, "slt"))
+        if found and (phi.parts.type == "i64" or "nsw" in found[1] or _stays_below(phi, test))
     }
     counter = analysis.inside(test.operands[0])
     if len(steps) < len(phis) or counter is None or counter not in steps:
@@ -98,8 +98,9 @@ def skip(
     return None
 
 
-def _is_tested(phi: Instruction, test: Instruction, comparison: str) -> bool:
-    return test.operands[0] == phi.result and test.parts.detail == comparison
+def _stays_below(phi: Instruction, test: Instruction) -> bool:
+    """Whether the loop's test keeps a variable below a signed bound."""
+    return test.operands[0] == phi.result and test.parts.detail == "slt"
 
 
 def _varies(varying: Dependents, loop: Loop, value: Value) -> bool:

@@ -59,15 +59,11 @@ def _by_column(work: Work, names: Sequence[str]) -> Work:
     if not names:
         return work
     values = {names[0]: var(COLUMN)}
-    each = work.instance(values)
     return replace(
-        work,
+        work.restated(values),
         domain=work.sets.substitute(work.domain, values),
         loops=(COLUMN,) * len(work.loops),
         time=tuple(time.substitute(values) for time in work.time),
-        target=each.target,
-        value=each.value,
-        guard=each.guard,
     )
 
 
@@ -99,10 +95,9 @@ def _reusing(work: Work, terms: Sequence[Work]) -> Work:
     ready = [each for each in terms if work.domain.is_subset(each.domain)]
     if not ready:
         return work
-    new: dict[Expr, Expr] = {}
+    reads: dict[Expr, Expr] = {}
     for node in expr.walk(work.value, work.guard):
-        term = next((each for each in ready if expr.are_alike(each.value, node)), None)
-        operands = tuple(new[each] for each in node.operands)
-        same = node if operands == node.operands else replace(node, operands=operands)
-        new[node] = expr.read(term.target) if term else same
-    return replace(work, value=new[work.value], guard=work.guard and new[work.guard])
+        if term := next((each for each in ready if expr.are_alike(each.value, node)), None):
+            reads[node] = expr.read(term.target)
+    guard = work.guard and expr.replaced(work.guard, reads)
+    return replace(work, value=expr.replaced(work.value, reads), guard=guard)
