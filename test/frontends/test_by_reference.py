@@ -48,20 +48,62 @@ end subroutine
 SHOW = "subroutine show(k)\n print *, k\n end"
 
 
-@pytest.mark.skipif(not find_compiler("flang"), reason="needs flang")
+needs_flang = pytest.mark.skipif(not find_compiler("flang"), reason="needs flang")
+
+
+def launching_functions(directory, source, *objects):
+    """Returns the functions that launch a kernel, in a program that prints what it did before."""
+    (directory / "main.f90").write_text(source)
+    ours, outputs = ["-polly-acc-mincompute=0", "-polly-acc-emulate"], []
+    variables = environment(POLLY_DEVICE="emulator", POLLY_STATS=directory / "stats.json")
+    for flags in (["-polly=false"], ours):
+        command("flang-py", "-O2", *flags, "main.f90", *objects, "-o", "main", cwd=directory)
+        outputs.append(subprocess.check_output(directory / "main", input=b"700", env=variables))
+    assert outputs[0] == outputs[1]
+    regions = json.loads((directory / "stats.json").read_text())["regions"]
+    return {each["function"] for each in regions if each["launches"]}
+
+
+@needs_flang
 def test_an_escaping_counter_a_reduce_clause_and_a_minimum_of_three(tmp_path):
-    (tmp_path / "main.f90").write_text(SOURCE)
     (tmp_path / "show.f90").write_text(SHOW)
     command("flang-py", "-polly=false", "-c", "show.f90", cwd=tmp_path)
-    ours, outputs = ["-polly-acc-mincompute=0", "-polly-acc-emulate"], []
-    variables = environment(POLLY_DEVICE="emulator", POLLY_STATS=tmp_path / "stats.json")
-    for flags in (["-polly=false"], ours):
-        command("flang-py", "-O2", *flags, "main.f90", "show.o", "-o", "main", cwd=tmp_path)
-        outputs.append(subprocess.check_output(tmp_path / "main", input=b"700", env=variables))
-    assert outputs[0] == outputs[1]
-    regions = json.loads((tmp_path / "stats.json").read_text())["regions"]
-    launching = {each["function"] for each in regions if each["launches"]}
-    assert launching >= {"doubled_", "summed_", "least_"}
+    assert launching_functions(tmp_path, SOURCE, "show.o") >= {"doubled_", "summed_", "least_"}
+
+
+SPARSE = """
+program main
+  integer, allocatable :: starts(:), columns(:)
+  real(8), allocatable :: entries(:), x(:), y(:)
+  read *, n
+  allocate (starts(n + 1), y(n))
+  starts(1) = 1
+  do i = 1, n
+    starts(i + 1) = starts(i) + mod(7 * i, 12)
+  end do
+  columns = [(1 + mod(31 * k, n), k = 1, starts(n + 1) - 1)]
+  entries = [(1d0 / k, k = 1, size(columns))]
+  x = [(0.1d0 * i, i = 1, n)]
+  call multiplied(n, starts, columns, entries, x, y)
+  print '(z16)', y
+end program
+subroutine multiplied(n, starts, columns, entries, x, y)
+  integer :: starts(n + 1), columns(*)
+  real(8) :: entries(*), x(n), y(n), total
+  do i = 1, n
+    total = 0
+    do k = starts(i), starts(i + 1) - 1
+      total = total + entries(k) * x(columns(k))
+    end do
+    y(i) = total
+  end do
+end subroutine
+"""
+
+
+@needs_flang
+def test_sparse_rows_in_arrays_of_assumed_size(tmp_path):
+    assert "multiplied_" in launching_functions(tmp_path, SPARSE)
 
 
 KEEP = "static int *kept; __attribute__((noinline)) void keep(int *p) { kept = p; }"
