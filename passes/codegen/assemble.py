@@ -13,6 +13,7 @@ from passes.codegen.host.forks import Forks, Takeover
 from passes.codegen.host.gate import gated
 from passes.codegen.host.region import Loaded, host_code
 from passes.codegen.host.residence import Residences, bases_on_host
+from passes.codegen.host.shadows import OriginalLoops, Variable, add_shadows, small_variables
 from passes.codegen.host.splice import Offload, splice
 from passes.codegen.host.versions import Versions, add_copy
 from passes.codegen.targets import libdevice, nvptx
@@ -37,6 +38,7 @@ class Generated:
     plan: Plan
     kernels: tuple[tuple[Kernel, tuple[Compiled, ...]], ...]
     differences: tuple[Difference, ...]
+    small_variables: tuple[Variable, ...]
     fallbacks: tuple[Generated, ...] = ()
     """The regions inside it, which get their chance when its guard fails."""
 
@@ -85,7 +87,7 @@ class Generator:
             (each, self._compiler.variants(each) if self._compiles else ()) for each in kernels
         )
         self._taken.update(kernel.name for kernel in kernels)
-        return Generated(plan, compiled, tuple(differences))
+        return Generated(plan, compiled, tuple(differences), tuple(small_variables(plan)))
 
 
 def lay_out(module: Module, regions: Sequence[Generated]) -> dict[Generated, Site]:
@@ -137,6 +139,7 @@ def assemble(
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
     residences.expect(forks.touches)
+    shadowed: dict[str, list[OriginalLoops]] = {}
 
     def offload(each: Generated) -> Offload:
         function = module.functions[each.function.symbol]
@@ -162,6 +165,9 @@ def assemble(
         if each.plan.is_profitable != TRUE or each.plan.work:
             code, outlined = gated(*given, residence, team, code, processor)
             module.append(outlined)
+        if each.small_variables and function.symbol not in teams.stand_ins:
+            loops = OriginalLoops(code.original, sites[each].offloaded.inside, each.small_variables)
+            shadowed.setdefault(function.symbol, []).append(loops)
         return Offload(each.plan.scop, code, sites[each].offloaded.entry, sites[each].versions)
 
     outermost = {each: offload(each) for each in regions}
@@ -173,6 +179,7 @@ def assemble(
     residences.mark_ends(each.plan for each in regions)
     for symbol, listed in offloads.items():
         splice(module, module.functions[symbol], listed)
+        add_shadows(module, module.functions[symbol], shadowed.get(symbol, ()))
     forks.insert(residences)
     residences.finish()
     module.append(additions.finish())
