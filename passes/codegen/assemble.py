@@ -12,8 +12,9 @@ from passes.codegen.host.descriptors import Additions
 from passes.codegen.host.forks import Forks, Takeover
 from passes.codegen.host.gate import gated
 from passes.codegen.host.region import Loaded, host_code
+from passes.codegen.host.reloads import add_reloads, repeated_loads
 from passes.codegen.host.residence import Residences, bases_on_host
-from passes.codegen.host.shadows import OriginalLoops, Variable, add_shadows, small_variables
+from passes.codegen.host.shadows import Variable, add_shadows, small_variables
 from passes.codegen.host.splice import Offload, splice
 from passes.codegen.host.versions import Versions, add_copy
 from passes.codegen.targets import libdevice, nvptx
@@ -39,6 +40,7 @@ class Generated:
     kernels: tuple[tuple[Kernel, tuple[Compiled, ...]], ...]
     differences: tuple[Difference, ...]
     small_variables: tuple[Variable, ...]
+    repeated_loads: tuple[str, ...]
     fallbacks: tuple[Generated, ...] = ()
     """The regions inside it, which get their chance when its guard fails."""
 
@@ -87,7 +89,8 @@ class Generator:
             (each, self._compiler.variants(each) if self._compiles else ()) for each in kernels
         )
         self._taken.update(kernel.name for kernel in kernels)
-        return Generated(plan, compiled, tuple(differences), tuple(small_variables(plan)))
+        variables, loads = small_variables(plan), repeated_loads(plan.scop.region)
+        return Generated(plan, compiled, tuple(differences), tuple(variables), tuple(loads))
 
 
 def lay_out(module: Module, regions: Sequence[Generated]) -> dict[Generated, Site]:
@@ -126,6 +129,15 @@ def _takeovers(
     return found
 
 
+def _restore_speed(module: Module, region: Generated, site: Site, start: str) -> None:
+    """Makes up for what the guard hides from LLVM when it optimises the original loops."""
+    function, entry = module.functions[region.function.symbol], region.plan.scop.region.entry.label
+    if region.small_variables:
+        add_shadows(module, function, start, site.offloaded.inside, region.small_variables)
+    if region.repeated_loads:
+        add_reloads(module, function, entry, start, region.repeated_loads)
+
+
 def assemble(
     module: Module,
     regions: Sequence[Generated],
@@ -139,7 +151,7 @@ def assemble(
     additions = Additions(module, options)
     residences = Residences(module, additions.module, placements)
     residences.expect(forks.touches)
-    shadowed: dict[str, list[OriginalLoops]] = {}
+    starts: dict[Generated, str] = {}
 
     def offload(each: Generated) -> Offload:
         function = module.functions[each.function.symbol]
@@ -165,9 +177,7 @@ def assemble(
         if each.plan.is_profitable != TRUE or each.plan.work:
             code, outlined = gated(*given, residence, team, code, processor)
             module.append(outlined)
-        if each.small_variables and function.symbol not in teams.stand_ins:
-            loops = OriginalLoops(code.original, sites[each].offloaded.inside, each.small_variables)
-            shadowed.setdefault(function.symbol, []).append(loops)
+        starts[each] = code.original
         return Offload(each.plan.scop, code, sites[each].offloaded.entry, sites[each].versions)
 
     outermost = {each: offload(each) for each in regions}
@@ -179,7 +189,9 @@ def assemble(
     residences.mark_ends(each.plan for each in regions)
     for symbol, listed in offloads.items():
         splice(module, module.functions[symbol], listed)
-        add_shadows(module, module.functions[symbol], shadowed.get(symbol, ()))
+    for each, start in starts.items():
+        if each.function.symbol not in teams.stand_ins:
+            _restore_speed(module, each, sites[each], start)
     forks.insert(residences)
     residences.finish()
     module.append(additions.finish())

@@ -30,14 +30,6 @@ class Variable:
     size: int
 
 
-@dataclass(frozen=True)
-class OriginalLoops:
-    start: str
-    """The label of the block that leads to them once the guard has turned a call away."""
-    labels: Collection[str]
-    variables: Sequence[Variable]
-
-
 def small_variables(plan: Plan) -> Iterator[Variable]:
     """Yields those that the region writes, and that the program only loads and stores."""
     region, flow = plan.scop.region, plan.scop.region.flow
@@ -61,25 +53,28 @@ def small_variables(plan: Plan) -> Iterator[Variable]:
             yield Variable(source.name, size)
 
 
-def add_shadows(module: Module, function: Function, loops: Sequence[OriginalLoops]) -> None:
-    """Comes after the splice."""
-    names = blocks.fresh_names(function, "shadow") if loops else iter(())
-    for each in loops:
-        flow = ControlFlow(function)
-        inside = [block for block in flow.order if block.label in each.labels]
-        edges = [(b, t) for b in inside for t in b.terminator.targets if t not in each.labels]
-        if len(set(edges)) < len(edges):
-            continue
-        copies_back = [
-            _shadow(flow, flow.by_label[each.start], inside, variable, names)
-            for variable in each.variables
-            if _stays_inside(flow, inside, variable)
-        ]
-        for source, target in edges if copies_back else ():
-            added = Block(next(names), blocks.instructions(*copies_back, f"br label {target}"))
-            _put_on_edge(function, source, added, flow.by_label[target])
-        if copies_back and not module.defines(_COPY):
-            module.add(f"declare void {_COPY}(ptr, ptr, i64, i1)")
+def add_shadows(
+    module: Module,
+    function: Function,
+    start: str,
+    labels: Collection[str],
+    variables: Sequence[Variable],
+) -> None:
+    """Comes after the splice. `start` leads to the blocks of the loops, which have these labels."""
+    flow, names = ControlFlow(function), blocks.fresh_names(function, "shadow")
+    inside = [block for block in flow.order if block.label in labels]
+    edges = [(each, end) for each in inside for end in each.terminator.targets if end not in labels]
+    chosen = [each for each in variables if _stays_inside(flow, inside, each)]
+    if not chosen or len(set(edges)) < len(edges):
+        return
+    copies_back = [
+        _shadow(ControlFlow(function), start, inside, variable, names) for variable in chosen
+    ]
+    for source, target in edges:
+        added = Block(next(names), blocks.instructions(*copies_back, f"br label {target}"))
+        _put_on_edge(function, source, added, flow.by_label[target])
+    if not module.defines(_COPY):
+        module.add(f"declare void {_COPY}(ptr, ptr, i64, i1)")
 
 
 def _stays_inside(flow: ControlFlow, inside: Collection[Block], variable: Variable) -> bool:
@@ -93,7 +88,7 @@ def _stays_inside(flow: ControlFlow, inside: Collection[Block], variable: Variab
 
 def _shadow(
     flow: ControlFlow,
-    start: Block,
+    start: str,
     inside: Collection[Block],
     variable: Variable,
     names: Iterator[str],
@@ -118,7 +113,7 @@ def _shadow(
         block.instructions = [
             e if e.opcode[0] == "#" else renamed(e, new) for e in block.instructions
         ]
-    start.instructions[-1:-1] = opening
+    flow.by_label[start].instructions[-1:-1] = opening
     flow.order[0].instructions.insert(0, renamed(flow.definitions[variable.name], new))
     return f"call void {_COPY}(ptr {variable.name}, ptr {shadow}, {size})"
 

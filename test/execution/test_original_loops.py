@@ -1,5 +1,6 @@
-"""The original loops keep small local arrays in registers, though the GPU version has them too."""
+"""The guard does not keep LLVM from optimising the original loops as it would without one."""
 
+import numpy as np
 import pytest
 
 from support import check, compile_c, offload, random_array
@@ -42,3 +43,14 @@ def test_the_address_of_a_scratch_array_goes_nowhere():
     calls = [line for line in result.ir.splitlines() if " call " in line and ".offload(" in line]
     assert calls
     assert all("ptr %a" in each and "ptr %t" not in each for each in calls)
+
+
+def test_sizes_are_loaded_again_behind_the_guard(device):
+    ir = compile_c("""void f(int *size, double *a) {
+      int rows = size[0], columns = size[1];
+      for (int i = 0; i < rows; i++)
+        for (int j = 0; j < columns; j++) a[i * size[1] + j] *= 2; }""")
+    assert offload(ir).ir.count("call void (...) @llvm.fake.use(i32") == 1
+    sizes = np.array([30, 40], np.int32)
+    check(device, ir, "f", sizes, random_array(1200))
+    check(device, ir, "f", sizes, random_array(1200), min_compute=10_000, on_cpu="")
