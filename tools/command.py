@@ -45,7 +45,7 @@ class Command:
 def guarded(name: str, action: Callable[[], int], failure: int = 1) -> int:
     """The exit status of a command's `action`, whose exceptions become diagnostics."""
     _restore_signals()
-    gc.set_threshold(1_500_000, 1, 1)  # most of a compilation's objects last until its end
+    gc.set_threshold(1_500_000, 4, 4)  # most of a compilation's objects last until its end
     atexit.register(gc.freeze)  # collecting them on the way out would only take time
     try:
         status = action()

@@ -5,9 +5,8 @@ A call that is plainly too small then costs no stack frame, no registers and no 
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from llvmlite import ir
 
@@ -20,6 +19,7 @@ from passes.codegen.host.residence import Residence
 from passes.codegen.types import I1, I8, I64, PTR, IrValue
 from passes.ir import llvm, syntax
 from passes.ir.blocks import with_endings
+from passes.ir.instruction import Instruction
 from passes.mapping.looptree import address
 from passes.mapping.plan import Plan
 from passes.model import expr
@@ -45,8 +45,11 @@ def gated(
     """What to splice in instead of `code`, and a function with these attributes that holds it."""
     builder = detached_function(module, descriptor)
     name, convention = f"{descriptor.name}.offload", types.rare_convention(module)
-    code = _without_unused_copies(code)
-    inputs = _inputs(plan.scop, residence, code)
+    inputs = _inputs(plan.scop, residence)
+    for pointer in filter(partial(_is_variable, plan.scop), list(inputs)):
+        if (shorter := _without_pointer(code, pointer)) is not None:
+            code = shorter
+            del inputs[pointer]
     if team and team.startswith("%"):
         inputs[team] = "i32"
     outputs = {each.original.text: each.original.type for each in plan.scop.live_outs}
@@ -142,31 +145,35 @@ def _limit(enough: Condition) -> int:
     return negative_below(enough.value, _LARGEST_SMALL)
 
 
-def _without_unused_copies(code: HostCode) -> HostCode:
-    """Drops the parameters that nothing uses, such as the address of a scratch array.
+def _is_variable(scop: Scop, name: str) -> bool:
+    source = scop.region.flow.definitions.get(name)
+    return source is not None and source.opcode == "alloca"
+
+
+def _without_pointer(code: HostCode, pointer: str) -> HostCode | None:
+    """Returns None if the code needs a pointer, as it does not for a scratch array.
 
     Passing that on would keep the array out of registers, and its loops from being vectorised.
     """
-    mentions = Counter(syntax.locals_in(code.blocks))
-    mentions.update(code.live_outs.values())
-    kept = []
-    for line in reversed(code.blocks.split("\n")):
-        name, _, definition = line.strip().partition(" = ")
-        if mentions[name] == 1 and definition.startswith(("freeze ", "ptrtoint ")):
-            mentions.subtract(syntax.locals_in(definition))
-        else:
+    copies, kept = {pointer}, []
+    for line in code.blocks.split("\n"):
+        if not any(each in line for each in copies) or copies.isdisjoint(syntax.locals_in(line)):
             kept.append(line)
-    return replace(code, blocks="\n".join(reversed(kept)))
+        elif (copy := Instruction(line)).opcode in ("freeze", "ptrtoint"):
+            copies.add(copy.name)
+        else:
+            return None
+    is_unused = copies.isdisjoint(code.live_outs.values())
+    return replace(code, blocks="\n".join(kept)) if is_unused else None
 
 
-def _inputs(scop: Scop, residence: Residence | None, code: HostCode) -> dict[str, str]:
+def _inputs(scop: Scop, residence: Residence | None) -> dict[str, str]:
     """The type of each of the function's own values that the host code names."""
     roots = [
         p.definition for p in scop.parameters.values() if not isinstance(p.definition, HostLoad)
     ]
     nodes = expr.walk(*roots, *(each.value for each in scop.live_outs))
-    named = set(syntax.locals_in(" ".join([code.blocks, *code.live_outs.values()])))
-    found = {n.text: n.type for n in nodes if isinstance(n, Outside) and n.text in named}
+    found = {n.text: n.type for n in nodes if isinstance(n, Outside) and n.text.startswith("%")}
     if residence:
         found |= dict.fromkeys([residence.slot, *residence.exclusive], "ptr")
     if residence and residence.traced.startswith("%"):
