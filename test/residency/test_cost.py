@@ -146,7 +146,8 @@ def test_calibration_gives_constants_that_the_runtime_reads(run, tmp_path):
     assert not run("scale", 200_000, 1, costs=text).stderr
     known = re.findall(r"\n +COST\((\w+)", (ROOT / "gpujit/runtime/core/costs.h").read_text())
     unmeasured = set(known) - set(re.findall(r"(?m)^(\w+) = ", text))
-    assert unmeasured == {"cpu_bus_byte", "launch", "context", "kernels", "warm_up", "patience"}
+    shares = "warm_up", "team_warm_up", "patience"
+    assert unmeasured == {"cpu_bus_byte", "launch", "context", "kernels", *shares}
 
 
 @pytest.mark.gpu

@@ -45,6 +45,14 @@ def test_the_original_loops_go_on_while_the_gpu_starts(steps, device):
     assert outcome.stats["startup_ms"] > 400 > outcome.stats["regions"][0]["startup_ms"]
 
 
+def test_a_team_of_threads_goes_on_for_longer_before_the_gpu_starts(steps, tmp_path):
+    assert steps(BEGIN, "driver", test_team=1).words[-1] == "closed"
+    (costs := tmp_path / "costs").write_text("team_warm_up = 0.6\n")
+    assert steps("a:60:60:9", "driver", test_team=1, costs=costs).words[-1] == "open"
+    costs.write_text("warm_up = 0.2\n")
+    assert steps(BEGIN, "driver", test_team=1, costs=costs).words[-1] == "open"
+
+
 def test_regions_move_together_with_their_kernels_loaded(steps):
     outcome = steps("c:5:5:1", "ab:5:5", "loads", test_mock="load=100")
     assert re.fullmatch(r"\.+b?ab", outcome.words[1])

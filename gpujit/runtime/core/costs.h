@@ -28,6 +28,9 @@
   /* The share of those two that repeated calls must have forgone before a second thread takes    \
    * them on. */                                                                                  \
   COST(warm_up, 0.2)                                                                              \
+  /* The same share of the context for loops that run on several cores. The thread takes one from \
+   * them, and a program that ends just then should lose no more than a tenth of its time. */     \
+  COST(team_warm_up, 3)                                                                           \
   /* How many times over a cost must have been forgone before the program waits for it, on the    \
    * chance that it goes on. One that ends just then has lost that fraction of its time. */       \
   COST(patience, 10)

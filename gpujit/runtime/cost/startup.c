@@ -132,11 +132,21 @@ static int waitFor(const Claim *claim) {
   return gpurt_awaitBackground() ? OFFLOAD : SKIP_STARTING;
 }
 
+/* A file of costs that sets only `warm_up` means it for teams too. */
+static bool teamWaits(const Claim *claim, bool has_context) {
+  const Costs *costs = gpurt_costs();
+  const GivenCosts *given = gpurt_givenCosts();
+  return claim->has_team && claim->basis == BY_TIMES && !has_context &&
+         (given->team_warm_up || !given->warm_up) &&
+         (double)forgone[BY_TIMES] < costs->team_warm_up * costs->context;
+}
+
 /* The call stays on the CPU. Only a call that is repeated is evidence that the program goes on. */
 static int postpone(const Claim *claim) {
   Tally *tally = &claim->account->tallies[claim->basis];
   bool has_context = hasContext();
-  bool starts = hasEarned(claim, gpurt_costs()->warm_up, has_context) && tally->is_repeated;
+  bool starts = hasEarned(claim, gpurt_costs()->warm_up, has_context) && tally->is_repeated &&
+                !teamWaits(claim, has_context);
   if (starts || (claim->account->request && gpurt_backgroundIsRunning())) {
     request(claim->region, claim->account);
     gpurt_runBackground(has_context);

@@ -16,6 +16,7 @@ typedef struct {
   double saving;  /* with its copies paid for */
   double backing; /* what the regions that share its data have gained or forgone */
   bool follows;   /* they have moved to the device already */
+  bool has_team;  /* its original loops run on several cores */
 } Claim;
 
 /* Times decide until a region whose two sides may differ in their bits is called a second time.

@@ -72,8 +72,8 @@ static double movingTime(const Costs *costs, Traffic traffic) {
   return gpurt_copyTime(costs, traffic.missing) + gpurt_copyTime(costs, traffic.unsaved);
 }
 
-/* If the counts have proved too high for the original loops, so they are for the inspector. A region
- * that is repeated takes a short one as part of start-up, so that it can move with its group. */
+/* If the counts have proved too high for the original loops, so they are for the inspector. A
+ * repeated region takes a short one as part of start-up, so that it can move with its group. */
 static double firstInspection(const Call *call) {
   const Costs *costs = gpurt_costs();
   double factor = call->size ? gpurt_smaller(gpurt_cpuFactor(call->size), 1) : 1;
@@ -126,7 +126,8 @@ static void openLedger(const Call *call) {
   const Claim *claim = &call->claim;
   if (!ledger->opener) {
     ledger->opener = claim->region;
-    ledger->funds = (double)claim->account->tallies[claim->basis].forecast / gpurt_costs()->patience;
+    double forecast = (double)claim->account->tallies[claim->basis].forecast;
+    ledger->funds = forecast / gpurt_costs()->patience;
   }
 }
 
@@ -235,6 +236,7 @@ static int choose(Call *call, const PollyUse *uses, uint32_t count, PollyResiden
   Claim *claim = &call->claim;
   uint32_t flags = __atomic_load_n(&claim->region->flags, __ATOMIC_RELAXED);
   claim->basis = gpurt_basis();
+  claim->has_team = call->work[POLLY_WORK_CORES] > 1;
   /* What measured times have put on the device must not sway a decision by counts. */
   if (residence && *residence && (*residence)->basis != claim->basis)
     gpurt_endResidence(residence);

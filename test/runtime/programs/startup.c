@@ -31,6 +31,10 @@ static bool call(Program *program, double estimate, double actual) {
   int64_t work[POLLY_WORK_KINDS] = {[POLLY_WORK_OPERATIONS] = (int64_t)(estimate * 1e6 / 0.08)};
   work[POLLY_WORK_DOUBLES] = work[POLLY_WORK_OPERATIONS];
   long in[64], out[64];
+  if (getenv("POLLY_TEST_TEAM")) {
+    work[POLLY_WORK_CORES] = 2;
+    work[POLLY_WORK_OPERATIONS] *= 2;
+  }
   if (polly_chooseDevice(&program->region, work, POLLY_WORK_KINDS, NULL, 0, &residence) &&
       runCopying(program, 2, 32, fill(in, 64), out, 64, 1) == POLLY_REGION_DONE) {
     CHECK(isScaled(out, 64));
