@@ -81,7 +81,10 @@ def check(
         if not missed:
             break
         launch, wanted = missed[0]
-        passes(Samples(source, schedule, plan, wanted).find(int(wanted == TRUE), _LAST_RESORT))
+        for direction, stretch in ((int(wanted == TRUE), 1), (1, 2)):
+            if launch not in reached:
+                samples = Samples(source, schedule, plan, wanted, stretch)
+                passes(samples.find(direction, _LAST_RESORT))
         if launch not in reached:
             break
     return reached

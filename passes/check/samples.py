@@ -74,7 +74,10 @@ def paths(
 
 
 class Samples:
-    def __init__(self, source: Source, schedule: Schedule, plan: Plan, wanted: Condition) -> None:
+    def __init__(
+        self, source: Source, schedule: Schedule, plan: Plan, wanted: Condition, stretch: int = 1
+    ) -> None:
+        """`stretch` multiplies the longest that a sequential loop may be."""
         self._source, self._plan, scop = source, plan, plan.scop
         self._random = Random(str(scop.statements))
         conditions = [plan.has_work, wanted, *(each.condition for each in scop.assumptions)]
@@ -90,7 +93,7 @@ class Samples:
         self._ranges |= {
             n: 1 << 62 for each in conditions for n in sorted(each.names) if n not in bits
         }
-        self._bounds = self._loop_bounds(schedule)
+        self._bounds = self._loop_bounds(schedule, stretch)
         self._limits = {name: self._bounds.get(name, _WIDEST[1] + 100) for name in self._ranges}
         self._names = self._random.sample(list(self._ranges), len(self._ranges))
         start = self._start()
@@ -107,7 +110,7 @@ class Samples:
             return None
         return None if direction and values == self._small else self._scope(values)
 
-    def _loop_bounds(self, schedule: Schedule) -> _Values:
+    def _loop_bounds(self, schedule: Schedule, stretch: int) -> _Values:
         """The parameters of the loops' bounds, each with the most that it may be."""
         parts, result = {part.name: part for part in tree.parts(schedule.nodes)}, _Values()
         for domain in self._source.domains:
@@ -120,7 +123,7 @@ class Samples:
                 most = (
                     _WIDEST[min(len(point), 2)]
                     if is_parallel
-                    else _LONGEST_LOOP[is_slow or len(domain.box) > 2]
+                    else stretch * _LONGEST_LOOP[is_slow or len(domain.box) > 2]
                 )
                 result |= {each: min(most, result.get(each, most)) for each in (high - low).names}
         return result
