@@ -173,7 +173,13 @@ def _offload(
     if options.verify:
         from passes.check.compare import check  # NumPy is slow to import
 
-        check(scop, scheduled, planned, nvptx.requested_architecture(options))
+        is_regrouped = len(tiled.scop.arrays) > len(scheduled.scop.arrays)
+        check(
+            scop,
+            tiled if is_regrouped else scheduled,
+            planned,
+            nvptx.requested_architecture(options),
+        )
     generated = generator.generate(planned, inexact)
     stages.add("schedule", f"schedule of {title}", tiled)
     stages.add_generated(title, generated)

@@ -1,7 +1,7 @@
 """The one form in which every kernel shape, and the host's control flow, reaches code generation.
 
     Node = Let | For | If | Assign                                      anywhere
-         | Fetch | While | Run                                          in kernels
+         | Fetch | While | Run | Speculation                            in kernels
          | Barrier | GridBarrier | MatrixMultiply                       in kernels
          | CopyAsync | CommitCopies | WaitCopies                        in kernels
          | Launch                                                       on the host
@@ -20,6 +20,7 @@ from passes.algebra.magnitudes import Magnitudes
 from passes.algebra.poly import FALSE, TRUE, Condition, Operand, Poly, poly, total, var
 from passes.model import expr, steps
 from passes.model.expr import Access, Expr
+from passes.model.scop import Array
 from passes.model.steps import Atomic, Step, Steps, Store
 
 THREAD = tuple(var(f"thread_{axis}") for axis in "xyz")
@@ -74,6 +75,15 @@ class If(Node):
     condition: Condition
     body: Body
     otherwise: Body = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Speculation(If):
+    """Its two sides do the same, but `body` may use quotients that are only nearly always right.
+
+    If one is wrong, the private scalars are put back and `otherwise` runs after all. So they must
+    read nothing else that they write, and must write the same cells whatever the values.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,6 +203,14 @@ class Buffer:
         return total(each * stride for each, stride in zip(access.subscripts, strides, strict=True))
 
 
+@dataclass(frozen=True)
+class Scratch:
+    """Memory on the device that lasts for one run of a region."""
+
+    array: Array
+    size: Poly
+
+
 @dataclass(frozen=True, eq=False)
 class Variant:
     architecture: int
@@ -218,6 +236,10 @@ class Launch(Node):
     """Positive host variables by which it divides so often that their reciprocals pay."""
     advice: str = ""
     """What the programmer could do to make it faster."""
+    is_in_registers: bool = False
+    """Whether its work is written out on registers. LLVM's -O2 would only take a third longer."""
+    scratch: tuple[Scratch, ...] = ()
+    """The memory that the region needs only for this kernel."""
     meaning: Variant | None = None
     """For a kernel that relies on how numbers round, what one thread would run to the same effect.
     The plan check has no numbers, so it runs this instead."""

@@ -16,8 +16,7 @@ from passes.mapping.host.aliasing import Aliasing, aliasing
 from passes.mapping.host.footprints import Footprint, footprints
 from passes.mapping.host.inspector import Inspector, inspector
 from passes.mapping.host.launches import host_program
-from passes.mapping.kernel.storage import Scratch
-from passes.mapping.looptree import Body, Launch
+from passes.mapping.looptree import Body, Launch, Scratch
 from passes.model.expr import Access
 from passes.model.scop import Array, Scop, Statement
 from passes.options import Options

@@ -77,6 +77,15 @@ def test_products_on_the_tensor_cores_with_large_and_small_tiles(device, name):
         check(device, ir, "f", n, m, *map(random_array, sizes, types))
 
 
+def test_operands_that_are_hard_to_fetch_are_packed_first(device):
+    ir = compile_c("""void f(int n, int m, int C[n][n], signed char A[n][m], signed char B[m][n]) {
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) for (int k = 0; k < m; k++)
+          C[i][j] += A[i][k] * B[k][j]; }""")
+    for n, m, launches in ((48, 80, 1), (49, 80, 3), (131, 77, 3)):
+        arrays = map(random_array, ((n, n), (n, m), (m, n)), ("int32", "int8", "int8"))
+        assert check(device, ir, "f", n, m, *arrays)["launches"] == launches
+
+
 def test_distances_go_straight_into_the_search_for_the_least(device):
     ir = compile_c(
         """void f(int n, int m, int p, int *label, float x[n][p], float y[m][p]) {

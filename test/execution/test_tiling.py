@@ -45,6 +45,17 @@ def test_pivots_go_in_panels(device, name):
     assert stats["launches"] <= 24
 
 
+def test_cells_beyond_a_group_of_panels_wait_for_all_of_it(device):
+    ir = function("""for (i = 0; i < n; i++) {
+        for (j = 0; j < i; j++) {
+          for (k = 0; k < j; k++) A[i][j] -= A[i][k] * A[k][j];
+          A[i][j] /= A[j][j]; }
+        for (j = i; j < n; j++) for (k = 0; k < i; k++) A[i][j] -= A[i][k] * A[k][j]; }""")
+    stats = check(device, ir, "f", *operands(301))
+    # Ten corners, and for nine of them two sides and one update of both triangles.
+    assert stats["launches"] == 10 + 9 * 3
+
+
 WAVEFRONTS = {
     "a table": """for (i = 1; i < n; i++) for (j = 1; j < n; j++) {
         A[i][j] = A[i - 1][j - 1] + x[i] * x[j];
@@ -52,6 +63,10 @@ WAVEFRONTS = {
         A[i][j] -= 0.5 * A[i][j - 1] * B[i][j]; }""",
     "stores under a condition": """for (i = n - 2; i >= 0; i--) for (j = 1; j < n; j++)
         if (B[i][j] > 0) B[i][j] = B[i + 1][j] - B[i][j - 1];""",
+    "nine points in place": """for (k = 0; k < n / 5; k++)
+        for (i = 1; i < n - 1; i++) for (j = 1; j < n - 1; j++)
+          A[i][j] = 0.1 * (A[i - 1][j - 1] + A[i - 1][j] - A[i - 1][j + 1] + A[i][j - 1] + A[i][j]
+                           - A[i][j + 1] + A[i + 1][j - 1] + A[i + 1][j] + A[i + 1][j + 1]);""",
     "sweeps in place": """for (k = 0; k < n / 7; k++)
         for (i = 1; i < n - 1; i++) for (j = 1; j < n - 1; j++)
           A[i][j] = 0.25 * (A[i - 1][j] + A[i + 1][j] + A[i][j - 1] + A[i][j + 1] - B[i][j]);""",

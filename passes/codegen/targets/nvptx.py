@@ -14,6 +14,7 @@ from passes.algebra.poly import select
 from passes.codegen import types
 from passes.codegen.device.kernel import Kernel, KernelEmitter, stored_type
 from passes.codegen.targets import libdevice
+from passes.codegen.targets.quotients import quick_quotient
 from passes.codegen.types import I32, VOID, IrValue
 from passes.errors import OptionError
 from passes.ir import llvm
@@ -31,10 +32,11 @@ from passes.mapping.looptree import (
     GridBarrier,
     MatrixMultiply,
     Node,
+    Speculation,
     Variant,
     WaitCopies,
 )
-from passes.model.expr import Access
+from passes.model.expr import Access, Op
 from passes.options import Options
 
 PORTABLE = 60
@@ -117,7 +119,8 @@ class Compiler:
         for number, each in enumerate(kernel.arguments):
             nameless = nameless.replace(f'%"{each.name}"', f"%{number}")
         if (architecture, nameless) not in self._done:
-            module = _optimised(text, machine, emitter.library_functions, self._options)
+            level = 1 if kernel.launch.is_in_registers else 2
+            module = _optimised(text, machine, emitter.library_functions, self._options, level)
             if " fcmp " in text:
                 module = _with_exact_choices(module)
             self._done[architecture, nameless] = kernel.name, _tidy(machine.emit_assembly(module))
@@ -128,7 +131,7 @@ class Compiler:
 def _machine(architecture: int) -> llvm.TargetMachine:
     llvm.initialise()
     target = binding.Target.from_triple(_TRIPLE)
-    return target.create_target_machine(cpu=f"sm_{architecture}", opt=3)
+    return target.create_target_machine(cpu=f"sm_{architecture}", opt=2)
 
 
 def _printed(module: ir.Module, machine: llvm.TargetMachine) -> str:
@@ -137,14 +140,18 @@ def _printed(module: ir.Module, machine: llvm.TargetMachine) -> str:
 
 
 def _optimised(
-    text: str, machine: llvm.TargetMachine, library: Mapping[str, str], options: Options
+    text: str,
+    machine: llvm.TargetMachine,
+    library: Mapping[str, str],
+    options: Options,
+    level: int = 2,
 ) -> llvm.ModuleRef:
     """Returns the module, linked with libdevice and optimised."""
     module = llvm.load(text)
     module.verify()
     if library:
         libdevice.link(module, options, library)
-    llvm.optimise(module, machine, 2, vectorise=False)
+    llvm.optimise(module, machine, level, vectorise=False)
     return module
 
 
@@ -194,6 +201,8 @@ class _NvptxEmitter(KernelEmitter):
 
     def __init__(self, kernel: Kernel, variant: Variant, architecture: int) -> None:
         self._architecture = architecture
+        self._doubts: IrValue | None = None
+        """Within a `Speculation`, the word that is negative once a quotient has been in doubt."""
         self.module = ir.Module(kernel.name, ir.Context())
         self.library_functions: dict[str, str] = {}
         """The name in libm of each function of libdevice that the kernel calls."""
@@ -236,6 +245,39 @@ class _NvptxEmitter(KernelEmitter):
         name += "f" * isinstance(arguments[0].type, ir.FloatType)
         self.library_functions[f"__nv_{name}"] = name
         return types.call(self.builder, f"__nv_{name}", arguments[0].type, arguments)
+
+    def nodes(self, body: Iterable[Node]) -> None:
+        for node in body:
+            if isinstance(node, Speculation):
+                self._speculate(node)
+            else:
+                super().nodes([node])
+
+    def _speculate(self, node: Speculation) -> None:
+        builder = self.builder
+        scalars = (each for each in self.variant.buffers if not (each.is_shared or each.shape))
+        places = {self.pointers[each.name]: ir.IntType(8 * each.size) for each in scalars}
+        saved = [(builder.load(place, typ=type_), place) for place, type_ in places.items()]
+        self._doubts = doubts = types.stack_slot(builder, I32, "doubts")
+        is_tried = self.indices.condition(node.condition)
+        builder.store(builder.select(is_tried, I32(0), I32(-1)), doubts)
+        self.branch(is_tried, lambda: self.nodes(node.body))
+        self._doubts = None
+
+        def start_again() -> None:
+            for each in saved:
+                builder.store(*each)
+            self.nodes(node.otherwise)
+
+        self.branch(builder.icmp_signed("<", builder.load(doubts, typ=I32), I32(0)), start_again)
+
+    def operation(self, node: Op, operands: list[IrValue]) -> IrValue:
+        if node.opcode != "fdiv" or self._doubts is None:
+            return super().operation(node, operands)
+        quotient, doubt = quick_quotient(self.builder, *operands)
+        so_far = self.builder.load(self._doubts, typ=I32)
+        self.builder.store(self.builder.or_(so_far, doubt), self._doubts)
+        return quotient
 
     def annotate(self, back_edge: IrValue, loop: For) -> None:
         if loop.unroll is None:

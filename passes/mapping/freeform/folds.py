@@ -19,8 +19,7 @@ from passes.algebra.poly import Poly, param, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.freeform.findings import most
 from passes.mapping.host.launches import host_program
-from passes.mapping.kernel.storage import Scratch
-from passes.mapping.looptree import Let, Node
+from passes.mapping.looptree import Let, Node, Scratch
 from passes.model import expr, steps
 from passes.model.expr import Access, Constant, Expr, Index, Op
 from passes.model.extents import NOTHING

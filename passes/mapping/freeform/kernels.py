@@ -13,7 +13,6 @@ from passes.mapping.freeform.folds import Lists
 from passes.mapping.freeform.histograms import Histogram
 from passes.mapping.freeform.ordered import Log
 from passes.mapping.freeform.private import Copies, privatised
-from passes.mapping.kernel.storage import Scratch
 from passes.mapping.looptree import (
     BLOCK,
     BLOCK_SIZE,
@@ -26,6 +25,7 @@ from passes.mapping.looptree import (
     Launch,
     Let,
     Node,
+    Scratch,
     Variant,
     run,
     when,

@@ -18,7 +18,7 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly
 from passes.ir.layout import scalar_bytes
 from passes.mapping.freeform.findings import Found, most
-from passes.mapping.kernel.storage import Scratch
+from passes.mapping.looptree import Scratch
 from passes.model import expr, steps
 from passes.model.expr import Access, Expr, Gather, Index, Op
 from passes.model.extents import NOTHING

@@ -13,8 +13,7 @@ from dataclasses import dataclass, replace
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.mapping.freeform.findings import Found
-from passes.mapping.kernel.storage import Scratch
-from passes.mapping.looptree import Let, address
+from passes.mapping.looptree import Let, Scratch, address
 from passes.model import expr, steps
 from passes.model.expr import Access, Expr, Gather, Index
 from passes.model.freeform import axis_name

@@ -14,7 +14,6 @@ from dataclasses import replace
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
-from passes.mapping.kernel.storage import Scratch
 from passes.mapping.looptree import (
     BLOCK,
     THREAD,
@@ -25,6 +24,7 @@ from passes.mapping.looptree import (
     Launch,
     Let,
     Node,
+    Scratch,
     Variant,
     repeat,
     run,

@@ -11,9 +11,9 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import FALSE, TRUE, poly, var
 from passes.mapping.kernel.recurrences import forward_recurrences
 from passes.mapping.kernel.registers import promote
-from passes.mapping.kernel.storage import Scratch, allocate
+from passes.mapping.kernel.storage import allocate
 from passes.mapping.kernel.task import Task
-from passes.mapping.looptree import Body, For, Node, when
+from passes.mapping.looptree import Body, For, Launch, Node, Scratch, walk, when
 from passes.mapping.shapes.blockwise import blockwise
 from passes.mapping.shapes.closure.kernels import closure
 from passes.mapping.shapes.closure.pivots import Pivots
@@ -47,7 +47,8 @@ def host_program(schedule: Schedule, runs: isl.Set, options: Options) -> tuple[B
     )
     mapper = _Mapper(schedule, dict(zip(tasks, placed, strict=True)))
     body = mapper.nodes(schedule.nodes, runs)
-    return (*mapper.prologue, *body), scratch + mapper.scratch
+    own = {e.array.name: e for node in walk(body) if isinstance(node, Launch) for e in node.scratch}
+    return (*mapper.prologue, *body), [*scratch, *mapper.scratch, *own.values()]
 
 
 def _enclosing(

@@ -15,7 +15,7 @@ from dataclasses import replace
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.mapping.kernel.task import Task, Work
-from passes.mapping.looptree import Let, Node
+from passes.mapping.looptree import Let
 from passes.model import expr
 from passes.model.scop import affine
 
@@ -23,7 +23,7 @@ _FEWEST_AXES = 4
 """With fewer and one loop, the spare axis is left to the grid, where it needs no divisions."""
 
 
-def collapse(task: Task) -> tuple[list[Node], Task]:
+def collapse(task: Task) -> tuple[list[Let], Task]:
     """Returns what the host must compute first, and the new task, which may be the old one."""
     during = [work for work in task.works if work.loops]
     if not during or any(work.loops != during[0].loops for work in during):
@@ -43,7 +43,7 @@ def collapse(task: Task) -> tuple[list[Node], Task]:
     free = [axes for users, axes in groups.items() if any(users) and not all(users)]
     if len(free) < 2:
         return [], task
-    setup: list[Node] = []
+    setup: list[Let] = []
     if len(loops) > 1:
         timed = _with_one_counter(task, during)
         merged = timed and _merged(timed, loops[::-1], setup)
@@ -90,7 +90,7 @@ def _without_axes_in_time(task: Task, axes: Sequence[str]) -> Task | None:
     return replace(task, works=tuple(works))
 
 
-def _merged(task: Task, names: Sequence[str], setup: list[Node]) -> Task | None:
+def _merged(task: Task, names: Sequence[str], setup: list[Let]) -> Task | None:
     """Lets the first and fastest of some indices count through all, if they range over a box."""
     sets, counter = task.sets, names[0]
     users = [work for work in task.works if counter in (*task.axes, *work.loops)]

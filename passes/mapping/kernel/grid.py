@@ -84,10 +84,17 @@ class Grid:
                 nodes = [For(str(start), poly(0), more, poly(TARGET.most_blocks), tuple(nodes))]
         return nodes
 
-    def each_tile(self, body: Iterable[Node], height: int | None = None) -> tuple[Node, ...]:
+    def each_tile(
+        self, body: Iterable[Node], height: int | None = None, *, from_last: bool = False
+    ) -> tuple[Node, ...]:
         """Runs a body for the block's tile. It has the `corner` of each axis that was cut, and
-        the value of each other axis. With a lower `height`, a block takes several tiles."""
+        the value of each other axis. With a lower `height`, a block takes several tiles.
+
+        With `from_last`, the first blocks take the last tiles along the second axis.
+        """
         *positions, rest = (BLOCK[number] + self._start(number) for number in range(3))
+        if from_last:
+            positions[1] = self._tiles[1] - 1 - positions[1]
         for count in self._tiles[2:-1]:
             positions.append(rest % count)
             rest //= count

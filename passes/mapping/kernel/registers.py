@@ -1,7 +1,8 @@
-"""Keeps in a register each cell that one thread updates throughout a loop."""
+"""Keeps in registers the cells that one thread updates throughout a loop, or reads ahead."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from passes.algebra import poly as algebra
@@ -11,9 +12,10 @@ from passes.mapping.kernel.task import Task, Work
 from passes.mapping.looptree import Buffer
 from passes.model import expr
 from passes.model.expr import Access, moving
-from passes.model.scop import affine
+from passes.model.scop import Use, affine
 
 _BEFORE_ALL, _AFTER_ALL = -1, 1 << 20
+_MOST_FETCHED = 3
 
 
 def promote(task: Task) -> Task:
@@ -22,7 +24,7 @@ def promote(task: Task) -> Task:
         return task
     looping = (work for work in task.works if work.loops and work.target.array in task.arrays)
     for cell in dict.fromkeys(w.target for w in looping if w.target.names.isdisjoint(w.loops)):
-        task = replace(task, works=tuple(_spelt_alike(work, cell) for work in task.works))
+        task = replace(task, works=tuple(spelt_alike(work, cell) for work in task.works))
         users = [work for work in task.works if _uses(work, cell)]
         if not users or any(work.guard and work.target.same_value(cell) for work in users):
             continue
@@ -39,7 +41,29 @@ def promote(task: Task) -> Task:
     return task
 
 
-def _spelt_alike(work: Work, cell: Access) -> Work:
+def fetched_ahead(
+    task: Task, works: Sequence[Work], stem: str
+) -> tuple[list[Work], list[Work], list[Buffer]]:
+    """Returns loads into new registers, works without loops that use them, and the registers."""
+    uses: dict[Access, list[tuple[Work, Use]]] = {}
+    for work in () if all(isinstance(each.value, expr.Read) for each in works) else works:
+        earlier = {e.target.array for e in works if e is not work and not work.precedes(e)}
+        for use in work.reads:
+            if use.is_certain and use.access.array in task.arrays.keys() - earlier:
+                uses.setdefault(use.access, []).append((work, use))
+    loads, buffers, moves = [], [], {work: dict[Access, Access]() for work in works}
+    for number, (access, users) in enumerate(list(uses.items())[:_MOST_FETCHED]):
+        register = Access(f"{stem}{number}", (), access.type, scalar_bytes(access.type))
+        domain, value = task.sets.union(use.domain for _, use in users), expr.read(access)
+        name, time = f"load_{register.array}", (poly(number),)
+        loads.append(Work(name, domain, (), time, register, value, None, task.sets))
+        buffers.append(Buffer(register.array, False, register.align))
+        for work, _ in users:
+            moves[work][access] = register
+    return loads, [replace(w.moved(moving(moves[w])), target=w.target) for w in works], buffers
+
+
+def spelt_alike(work: Work, cell: Access) -> Work:
     """Where a domain has equalities, one cell can have several spellings."""
 
     def is_cell(access: Access) -> bool:

@@ -35,6 +35,15 @@ class _Site:
     origin: tuple[Poly, ...]
     """The part of its subscripts that is the same for the whole block."""
     ranges: Ranges
+    is_tight: bool
+    """Whether the window needs only the cells of its domain, and not those of all its ranges."""
+
+    def ends(self, value: Poly) -> tuple[int, int]:
+        if self.is_tight:
+            low, high = self.work.sets.constant_extent(self.use.domain, value)
+            if low is not None and high is not None:
+                return low, high
+        return intervals.ends(value, self.ranges)
 
     @property
     def lanes(self) -> list[str]:
@@ -69,9 +78,7 @@ class Window:
 
     @cached_property
     def _box(self) -> list[range]:
-        ends = [
-            [intervals.ends(each, s.ranges) for each in self._sheared(s.local)] for s in self.sites
-        ]
+        ends = [[s.ends(each) for each in self._sheared(s.local)] for s in self.sites]
         return [
             range(min(low for low, _ in axis), max(high for _, high in axis) + 1)
             for axis in zip(*ends, strict=True)
@@ -154,26 +161,30 @@ class Window:
         return [repeat("pass", -(-count // threads), body, _UNROLL)]
 
 
-def windows(whole: Task, ranges: Mapping[Work, Ranges], room: int) -> list[Window]:
+def windows(
+    whole: Task, ranges: Mapping[Work, Ranges], room: int, *, is_tight: bool
+) -> list[Window]:
     """`whole` has the works of one block. What is written has the first claim on `room` bytes."""
     written = {work.target.array for work in whole.works}
     used = dict.fromkeys(use.access.array for _, use in whole.uses())
     result: list[Window] = []
     for name in sorted(used, key=lambda each: each not in written):
         if name in whole.arrays:
-            found = list(_of_array(whole, name, ranges))
+            found = list(_of_array(whole, name, ranges, is_tight=is_tight))
             if (size := sum(each.buffer.size + 16 for each in found)) <= room:
                 result, room = result + found, room - size
     return result
 
 
-def _of_array(whole: Task, name: str, ranges: Mapping[Work, Ranges]) -> Iterator[Window]:
+def _of_array(
+    whole: Task, name: str, ranges: Mapping[Work, Ranges], *, is_tight: bool
+) -> Iterator[Window]:
     """None, unless each cell that is written has one home, and is sure to be written."""
     groups: dict[tuple[Poly, ...], list[_Site]] = {}
     uses = [(work, use) for work, use in whole.uses() if use.access.array == name]
     for work, use in uses:
         origin = tuple(_origin(each, ranges[work]) for each in use.access.subscripts)
-        site, type_ = _Site(work, use, origin, ranges[work]), use.access.type
+        site, type_ = _Site(work, use, origin, ranges[work], is_tight), use.access.type
         is_linear = use.access.is_affine and all(
             each.names.isdisjoint(site.ranges) for each in origin
         )

@@ -19,6 +19,8 @@ from passes.model.scop import Use, affine
 
 CHUNK_START = var("chunk_start")
 """The first iteration of the main loop in the chunk that is being copied or computed."""
+_ROUND = 16
+"""A loop that starts at a multiple of this is aligned well enough."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,11 +130,12 @@ class Stages:
         slots: int,
         load: Callable[[Poly], list[Node]],
         compute: Callable[[Poly], list[Node]],
+        store: Callable[[Poly], list[Node]] | None = None,
     ) -> list[Node]:
         """Runs the loop in chunks, for a block's tile of points.
 
         `load` and `compute` take a slot of shared memory. With several slots, `load` is
-        asynchronous and runs that many chunks, less one, ahead.
+        asynchronous and runs that many chunks, less one, ahead, and `store` runs one chunk behind.
         """
         first, count, step = var("chunks_first"), var("chunks"), var("chunk")
 
@@ -142,18 +145,21 @@ class Stages:
         setup = self._chunks(tile, chunk)
         if slots == 1:
             body = [*at(step, load), Barrier(), *compute(poly(0)), Barrier()]
+            body += [*store(poly(0)), Barrier()] if store else []
             return [*setup, repeat("chunk", count, body, 1)]
-        ahead = step + slots - 1
+        ahead, end = step + slots - 1, count + int(store is not None)
         body = [
             WaitCopies(slots - 2),
             Barrier(),
             *when(ahead < count, at(ahead, load)),
             CommitCopies(),
-            *when(step >= 0, at(step, compute)),
+            *when(step.between(0, count - 1) if store else step >= 0, at(step, compute)),
         ]
+        if store:
+            body += when(step >= 1, at(step - 1, store))
         return [
             *setup,
-            For("chunk", poly(1 - slots), step < count, poly(1), tuple(body), 1),
+            For("chunk", poly(1 - slots), step < end, poly(1), tuple(body), 1),
             Barrier(),
         ]
 
@@ -169,7 +175,7 @@ class Stages:
             *(str(s.start) for s in tile),
         ]
         low, high = sets.extent(inside, var(self.loop), given)
-        if not low.is_invariant:
+        if not low.is_invariant and low.content % _ROUND:
             low -= low % chunk
         has_work = sets.condition(sets.keep(inside, given), task.launched)
         count = algebra.select(has_work, (high - var("chunks_first")) // chunk + 1, 0)

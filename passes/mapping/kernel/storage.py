@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import islpy as isl
@@ -13,7 +13,7 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, var
 from passes.algebra.sets import Sets
 from passes.mapping.kernel.task import Task, Work
-from passes.mapping.looptree import Buffer
+from passes.mapping.looptree import Buffer, Scratch
 from passes.model.expr import Access, Placement
 from passes.model.scop import Array, Scop, Use
 from passes.schedule.tree import HostLoop
@@ -22,12 +22,6 @@ _LARGEST_PRIVATE = 2048
 """Bytes for one array in each thread."""
 
 Site = tuple[Task, Work, Use]
-
-
-@dataclass(frozen=True)
-class Scratch:
-    array: Array
-    size: Poly
 
 
 def allocate(

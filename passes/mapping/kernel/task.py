@@ -134,6 +134,18 @@ def work_of(part: Part, depth: int) -> Work:
     return whole.restated(solved)
 
 
+def _joined(one: Work, other: Work) -> tuple[Work, ...]:
+    """Makes one work of two that run the same loop at different points."""
+    is_alike = (
+        len(one.loops) == 1
+        and (one.loops, one.target, one.guard) == (other.loops, other.target, other.guard)
+        and expr.are_alike(one.value, other.value)
+    )
+    if not is_alike or not one.points.is_disjoint(other.points):
+        return one, other
+    return (replace(one, domain=one.domain.union(other.domain).coalesce()),)
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """One kernel, before a shape has given its points to blocks and threads."""
@@ -150,12 +162,15 @@ class Task:
     sets: Sets
     summed: tuple[str, ...] = ()
     """The names of the works that add to one sum, which many threads share. No other has loops."""
+    padded: tuple[str, ...] = ()
+    """The arrays of which a whole tile may be read, even where it reaches beyond an edge."""
 
     @classmethod
     def of(cls, launch: Parallel, options: Options) -> Task:
         first = launch.parts[0]
         depth = max(part.statement.depth for part in launch.parts)
         works = tuple(work_of(part, depth) for part in launch.parts)
+        works = _joined(*works) if len(works) == 2 else works
         summed = tuple(part.name for part in launch.parts if part.is_sum)
         sets = first.statement.sets
         return cls(works, tuple(first.axes), first.hosts, {}, (), options, sets, summed)

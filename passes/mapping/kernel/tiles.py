@@ -27,7 +27,7 @@ from passes.model.expr import Access
 
 VECTOR = 16
 """The bytes of the widest asynchronous copy."""
-_WORD = 4
+WORD = 4
 """The bytes of the narrowest one."""
 _NARROW_LOADS_IN_FLIGHT = 16
 
@@ -79,7 +79,7 @@ class Tile:
         """All the block's threads copy the tile in, but for the cells that are not needed."""
         size = scalar_bytes(self.access.type)
         is_async = is_async and size in (1, 2, 4, 8) and self.access.align == size
-        single = size if is_async and size >= _WORD else 0
+        single = size if is_async and size >= WORD else 0
         is_whole = none_in(task, self.needed.complement(), self.rows, self.columns)
         is_needed = task.sets.condition(self.needed, task.launched)
         whole = self._copy(slot, threads, algebra.TRUE, single)
@@ -100,10 +100,10 @@ class Tile:
         start = address(first.array) + task.arrays[first.array].offset(first)
         return (start % VECTOR).equals(0) & (row_step % VECTOR).equals(0)
 
-    def store(self, task: Task, threads: int) -> Node:
-        """All the block's threads copy the needed cells out of the first slot."""
+    def store(self, task: Task, slot: Operand, threads: int) -> Node:
+        """So many of the block's threads copy the needed cells out."""
         is_needed = task.sets.condition(self.needed, task.launched)
-        return self._each_cell(0, threads, is_needed, 1, lambda shared: copy(self.access, shared))
+        return self._each_cell(slot, threads, is_needed, 1, lambda cell: copy(self.access, cell))
 
     def _copy(self, slot: Operand, threads: int, condition: Condition, chunk: int) -> list[Node]:
         """`chunk` is the size of an asynchronous copy, or 0 for a plain one."""
@@ -137,5 +137,5 @@ class Tile:
         ]
         passes = unrolled("pass_across", self.columns.length // (across * cells), body)
         count = -(-self.rows.length // down)
-        is_long = scalar_bytes(self.access.type) < _WORD and count > _NARROW_LOADS_IN_FLIGHT
+        is_long = scalar_bytes(self.access.type) < WORD and count > _NARROW_LOADS_IN_FLIGHT
         return repeat("pass_down", count, [passes], _NARROW_LOADS_IN_FLIGHT if is_long else 0)

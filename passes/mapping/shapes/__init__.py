@@ -8,10 +8,11 @@ One that suits only some sizes tests them at run time, and falls back on `genera
 - `contraction` takes accumulations over shared indices, with any operators. It has tiles in shared
   memory filled by `cp.async`, cells in registers, and tensor cores for doubles and for bytes. It
   also takes one whose results a loop consumes at once, as in a search for the nearest centre.
+  Operands that are hard to fetch are packed first.
 - `terms` takes sums of costly terms at few points. All threads compute terms, and one for each
   point adds them in order.
 - `staged` takes matrix-vector loops and sweeps along rows. A block reads and writes coalesced for
-  the few threads that run the loop.
+  the few threads that run the loop, whose divisions overlap.
 - `jammed` takes loops whose neighbouring points share reads, and gives a thread up to 16 points.
 - `sums` takes a long floating-point sum into one cell, and applies summaries of tiles in order.
 - `general` takes anything, with a thread for each point or short strip. It streams through the
@@ -22,7 +23,8 @@ One that suits only some sizes tests them at run time, and falls back on `genera
   and moves them through the planes together.
 - `closure` takes a host loop in the manner of Floyd and Warshall, 32 steps at a time.
 - `stencil` takes a host loop of 1-D or 2-D sweeps, and runs several steps on overlapping tiles.
-- `blockwise` takes a panel or a tile of a wavefront, which one block steps in shared memory.
+- `blockwise` takes a panel, or a tile of a wavefront or of a programme over intervals, which one
+  block steps in shared memory.
 - `persistent` takes a host loop of short phases, as one cooperative kernel with grid barriers.
 
 In `mapping/kernel/`, `Grid` cuts the points into blocks, `program` gives one thread's loops,

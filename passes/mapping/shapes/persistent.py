@@ -13,19 +13,20 @@ import islpy as isl
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.mapping.kernel.program import program
-from passes.mapping.kernel.storage import Scratch
 from passes.mapping.kernel.task import Task
 from passes.mapping.looptree import (
     BLOCK,
     GRID_SIZE,
     THREAD,
     Assign,
+    Barrier,
     Buffer,
     For,
     GridBarrier,
     Launch,
     Let,
     Node,
+    Scratch,
     Variant,
     when,
 )
@@ -53,18 +54,20 @@ def persistent(
     counter = Access(f"barrier_{tasks[0].works[0].name}", (), "i32", 4)
     clear = Variant(0, (Assign(counter, expr.constant("i32", 0)),))
     # Shared memory goes to the first sequential loop that can use it.
-    staged = next(filter(None, (Staged.of(t, _THREADS) for t in tasks if not t.axes)), None)
+    staged = next(filter(None, (Staged.of(t) for t in tasks if not t.axes)), None)
     variants = []
     for architecture in TARGET.variants():
         phases: list[Node] = []
         buffers: dict[str, Buffer] = {}
-        for task in tasks:
+        for task, after in zip(tasks, [*tasks[1:], tasks[0]], strict=True):
             body, own = _phase(task), task.private
             if staged and task is staged.task:
                 body, own = staged.block(architecture)
                 body = when(BLOCK[0].equals(0), body)
             runs = task.sets.condition(task.launched, steps)
-            phases += when(runs, [*body, GridBarrier(counter)])
+            # The first block runs all the phases that have no grid.
+            is_local = not (task.axes or after.axes) and steps.is_subset(after.launched)
+            phases += when(runs, [*body, Barrier() if is_local else GridBarrier(counter)])
             buffers |= {b.name: b for b in own if b.size >= buffers.get(b.name, b).size}
         loop = For(time, first, var(time) <= last, poly(1), tuple(phases), 1)
         variants.append(Variant(architecture.number, (loop,), tuple(buffers.values())))

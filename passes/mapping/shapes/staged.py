@@ -1,12 +1,13 @@
 """Long, light loops over memory: matrix times vector, sums, and sweeps along rows or columns.
 
 Such a loop waits for memory, and has too few threads to hide that. Here a block takes a few
-points. All its threads fetch their operands, several chunks ahead and coalesced whichever way the
-array lies, while one thread for each point runs the loop in source order.
+points. Most of its threads fetch their operands, several chunks ahead and coalesced whichever way
+the array lies. In a further warp, which does nothing else, a thread for each point runs the loop.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,16 +16,32 @@ from passes.ir.layout import scalar_bytes
 from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
 from passes.mapping.kernel.stages import CHUNK_START, Stages
-from passes.mapping.kernel.task import Task
-from passes.mapping.kernel.tiles import Span, Tile
-from passes.mapping.looptree import THREAD, Barrier, Buffer, Launch, Let, Node, Variant, when
+from passes.mapping.kernel.task import Task, Work, may_trap
+from passes.mapping.kernel.tiles import Span, Tile, none_in
+from passes.mapping.looptree import (
+    THREAD,
+    Buffer,
+    If,
+    Launch,
+    Let,
+    Node,
+    Speculation,
+    Variant,
+    copy,
+    repeat,
+    unrolled,
+    when,
+)
 from passes.mapping.shapes.general import general
 from passes.mapping.target import TARGET, Architecture
 from passes.model import expr
-from passes.model.arithmetic import is_library_call
+from passes.model.arithmetic import is_division, is_library_call
 from passes.model.expr import Access
 
-_THREADS = 128
+_LOADERS = 128
+_WORKER = THREAD[0] - _LOADERS
+_RESIDENT = 3
+"""Told that no more blocks will share its registers, ptxas reads further ahead."""
 _POINTS = 16
 _SLOTS = 3
 _SLOT_BYTES = 24 << 10
@@ -33,16 +50,18 @@ _SHORTEST = 48
 _LARGEST_BODY = 64
 _LENGTHS = (512, 256, 128, 64, 32)
 _UNROLL = 8
+_LARGEST_GROUP = 256
+"""The nodes in the iterations that are written out, so that their reads run ahead of the chain."""
 _ENOUGH_POINTS = 1 << 15
 """So many threads hide the wait by themselves, if their reads coalesce."""
 _NO_AXIS = Span("no_axis", poly(0), 1)
 
 
 def staged(task: Task) -> list[Node] | None:
-    kernel = Staged.of(task, _THREADS)
+    kernel = Staged.of(task)
     if kernel is None:
         return None
-    is_suited = kernel.stages.is_as_long_as(_SHORTEST)
+    is_suited = kernel.stages.is_as_long_as(_SHORTEST) & task.is_narrow
     if task.axes and not any(
         kernel.points == tile.rows for tile in (kernel.tiles | kernel.results).values()
     ):
@@ -56,17 +75,16 @@ class Staged:
     stages: Stages
     length: int
     """Of a chunk."""
-    threads: int
 
     @classmethod
-    def of(cls, task: Task, threads: int) -> Staged | None:
+    def of(cls, task: Task) -> Staged | None:
         stages = Stages.of(task) if task.options.use_shared else None
         if stages is None or (stages.longest or _SHORTEST) < _SHORTEST:
             return None
-        nodes = [node for work in stages.during for node in expr.walk(work.value, work.guard)]
-        if task.axes and (any(map(is_library_call, nodes)) or stages.size > _LARGEST_BODY):
+        has_call = any(map(is_library_call, _nodes(stages.during)))
+        if task.axes and (has_call or stages.size > _LARGEST_BODY):
             return None
-        kernel = next(filter(cls._fits, (cls(stages, each, threads) for each in _LENGTHS)), None)
+        kernel = next(filter(cls._fits, (cls(stages, each) for each in _LENGTHS)), None)
         return kernel if kernel and kernel._is_worthwhile() else None
 
     @property
@@ -133,8 +151,11 @@ class Staged:
         is_filled = (
             self.length <= (self.stages.longest or self.length) or self.length < _SHORTEST * 2
         )
-        tiles = (*self.tiles.values(), *self.results.values())
-        return is_filled and sum(tile.buffer(1).size for tile in tiles) <= _SLOT_BYTES
+        return is_filled and self._slot_bytes <= _SLOT_BYTES
+
+    @property
+    def _slot_bytes(self) -> int:
+        return sum(tile.buffer(1).size for tile in (*self.tiles.values(), *self.results.values()))
 
     def _is_worthwhile(self) -> bool:
         task, axis = self.task, self.points.name
@@ -156,49 +177,104 @@ class Staged:
         for architecture in TARGET.variants():
             body, buffers = self.block(architecture)
             variants.append(Variant(architecture.number, grid.each_tile(body), buffers))
-        block = (poly(self.threads), poly(1), poly(1))
-        launch = Launch("staged", blocks, block, self.threads, tuple(variants))
+        threads = _LOADERS + TARGET.warp
+        block, bounds = (poly(threads), poly(1), poly(1)), self.task.magnitudes
+        launch = Launch("staged", blocks, block, threads, tuple(variants), _RESIDENT, bounds)
         return [*grid.setup, *grid.launches(launch)]
 
     def block(self, architecture: Architecture) -> tuple[list[Node], tuple[Buffer, ...]]:
         """What one block does for its tile, and the buffers that it needs."""
         task, stages, tiles = self.task, self.stages, self.tiles.values()
-        slots = _SLOTS if architecture.has_async_copies else 1
+        # With results a loop waits for their stores, and gains more from a further block.
+        fitting = _SLOTS if self.results else _SLOTS * _SLOT_BYTES // self._slot_bytes
+        slots = min(fitting, 2 * _SLOTS) if architecture.has_async_copies else 1
 
         def load(slot: Poly) -> list[Node]:
-            return [n for t in tiles for n in t.load(task, slot, self.threads, is_async=slots > 1)]
+            nodes = (
+                n for each in tiles for n in each.load(task, slot, _LOADERS, is_async=slots > 1)
+            )
+            return when(_WORKER < 0, nodes)
 
-        spans = [self.points] if task.axes else []
+        def store(slot: Poly) -> list[Node]:
+            return when(_WORKER < 0, (each.store(task, slot, _LOADERS) for each in results))
+
+        def compute(slot: Poly) -> list[Node]:
+            return self._compute(slot, is_unrolled=slots > 1)
+
+        spans, results = [self.points] if task.axes else [], self.results.values()
         body = [
             *self._each_point(program(stages.before, task.launched)),
-            *stages.pipeline(spans, self.length, slots, load, self._compute),
+            *stages.pipeline(spans, self.length, slots, load, compute, store if results else None),
             *self._each_point(program(stages.after, task.launched)),
         ]
-        results = (tile.buffer(1) for tile in self.results.values())
-        return body, (*task.private, *(tile.buffer(slots) for tile in tiles), *results)
+        held = map(self._held, results)
+        return body, (*task.private, *held, *(each.buffer(slots) for each in (*tiles, *results)))
 
     def _each_point(self, body: list[Node]) -> list[Node]:
-        point = Let(self.points.name, self.points.start + THREAD[0])
-        return when(THREAD[0] < self.points.length, [point, *body])
+        point = Let(self.points.name, self.points.start + _WORKER)
+        return when(_WORKER.between(0, self.points.length - 1), [point, *body])
 
-    def _compute(self, slot: Poly) -> list[Node]:
+    def _compute(self, slot: Poly, *, is_unrolled: bool) -> list[Node]:
         """isl bounds each thread's loop within the chunk, so that its body needs no tests."""
+        task, sets = self.task, self.task.sets
         offsets = {_NO_AXIS.name: poly(0), self.chunk.name: var(self.chunk.name) - CHUNK_START}
-        offsets.setdefault(self.points.name, THREAD[0])
-        inside = self.task.sets.where(self.chunk.condition)
+        offsets.setdefault(self.points.name, _WORKER)
 
         def place(access: Access) -> Access:
             return self.tiles[access].cell(slot, offsets) if access in self.tiles else access
 
-        targets = {access: tile.cell(0, offsets) for access, tile in self.results.items()}
+        targets = {access: tile.cell(slot, offsets) for access, tile in self.results.items()}
         works = [
             replace(
                 work.moved(place),
                 target=targets.get(work.target, work.target),
-                domain=work.domain.intersect(inside),
+                domain=work.domain.intersect(sets.where(self.chunk.condition)),
             )
             for work in self.stages.during
         ]
-        body = self._each_point(program(works, self.task.launched, unroll=_UNROLL))
-        stores = [tile.store(self.task, self.threads) for tile in self.results.values()]
-        return [*body, Barrier(), *stores] if stores else body
+        divides = any(map(is_division, _nodes(works)))
+        body = program(works, task.launched, unroll=1 if divides else _UNROLL)
+        if not is_unrolled:
+            return self._each_point(body)
+        idle = sets.intersection(each.domain for each in self.stages.during).complement()
+        kind = Speculation if divides and self._can_be_repeated(works) else If
+        whole = self._whole_chunk(works)
+        return self._each_point([kind(none_in(task, idle, self.chunk), (whole,), tuple(body))])
+
+    @cached_property
+    def _group(self) -> int:
+        """The number of iterations that are written out."""
+        fitting = max(_LARGEST_GROUP // self.stages.size, 1)
+        return min(self.length, 1 << fitting.bit_length() - 1)
+
+    def _held(self, tile: Tile) -> Buffer:
+        """A group's results. Stores to shared memory would keep later reads from running ahead."""
+        return Buffer(f"{tile.name}_held", False, tile.buffer(1).cell, (self._group,))
+
+    def _whole_chunk(self, works: Sequence[Work]) -> Node:
+        held, length = {e.name: self._held(e) for e in self.results.values()}, self._group
+        values = {self.chunk.name: CHUNK_START + var("group") * length + var("step")}
+        body, stores = [], []
+        for each in (work.instance(values) for work in works):
+            if buffer := held.get(each.target.array):
+                register = Access(buffer.name, (var("step"),), each.target.type, buffer.cell)
+                stores.append(copy(each.target, register))
+            body.append(replace(each, target=register) if buffer else each)
+        passes = (unrolled("step", length, each) for each in (body, stores) if each)
+        return repeat("group", self.length // length, passes, 1)
+
+    def _can_be_repeated(self, works: Sequence[Work]) -> bool:
+        """Says whether a run with wrong quotients leaves nothing that another would not replace."""
+        own = {each.name for each in self.task.private}
+        stored = {each.target.array for each in works} - own
+        roots = [root for each in works for root in (each.value, each.guard)]
+        return (
+            not any(each.shape for each in self.task.private)
+            and stored.isdisjoint(expr.arrays(*roots))
+            and not any(each.guard for each in works if each.target.array in stored)
+            and not may_trap(*roots)
+        )
+
+
+def _nodes(works: Iterable[Work]) -> Iterator[expr.Expr]:
+    return (node for work in works for node in expr.walk(work.value, work.guard))

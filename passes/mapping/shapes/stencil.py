@@ -18,7 +18,7 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Condition, Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.kernel.grid import Grid, corner
-from passes.mapping.kernel.storage import Scratch, box
+from passes.mapping.kernel.storage import box
 from passes.mapping.kernel.task import Task, Work
 from passes.mapping.kernel.tiles import Span, none_in
 from passes.mapping.looptree import (
@@ -29,6 +29,7 @@ from passes.mapping.looptree import (
     Launch,
     Let,
     Node,
+    Scratch,
     Variant,
     copy,
     repeat,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from passes.algebra import budget
@@ -12,6 +13,7 @@ from passes.model.scop import Scop, affine, iterator
 from passes.schedule import tree
 from passes.schedule.arrange import host_loops
 from passes.schedule.dependences import Edges
+from passes.schedule.transforms import intervals
 from passes.schedule.transforms.blocking import blocked
 from passes.schedule.transforms.wavefronts import tiled
 from passes.schedule.tree import HostLoop, Node, Parallel, Part, Schedule
@@ -20,7 +22,7 @@ _FEWEST_STEPS = 64
 
 
 def tile(schedule: Schedule) -> Schedule:
-    """The result runs the same instances on the same arrays, but may have split statements."""
+    """The result may have split statements, and a new array where it regroups a reduction."""
     scop, edges = schedule.scop, schedule.dependences.edges()
 
     def change(node: Node) -> Node:
@@ -33,9 +35,15 @@ def tile(schedule: Schedule) -> Schedule:
         except BudgetExceededError:
             return node
 
-    nodes = tuple(map(change, schedule.nodes))
+    nodes, arrays = tuple(map(change, schedule.nodes)), dict(scop.arrays)
+    for number, node in enumerate(nodes):
+        if node is schedule.nodes[number] and isinstance(node, HostLoop) and _is_long(node):
+            with suppress(BudgetExceededError), scop.sets.within(budget.TILING):
+                if found := intervals.tiled(scop, nodes, number, edges):
+                    nodes, arrays[found[1].name] = found
     statements = sorted((part.statement for part in tree.parts(nodes)), key=lambda s: s.position)
-    return replace(schedule, scop=replace(scop, statements=tuple(statements)), nodes=nodes)
+    scop = replace(scop, statements=tuple(statements), arrays=arrays)
+    return replace(schedule, scop=scop, nodes=nodes)
 
 
 def _choices(scop: Scop, node: Node, edges: Edges) -> Iterator[HostLoop | None]:

@@ -11,7 +11,6 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Operand, Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.kernel.registers import promote
-from passes.mapping.kernel.storage import Scratch
 from passes.mapping.kernel.task import Task
 from passes.mapping.looptree import (
     BLOCK,
@@ -22,6 +21,7 @@ from passes.mapping.looptree import (
     Launch,
     Let,
     Node,
+    Scratch,
     Variant,
     copy,
     repeat,

@@ -7,7 +7,7 @@ a chunk at a time. Every cell still adds its terms in source order.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from passes.algebra.poly import Binary, Poly, poly, var
 from passes.ir.layout import scalar_bytes
 from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
+from passes.mapping.kernel.registers import fetched_ahead
 from passes.mapping.kernel.stages import CHUNK_START, Stages
 from passes.mapping.kernel.task import Task, Work, may_trap
 from passes.mapping.kernel.tiles import VECTOR, Span, Tile, none_in
@@ -29,6 +30,7 @@ from passes.mapping.looptree import (
     Let,
     MatrixMultiply,
     Node,
+    Scratch,
     Variant,
     copy,
     repeat,
@@ -100,6 +102,7 @@ class Contraction:
             # Tensor cores hand a factor from lanes beyond the edge to those inside it.
             unused = [span.name for span in (own, other) if span.name not in access.names]
             needed = sets.drop(sets.union(u.domain for u in uses if u.access == access), unused)
+            needed = sets.universe if access.array in task.padded else needed
             spans = (self.chunk, own) if task.is_contiguous(access, own.name) else (own, self.chunk)
             # The lanes of a warp read every other row of such a tile, unless tensor cores do.
             is_spread = spans[0] is self.across and not self.products
@@ -147,6 +150,7 @@ class Contraction:
         is_plain = not any(map(_divisors, self.operands))
         is_light = self.products and not self.products.is_integer and is_plain
         most = 4 if is_light and len(self.task.axes) == 2 else 3
+        most = min(most, TARGET.resident_threads // (self.layout.threads + self.layout.loaders))
         return min(most, TARGET.processor_shared_bytes // shared)
 
     def is_worthwhile(self) -> bool:
@@ -168,22 +172,33 @@ class Contraction:
         is_wide = algebra.all_of(last - first + 1 >= SHORTEST for first, last in extents)
         return is_wide & task.is_narrow
 
-    def launch(self) -> list[Node]:
+    def launch(self, scratch: tuple[Scratch, ...] = ()) -> list[Node]:
         grid = Grid(self.task)
         blocks = grid.cut([self.layout.width, self.layout.height])
         has_work = ~none_in(self.task, self.task.points, self.across, self.down)
         variants = []
         for architecture in self.architectures:
             body, buffers = self.block(architecture, {})
-            nodes = (*self.layout.lanes(), *grid.each_tile(when(has_work, body)))
+            tile = grid.each_tile(when(has_work, body), from_last=self._lengthens)
+            nodes = (*self.layout.lanes(), *tile)
             variants.append(Variant(architecture.number, nodes, buffers))
-        threads = self.layout.threads
+        threads = self.layout.threads + self.layout.loaders
         block = (poly(threads), poly(1), poly(1))
         launch = Launch("contraction", blocks, block, threads, tuple(variants), self.resident())
         launch = replace(launch, magnitudes=self.task.magnitudes, advice=self._advice())
         divisors = {each for _, use in self.task.uses() for each in _divisors(use.access)}
-        launch = replace(launch, divisors=tuple(sorted(divisors)))
+        launch = replace(launch, divisors=tuple(sorted(divisors)), scratch=scratch)
+        launch = replace(launch, is_in_registers=not self.layout.loaders)
         return [*grid.setup, *grid.launches(launch)]
+
+    @cached_property
+    def _lengthens(self) -> bool:
+        """Whether the sums grow longer down the result. The longest should start first."""
+        task, stages = self.task, self.stages
+        first, last = task.sets.extent(
+            stages.instances, var(stages.loop), [*task.hosts, *task.axes]
+        )
+        return ((last - first).step(self.down.name).constant or 0) > 0
 
     def _advice(self) -> str:
         value = self.stages.during[0].value
@@ -207,29 +222,44 @@ class Contraction:
         if layout.rows == 1 and slots == 1:
             # Unless it runs ahead, staging gains nothing for so few cells.
             body = program(task.works, task.launched, self._own, _LONG_UNROLL // 2)
-            return self._each_cell(body), tuple(buffers)
+            return when(layout.computes, self._each_cell(body)), tuple(buffers)
 
         def load(slot: Poly) -> list[Node]:
-            return [
-                n
-                for tile in tiles
-                for n in tile.load(task, slot, layout.threads, is_async=slots > 1)
-            ]
+            threads = layout.loaders or layout.threads
+            nodes = (n for e in tiles for n in e.load(task, slot, threads, is_async=slots > 1))
+            return when(layout.loads, nodes)
 
         def compute(slot: Poly) -> list[Node]:
             rows = self._matrix_tiles(architecture)
-            return self._on_tensor_cores(slot, rows) if rows else self._in_threads(slot)
+            nodes = self._on_tensor_cores(slot, rows) if rows else self._in_threads(slot)
+            return when(layout.computes, nodes)
 
-        before = program(self.stages.before, task.launched, self._own)
-        after = program(self.stages.after, task.launched, self._own)
-        after += (copy(result, self._own(scalar)) for scalar, result in results.items())
+        ends = [copy(result, self._own(scalar)) for scalar, result in results.items()]
+        before, early = self._each_row(self.stages.before, "early", self._cleared(), [])
+        after, late = self._each_row(self.stages.after, "late", [], ends)
         body = [
-            *self._each_cell([*self._cleared(), *before]),
+            *when(layout.computes, before),
             *self.stages.pipeline([self.across, self.down], layout.chunk, slots, load, compute),
-            *self._each_cell(after),
+            *when(layout.computes, after),
         ]
+        buffers += [*early, *late]
         buffers += [each for tile in tiles for each in (tile.buffer(slots), self._fragment(tile))]
         return body, tuple(buffers)
+
+    def _each_row(
+        self, works: Sequence[Work], name: str, first: Sequence[Node], last: Sequence[Node]
+    ) -> tuple[list[Node], list[Buffer]]:
+        """Runs works for each cell. A row's reads all come first, so that it waits only once."""
+        task, columns = self.task, self.layout.columns
+        loads, works, buffers = fetched_ahead(task, works, name)
+
+        def place(access: Access) -> Access:
+            is_own = any(access.array == each.name for each in buffers)
+            return replace(access, subscripts=(_COLUMN,)) if is_own else self._own(access)
+
+        rest = [*first, *program(works, task.launched, place), *last]
+        nodes = self._each_cell(program(loads, task.launched, place), rest)
+        return nodes, [replace(each, shape=(columns,)) for each in buffers]
 
     def _in_threads(self, slot: Poly) -> list[Node]:
         layout = self.layout
@@ -237,7 +267,18 @@ class Contraction:
         is_short = self.stages.size <= _LARGEST_UNROLLED_BODY or layout.rows == 1
         unroll = _LONG_UNROLL if is_short else _UNROLL
         whole = repeat(str(_STEP), layout.chunk, step, 0 if unroll == layout.chunk else unroll)
-        return when(self._is_whole(self.chunk), [whole], self._ragged(slot, self.chunk))
+        if layout.chunk < 4 * _LONG_UNROLL:
+            return when(self._is_whole(self.chunk), [whole], self._ragged(slot, self.chunk))
+        group = Span(self.chunk.name, var("group_start"), _LONG_UNROLL)
+        start, offset = var("group") * group.length, var("group") * group.length + _STEP
+        step = [Let(self.chunk.name, CHUNK_START + offset), *self._step(slot, offset)]
+        steps = [unrolled(str(_STEP), group.length, step)]
+        each_group = [
+            Let(str(group.start), CHUNK_START + start),
+            *when(self._is_whole(group), steps, self._ragged(slot, group)),
+        ]
+        groups = repeat("group", layout.chunk // group.length, each_group, 1)
+        return when(self._is_whole(self.chunk), [whole], [groups])
 
     def _on_tensor_cores(self, slot: Poly, rows: int) -> list[Node]:
         assert self.products is not None
@@ -273,10 +314,11 @@ class Contraction:
             span.name: span.start + offsets[span.name] for span in spans if span.name in offsets
         }
 
-    def _each_cell(self, body: Iterable[Node]) -> list[Node]:
+    def _each_cell(self, *bodies: Iterable[Node]) -> list[Node]:
+        """In each row, one body runs for all the cells before the next does."""
         point = [Let(name, value) for name, value in self._values(self._offsets()).items()]
-        columns = unrolled(str(_COLUMN), self.layout.columns, [*point, *body])
-        return [unrolled(str(_ROW), self.layout.rows, [columns])]
+        row = [unrolled(str(_COLUMN), self.layout.columns, [*point, *e]) for e in bodies if e]
+        return [unrolled(str(_ROW), self.layout.rows, row)]
 
     def _staged(self, slot: Poly, offsets: dict[str, Poly]) -> Placement:
         tiles = self.operands

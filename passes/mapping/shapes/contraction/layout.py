@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from passes.algebra.poly import Poly, var
+from passes.algebra.poly import TRUE, Condition, Poly, var
 from passes.mapping.looptree import THREAD, Let, Node
 from passes.mapping.target import TARGET
 
@@ -26,6 +26,16 @@ class Layout:
     slots: int = 2
     """The number of chunks in shared memory. With large tiles, a third gains less than the block
     that it would crowd out of a multiprocessor."""
+    loaders: int = 0
+    """The number of further threads that fetch the operands, so that the others never pause."""
+
+    @property
+    def loads(self) -> Condition:
+        return THREAD[0] < self.loaders if self.loaders else TRUE
+
+    @property
+    def computes(self) -> Condition:
+        return THREAD[0] >= self.loaders if self.loaders else TRUE
 
     @property
     def height(self) -> int:
@@ -42,6 +52,7 @@ class Layout:
     def lanes(self) -> list[Node]:
         """Defines the variables that the other methods use."""
         warp, lane = THREAD[0] // TARGET.warp, THREAD[0] % TARGET.warp
+        warp -= self.loaders // TARGET.warp
         return [
             Let(str(_TOP), warp // _WARPS_ACROSS * _LANE_ROWS * self.rows),
             Let(str(_LEFT), warp % _WARPS_ACROSS * _LANE_COLUMNS * self.columns),

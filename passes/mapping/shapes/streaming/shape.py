@@ -11,9 +11,9 @@ from passes.algebra import poly as algebra
 from passes.algebra.magnitudes import magnitude
 from passes.algebra.poly import FALSE, TRUE, Condition, Poly, poly, var
 from passes.mapping.kernel.grid import Grid
-from passes.mapping.kernel.storage import Scratch, box
+from passes.mapping.kernel.storage import box
 from passes.mapping.kernel.task import Task
-from passes.mapping.looptree import For, Launch, Let, Node, Variant, when
+from passes.mapping.looptree import For, Launch, Let, Node, Scratch, Variant, when
 from passes.mapping.shapes.general import general
 from passes.mapping.shapes.streaming.kernel import PLANES, STEPS_LEFT, Stream, Threads
 from passes.mapping.shapes.streaming.versions import NO_MARGINS, RANK, Version, as_volume, versions

@@ -18,7 +18,6 @@ from collections.abc import Sequence
 from passes.algebra import poly as algebra
 from passes.algebra.poly import TRUE, Condition, Operand, Poly, poly, var
 from passes.mapping.kernel.program import program
-from passes.mapping.kernel.storage import Scratch
 from passes.mapping.kernel.task import Task
 from passes.mapping.looptree import (
     BLOCK,
@@ -31,6 +30,7 @@ from passes.mapping.looptree import (
     Launch,
     Let,
     Node,
+    Scratch,
     Variant,
     While,
     when,

@@ -5,9 +5,8 @@ from __future__ import annotations
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
-from passes.mapping.kernel.storage import Scratch
 from passes.mapping.kernel.task import Task
-from passes.mapping.looptree import Let, Node, repeat, when
+from passes.mapping.looptree import Let, Node, Scratch, repeat, when
 from passes.mapping.shapes.sums.numbering import PLACE, Numbering
 from passes.mapping.shapes.sums.summaries import Arithmetic
 from passes.mapping.shapes.sums.values import Cell, Value
