@@ -53,6 +53,13 @@ def test_a_team_of_threads_goes_on_for_longer_before_the_gpu_starts(steps, tmp_p
     assert steps(BEGIN, "driver", test_team=1, costs=costs).words[-1] == "open"
 
 
+def test_a_team_that_is_decided_by_counts_moves_late_and_at_one_count(steps):
+    assert steps("x:100:0:12", "driver", test_team=1).words == ["." * 12, "closed"]
+    quick, slow = (steps("x:100:0:80", start=each, test_team=1).words for each in (0, 600))
+    assert quick == slow
+    assert re.fullmatch(r"\.{20,60}x+", quick[0])
+
+
 def test_regions_move_together_with_their_kernels_loaded(steps):
     outcome = steps("c:5:5:1", "ab:5:5", "loads", test_mock="load=100")
     assert re.fullmatch(r"\.+b?ab", outcome.words[1])

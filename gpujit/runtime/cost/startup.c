@@ -133,12 +133,30 @@ static int waitFor(const Claim *claim) {
 }
 
 /* A file of costs that sets only `warm_up` means it for teams too. */
+static bool isPatientTeam(const Claim *claim) {
+  const GivenCosts *given = gpurt_givenCosts();
+  return claim->has_team && (given->team_warm_up || !given->warm_up);
+}
+
+/* What a team forgoes while it saves up for its copies counts towards the context too. */
+static double forgoneByTeam(const Claim *claim) {
+  return gpurt_larger((double)forgone[claim->basis], claim->backing);
+}
+
 static bool teamWaits(const Claim *claim, bool has_context) {
   const Costs *costs = gpurt_costs();
-  const GivenCosts *given = gpurt_givenCosts();
-  return claim->has_team && claim->basis == BY_TIMES && !has_context &&
-         (given->team_warm_up || !given->warm_up) &&
-         (double)forgone[BY_TIMES] < costs->team_warm_up * costs->context;
+  return isPatientTeam(claim) && !has_context &&
+         forgoneByTeam(claim) < costs->team_warm_up * costs->context;
+}
+
+/* By counts, a team goes on for the whole of the context's time after it has started the thread. */
+static bool teamGoesOn(const Claim *claim) {
+  static _Atomic int64_t started_at = -1;
+  if (!isPatientTeam(claim) || context_is_certain)
+    return false;
+  if (started_at < 0 && !teamWaits(claim, false))
+    started_at = gpurt_wholeTime(forgoneByTeam(claim));
+  return started_at < 0 || forgoneByTeam(claim) < (double)started_at + gpurt_costs()->context;
 }
 
 /* The call stays on the CPU. Only a call that is repeated is evidence that the program goes on. */
@@ -175,7 +193,7 @@ static int admitByCounts(const Claim *claim) {
   const Costs *costs = gpurt_costs();
   bool is_repeated = claim->account->tallies[BY_COUNTS].is_repeated;
   if (claim->saving < (context_is_certain ? 0 : costs->context) + costs->kernels &&
-      !((is_repeated || claim->follows) &&
+      !((is_repeated || claim->follows) && !teamGoesOn(claim) &&
         hasEarned(claim, counted_delay * costs->warm_up, context_is_certain)))
     return postpone(claim);
   context_is_certain = true;
