@@ -11,7 +11,6 @@ from passes.algebra.poly import Poly, poly, var
 from passes.algebra.sets import is_convex
 from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
-from passes.mapping.kernel.stages import Stages
 from passes.mapping.kernel.task import Task
 from passes.mapping.kernel.unrolling import unroll_over
 from passes.mapping.looptree import THREAD, Launch, Let, Node, Variant, repeat, unrolled, when
@@ -28,8 +27,6 @@ _LARGEST_WINDOW_BODY = 220
 """A filter whose points share most of their reads gains from a long strip up to this size."""
 _MUCH_REUSE = 0.75
 _LOADS_IN_FLIGHT = 8
-_LONGEST_WHOLE_LOOP, _LARGEST_WHOLE_BODY = 32, 6
-"""A line of threads with such a loop, as in the update after a panel, loads all of it at once."""
 
 
 def general(task: Task) -> list[Node]:
@@ -73,10 +70,6 @@ def _block(grid: Grid, counts: list[Poly], widest: int) -> tuple[Poly, Poly, Pol
 
 def unrolling(task: Task) -> int:
     """How many iterations of a thread's innermost loop to write out."""
-    stages = Stages.of(task) if len(task.axes) == 1 else None
-    longest = stages.longest if stages and stages.size <= _LARGEST_WHOLE_BODY else None
-    if longest and _LOADS_IN_FLIGHT < longest <= _LONGEST_WHOLE_LOOP:
-        return longest
     return _LOADS_IN_FLIGHT if task.size * _LOADS_IN_FLIGHT <= 4 * _LARGEST_UNROLLED_BODY else 1
 
 
