@@ -26,12 +26,22 @@ APART void product(long n, double *c, double *a, double *b) {
       for (long k = 0; k < n; k++)
         c[i * n + j] += a[i * n + k] * b[k * n + j];
 }
+APART void fill(long n, double *y) { for (long i = 1; i < n; i++) y[i] = y[i - 1] / 3 + i; }
 static void nothing(void) {}
 void (*volatile opaque)(void) = nothing;
 
 int main(int argc, char **argv) {
   long n = atol(argv[2]), times = atol(argv[3]);
   double *x = calloc(argv[1][0] == 'p' ? 3 * n * n : n, sizeof *x);
+  if (argv[1][0] == 'f') {
+    double *a = calloc(3 * 150 * 150, sizeof *a);
+    for (long turn = 0; turn < times; turn++) {
+      product(150, a, a + 150 * 150, a + 2 * 150 * 150);
+      fill(n, x);
+      scale(n, x);
+    }
+    return printf("%a\\n", x[n - 1] + a[0]) < 0;
+  }
   for (long turn = 0; turn < times; turn++) {
     if (argv[1][0] == 'p')
       product(n, x, x + n * n, x + 2 * n * n);
@@ -73,8 +83,8 @@ def run(tmp_path_factory):
             check=True,
         )
         done.stats = json.loads((folder / "stats.json").read_text())
-        (region,) = done.stats["regions"]
-        done.calls = lambda why: sum(n for text, n in region["reasons"].items() if why in text)
+        reasons = [pair for each in done.stats["regions"] for pair in each["reasons"].items()]
+        done.calls = lambda why: sum(n for text, n in reasons if why in text)
         return done
 
     return run_program
@@ -113,6 +123,14 @@ def test_cheap_calls_earn_their_copies_and_then_stay(run):
     assert 0 < done.calls(COPIES) == done.stats["regions_on_cpu"] < 60
     assert (done.stats["bytes_to_device"], done.stats["bytes_to_host"]) == (1_600_000, 1_600_000)
     assert done.stdout == run("scale", 200_000, 80, device="cpu").stdout
+
+
+def test_copies_that_recur_do_not_use_up_what_other_regions_gain(run):
+    done = run("fill", 200_000, 100)
+    offloads = {each["function"]: each["regions_offloaded"] for each in done.stats["regions"]}
+    assert offloads["product"] == 100
+    assert 0 < offloads["scale"] < 50
+    assert done.stdout == run("fill", 200_000, 100, device="cpu").stdout
 
 
 def test_a_small_call_moves_no_more_than_it_needs(run):

@@ -14,6 +14,7 @@ typedef enum { BY_TIMES, BY_COUNTS, BASES } Basis;
 typedef struct {
   _Atomic int64_t forgone;  /* for want of a running GPU */
   _Atomic int64_t forecast; /* the gains of the last ledger that it opened */
+  _Atomic int subsidies;    /* offloads in a row whose copies in were paid for by other regions */
   _Atomic bool is_repeated; /* a call has been weighed before */
   _Atomic bool has_moved;   /* a call has been offloaded, so its kernels are loaded */
 } Tally;

@@ -18,6 +18,8 @@ enum {
   QUEUED_DIVISOR = 8,
   /* Between two gains, small regions may lose as much as beginning so many regions takes. */
   SLACK_REGIONS = 100,
+  /* A region whose copies in have outweighed its gain so often in a row will go on needing them. */
+  MOST_SUBSIDIES = 8,
   /* So few bytes move in about the time that any copy takes. */
   SMALL_TABLE_BYTES = 64 << 10,
   /* Only bytes beyond these are charged to the CPU's memory, since its caches may hold the rest. */
@@ -138,6 +140,19 @@ static bool makesInexactTable(const Call *call) {
          gpurt_larger(call->traffic.stranded, call->traffic.outdated) < SMALL_TABLE_BYTES;
 }
 
+static bool needsSubsidy(const Call *call) {
+  const Costs *costs = gpurt_cardCosts(call->claim.basis);
+  return gpurt_copyTime(costs, call->traffic.missing) >
+         call->gain + gpurt_copyTime(costs, call->traffic.stranded);
+}
+
+/* How many times over the funds pay for a call's copies. Those that come back in every step would
+ * otherwise use up all that the other regions gain. */
+static double priceOfFunds(const Call *call) {
+  int subsidies = call->claim.account->tallies[call->claim.basis].subsidies;
+  return subsidies >= MOST_SUBSIDIES && needsSubsidy(call) ? gpurt_costs()->patience : 1;
+}
+
 /* What offloading the call saves, in view of the regions around it. */
 static double savingOf(const Call *call) {
   if (!call->residence)
@@ -148,7 +163,7 @@ static double savingOf(const Call *call) {
   /* Copies that no single call pays for are paid from what the stretch has gained so far, and from
    * a fraction of what it has forgone. */
   if (call->gain > 0)
-    return call->gain + leaving - gpurt_larger(call->moving - ledger->funds, 0);
+    return call->gain + leaving - gpurt_larger(call->moving - ledger->funds / priceOfFunds(call), 0);
   if (makesInexactTable(call))
     return call->gain;
   /* A region that is faster on the CPU follows its data, until that has cost a round trip and a
@@ -163,7 +178,13 @@ static void enterInLedger(const Call *call, bool is_offloaded) {
   Ledger *ledger = &call->residence->ledger;
   double gain = call->gain, moving = call->moving;
   if (gain > 0) {
-    double income = is_offloaded ? gain - moving : gain / gpurt_costs()->patience;
+    Tally *tally = &call->claim.account->tallies[call->claim.basis];
+    double income =
+        is_offloaded ? gain - moving * priceOfFunds(call) : gain / gpurt_costs()->patience;
+    if (is_offloaded && !needsSubsidy(call))
+      tally->subsidies = 0;
+    else if (is_offloaded && tally->subsidies < MOST_SUBSIDIES)
+      tally->subsidies++;
     ledger->gains += gain;
     ledger->recent = gpurt_smaller(gpurt_larger(ledger->recent, 0) + gain,
                                    (double)SAVED_QUESTIONS * NANOSECONDS_PER_QUESTION);
