@@ -30,7 +30,7 @@ from passes.scop.memory.sections import has_sections
 _HOPELESS = frozenset([HUGE, ENDLESS, TRAPS])
 """A program that fails one of these conditions has no speed to gain."""
 _SMALL_PIECE = 4 << 20
-"""In bytes."""
+"""A piece of fewer bytes than this counts as small."""
 
 
 def with_fallbacks(

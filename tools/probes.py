@@ -52,7 +52,7 @@ _SUM = "fadd double %a, %b"
 _OPERATIONS = 4
 """In each turn: two loads, the operation and the store."""
 _DOUBLES = 256
-"""In each turn of the loop that `_arithmetic` makes."""
+"""Each turn of the loop that `_arithmetic` makes has so many operations."""
 _LOOPS = {
     "cached": ("j", "j", _SUM),
     "divisions": ("j", "j", "fdiv double %b, %a"),

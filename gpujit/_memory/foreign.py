@@ -66,7 +66,7 @@ class DeviceArray(NamedTuple):
         return self.strides is None or bool(self.stand_in().flags.forc)
 
     def span(self) -> tuple[int, int]:
-        """Its first byte, and its length in bytes."""
+        """Returns its first byte, and its length in bytes."""
         if self.strides is None or 0 in self.shape:
             return self.address, math.prod(self.shape) * self.dtype.itemsize
         reaches = [(n - 1) * step for n, step in zip(self.shape, self.strides, strict=True)]

@@ -39,7 +39,7 @@ class _Event(ctypes.Structure):
 
 
 class Alarm:
-    """For the thread that uses the context. It never rings unless `is_available`."""
+    """It serves the thread that uses the context, and never rings unless `is_available`."""
 
     def __init__(self, context: isl.Context) -> None:
         self._context = context

@@ -102,7 +102,7 @@ class Races:
             self._in_grid.append((places, lanes, is_write))
 
     def block_barrier(self, is_waiting: Numbers = None) -> None:
-        """For all blocks, or for those that `is_waiting` marks."""
+        """Passes a barrier in all blocks, or in those that `is_waiting` marks."""
         self._settle(self._in_block, 1, "threads")
         self._in_block = [
             (places[kept], lanes[kept], is_write)

@@ -57,7 +57,7 @@ class Source:
         ]
 
     def volume(self, parameters: Scope) -> int:
-        """At least the number of instances."""
+        """Returns an upper bound on the number of instances."""
         return sum(math.prod(each.lengths(parameters)) for each in self.domains)
 
     def run(self, parameters: Scope, given: Mapping[str, Storage]) -> dict[str, Storage]:

@@ -1,1 +1,1 @@
-"""From an offload plan to PTX and host IR. Nothing here decides anything."""
+"""These modules turn an offload plan into PTX and host IR, and decide nothing."""

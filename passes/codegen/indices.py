@@ -181,7 +181,7 @@ class Indices:
         return self.builder.extract_value(pair, 0)
 
     def _atom(self, value: Atom) -> IrValue:
-        """In whichever type suits it."""
+        """Emits the value in whichever type suits it."""
         if not isinstance(value, Binary | Select):
             return self.variables[value.text]
         if (value, 0) not in self._emitted:

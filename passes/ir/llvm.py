@@ -33,7 +33,7 @@ _LAYOUT = re.compile(r"^\s*target\s+datalayout\b", re.MULTILINE)
 
 _PROCESSOR = re.compile(r'"(?:target|tune)-cpu"="([^"]*)"')
 _KNOWN_PROCESSORS = {"generic", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"}
-"""Of this machine's architecture. It grows by each that has been tried."""
+"""These belong to this machine's architecture. Each further one that is tried joins them."""
 _UNUSUAL_CODE = re.compile(
     r' (?:asm [a-z ]*"(?!", "r")|gc "|addrspace\(|ifunc |(?!fast|cold|preserve_)\w+cc |cc\d)'
     r'|<vscale|-(?:sse2?|64bit|x87)[,"]'

@@ -22,7 +22,7 @@ from passes.result import Location
 
 _SUFFIX = ".polly.lent"
 _LONGEST_LOAN = 12_000
-"""In lines of IR, with the helpers. No longer function is inlined into a loop."""
+"""No function is inlined into a loop if it and its helpers have more lines of IR than this."""
 _ATTACHMENT = re.compile(r",? ![\w.]+ !\d+|^ +#dbg_.*\n", re.MULTILINE)
 _PLACEMENT = re.compile(rf",? comdat(\(\${syntax.NAME}\))?")
 _LINKAGE = re.compile(

@@ -25,7 +25,7 @@ _ADDRESS = re.compile(r"( (local_)?unnamed_addr)?( addrspace\(\d+\))?")
 @dataclass(eq=False)
 class Block:
     label: str
-    """With its `%`, as operands spell it."""
+    """It includes the `%`, as operands spell it."""
     instructions: list[Instruction] = field(default_factory=list)
 
     def __repr__(self) -> str:
@@ -87,7 +87,7 @@ class Function:
 
     @cached_property
     def size(self) -> int:
-        """In lines of IR, as it was last read."""
+        """Returns the number of its lines of IR, as it was last read."""
         return self.body.count("\n") - self.body.count("#dbg_")
 
     @cached_property

@@ -19,7 +19,7 @@ _LONGEST_TYPE = 4096
 class Variable:
     text: str
     words: tuple[str, ...]
-    """Its linkage, visibility and the like."""
+    """These give its linkage, visibility and the like."""
     kind: str
     """One of `global`, `constant`, `alias` and `ifunc`."""
     rest: str

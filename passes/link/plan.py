@@ -25,7 +25,7 @@ from passes.link.summary import Binding, CallSite, Summary
 from passes.residency.boundary import Boundary
 
 _MOST_TARGETS = 16
-"""Of one call through a pointer. Each costs a comparison."""
+"""One call through a pointer tries so many targets. Each costs a comparison."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Summary:
     taken: tuple[str, ...]
     """The functions whose addresses it takes, wherever they are defined."""
     aliases: tuple[str, ...]
-    """Its other definitions that could stand for a function."""
+    """These are its other definitions that could stand for a function."""
     habits: Habits
 
     def to_json(self) -> str:

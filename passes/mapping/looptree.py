@@ -140,19 +140,19 @@ def run(program: Iterable[Step], also_written: Iterable[Access] = ()) -> Run:
 
 @dataclass(frozen=True, eq=False)
 class Barrier(Node):
-    """For the threads of a block."""
+    """The threads of a block wait for each other."""
 
 
 @dataclass(frozen=True, eq=False)
 class GridBarrier(Barrier):
-    """For all threads. `counter` is zero when the kernel starts."""
+    """All threads of the grid wait for each other. `counter` is zero when the kernel starts."""
 
     counter: Access
 
 
 @dataclass(frozen=True, eq=False)
 class CopyAsync(Node):
-    """From global to shared memory. Both addresses are multiples of `size`: 4, 8 or 16 bytes."""
+    """Copies from global to shared memory. Both addresses are multiples of `size`: 4, 8 or 16."""
 
     target: Access
     source: Access

@@ -34,7 +34,7 @@ class Shape:
     cell: int
     strides: tuple[Poly, ...]
     subscripts: tuple[tuple[Poly, ...], ...]
-    """For each use, in the order given."""
+    """Each use has its subscripts here, in the order given."""
 
 
 def shapes(sets: Sets, uses: Sequence[Use]) -> Iterator[Shape]:

@@ -199,7 +199,7 @@ class FreeForm:
     buffers: Mapping[str, int]
     """The size of each stack array that lives within one point."""
     roles: Mapping[str, Role]
-    """For each array that the body writes."""
+    """Each array that the body writes has a role."""
     traces: tuple[Trace, ...]
     bounds: Mapping[str, Extent]
     """What the accesses that are in no trace may touch."""

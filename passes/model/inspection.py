@@ -54,7 +54,7 @@ class Inspection:
     name: str
     domain: isl.Set
     iterators: tuple[str, ...]
-    """Those of the statement that the probes depend on."""
+    """These are the statement's iterators that the probes depend on."""
     probes: Expr
     steering: frozenset[Expr]
     """The loads whose values decide what else the inspector loads or computes."""

@@ -56,7 +56,7 @@ class Region:
 
     @cached_property
     def loops(self) -> list[Loop]:
-        """Its outermost loops."""
+        """Returns its outermost loops."""
         return [self.level.inner[node] for node in self.nodes if node in self.level.inner]
 
     @cached_property

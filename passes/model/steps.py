@@ -47,7 +47,7 @@ class Define(Step):
 class Store(Step):
     access: Access
     offset: Expr
-    """In bytes, from the start of the array."""
+    """It counts bytes from the start of the array."""
     value: Expr
 
 

@@ -28,7 +28,7 @@ class Boundary:
     """Whether a residence that the file opens may be traced. Only the main program's may be, if it
     could reach code that takes it for the main program's."""
     habits: Habits = field(default_factory=Habits)
-    """Those of the whole program."""
+    """These are the habits of the whole program."""
 
 
 def entry_of(symbol: str) -> str:

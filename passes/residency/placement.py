@@ -68,7 +68,7 @@ class Placement:
     touches: dict[Instruction, list[Touch]] = field(default_factory=dict)
     """What to announce before each instruction."""
     calls: list[Instruction] = field(default_factory=list)
-    """Those that pass the residence on."""
+    """These are the calls that pass the residence on."""
     copies: dict[Instruction, Copy] = field(default_factory=dict)
     """The copies that the runtime makes instead, while it holds data."""
     messages: dict[Instruction, MpiCall] = field(default_factory=dict)

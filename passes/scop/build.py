@@ -1,4 +1,4 @@
-"""From a region to its polyhedral model."""
+"""Builds the polyhedral model of a region."""
 
 from __future__ import annotations
 

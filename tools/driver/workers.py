@@ -13,7 +13,7 @@ _MOST_WORKERS = 16
 """Each may need some hundreds of megabytes, and `make -j` may run several links at once."""
 
 _pieces: list[Callable[[], Any]] = []
-"""In a worker, all the work. A pool can hang on a failure if large arguments fill its pipe."""
+"""A worker finds all the work here. A pool can hang on a failure if arguments fill its pipe."""
 
 
 def in_parallel(

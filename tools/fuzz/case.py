@@ -61,7 +61,7 @@ class Call:
     overlap: tuple[str, str, int] | None = None
     """The second array starts this many cells after the first."""
     emulator: dict[str, int] = field(default_factory=dict)
-    """Its variables, less the prefix `POLLY_EMULATOR_`."""
+    """These are its variables, less the prefix `POLLY_EMULATOR_`."""
 
 
 @dataclass(frozen=True)

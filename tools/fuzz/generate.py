@@ -45,10 +45,10 @@ _LEVELS = {
 _FLAGS = {"-march=x86-64-v3": 0.5, "-fno-math-errno": 0.7, "-g": 0.1, "-ffp-contract=fast": 0.08}
 _EDGES = (4, 8, 16, 32, 32, 64, 64, 96, 128, 128, 256, 512, 1024, 2048, 4096, 32768, 65536)
 _LARGEST = {0: 64, 1: 65536, 2: 512, 3: 128, 4: 32}
-"""By the depth of the nest."""
+"""The key is the depth of the nest."""
 _DATA = {"plain": 10, "specials": 2, "sparse specials": 2, "ties": 3, "zeros": 2}
 _LONG = (256, 1024, 4096, 65536, 70000)
-"""For a call with one long extent."""
+"""A call with one long extent takes it from these."""
 _CALLS = (3, 0, 1, 2, 4, 5, 0, 1, 2, 3, 5, 0)
 _ARCHITECTURES: tuple[int, ...] = (75, 80, 90)
 _MARGIN = 4

@@ -115,7 +115,7 @@ SERIES: dict[str, Callable[[Generator, int, _Format], _Terms]] = {
 
 
 def series(kind: str, random: Generator, count: int, dtype: str) -> NDArray[np.floating]:
-    """At least one term. Half of all series but those of zeros are negated."""
+    """Returns at least one term. Half of all series but those of zeros are negated."""
     terms = SERIES[kind](random, count, np.finfo(dtype))
     sign = 1 if kind == "zeros" else random.choice([1, -1])
     return (terms * sign).astype(dtype)

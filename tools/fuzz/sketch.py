@@ -71,7 +71,7 @@ class Lowering:
     """The arrays with a subscript that may leave such a row."""
     depth: int = 0
     _extents: dict[str, str] = field(default_factory=dict)
-    """For the iterators in scope."""
+    """Each iterator in scope has its extent here."""
 
     def lower(self, sketch: str) -> None:
         opened: list[tuple[int, str]] = []

@@ -56,7 +56,7 @@ class HostLine:
     function: str
     why: str
     arrays: dict[str, Traffic]
-    """From the most bytes to the fewest."""
+    """They are ordered from the most bytes to the fewest."""
     is_estimate: bool
     seconds: float
     """The time of its copies, from the cost model's constants."""

@@ -55,7 +55,7 @@ class Kernel:
     arrays: Mapping[str, Array]
     written: frozenset[str]
     magnitudes: Magnitudes
-    """Of its integer arguments and of the hardware's indices."""
+    """These bound its integer arguments and the hardware's indices."""
     arithmetic: Arithmetic
 
     @classmethod

@@ -14,7 +14,7 @@ _Body = Callable[[ir.IRBuilder, Sequence[IrValue]], IrValue]
 
 _ELEMENT_BYTES_OFFSET, _RANK_OFFSET, _DIMENSIONS_OFFSET = 8, 20, 24
 _DIMENSION_BYTES, _EXTENT_OFFSET, _STRIDE_OFFSET = 24, 8, 16
-"""In a descriptor of flang's."""
+"""This is the layout of a dimension in flang's array descriptors."""
 
 
 class Announcers:

@@ -28,7 +28,7 @@ from passes.model.scop import HostLoad, Scop, dependencies
 
 _LARGEST_SMALL = 1 << 20
 _LONGEST_OPTIMISED = 600
-"""In lines of IR. Optimising a longer guard triples its compile time, and gains little."""
+"""Optimising a guard of more lines of IR triples its compile time, and gains little."""
 _ORIGINAL, _DONE, _ILLEGAL = range(3)
 """What the outlined function returns."""
 

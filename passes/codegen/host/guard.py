@@ -30,7 +30,7 @@ from passes.residency.touches import Use
 
 _UNPROFITABLE, _OVERLAP, _ASSUMPTION, _UNEVEN_ROWS, _OTHER_LIBM, _INSPECTED = range(6)
 _FLAGS_OFFSET, _QUIET = 40, 2
-"""In a PollyRegion."""
+"""These locate the flags of a PollyRegion, and the bit that silences its guard."""
 _ENVIRONMENT_WORDS = 4
 """The size of a PollyEnvironment."""
 _ANY_FUNCTION = 255

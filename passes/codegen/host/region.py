@@ -33,7 +33,7 @@ _MAPPERS = ("@mmap", "@mmap64", "@mremap", "@shmat")
 _ARRAY_BYTES = 24
 """The size of a PollyArray."""
 _USE_BYTES, _ON_DEVICE_OFFSET = 64, 56
-"""Of a PollyUse."""
+"""This is the layout of a PollyUse."""
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,10 @@ _POINTER_PROMISES = frozenset(
 """The runtime keeps a helper's pointers, and may write through any of them later."""
 
 _LONGEST_INLINED = 500
-"""In instructions. A short helper's wrapper gets a copy of it, since a second call would show."""
+"""A helper of so few instructions is copied into its wrapper, since a second call would show."""
 
 _MOST_INLINED_ANNOUNCEMENTS = 400
-"""In a function that passes its residence on. LLVM's time grows with the square of their number."""
+"""LLVM's time grows with the square of their number in a function that passes its residence on."""
 
 _LINKAGE = frozenset(
     [
@@ -66,7 +66,7 @@ class Residence:
     traced: str
     """An `i1` operand: whether the labels of the function's accesses hold."""
     exclusive: tuple[str, ...]
-    """Its `noalias` arguments. LLVM lets a call change their memory only if they escape."""
+    """These are its `noalias` arguments, whose memory a call may change only if they escape."""
     announcers: Announcers
     labels: Mapping[str, int] = field(default_factory=dict)
     """In a region: those of the array behind each parameter, as far as any access names them."""

@@ -20,7 +20,7 @@ from passes.mapping.plan import Plan
 from passes.model.expr import Outside
 
 _LARGEST = 512
-"""In bytes. The CPU has no registers for more."""
+"""The CPU has no registers for more bytes than this."""
 _COPY = "@llvm.memcpy.p0.p0.i64"
 
 

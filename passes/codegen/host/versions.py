@@ -21,7 +21,7 @@ from passes.model.region import Region
 from passes.model.scop import Scop
 
 _LONGEST_ERROR_PATH = 200
-"""In blocks."""
+"""A path to an error exit is followed for so many blocks."""
 
 
 @dataclass(frozen=True)

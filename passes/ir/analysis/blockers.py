@@ -20,7 +20,7 @@ STANDS_IN = '"polly.openmp"'
 """The attribute of the sequential version of what OpenMP's threads run."""
 _DEEPEST = 16
 _LARGEST_HELPER = 400
-"""In lines of IR."""
+"""A helper may have so many lines of IR."""
 _LARGEST_BODY = 12_000
 """A helper up to this size is inlined too, if it may be the body of an independent loop."""
 _LARGEST_INTERPOSABLE = 100

@@ -256,7 +256,7 @@ class Library:
             self._signatures |= _FORTRAN_OBJECTS
 
     def attributes(self, call: Instruction) -> str:
-        """Those of a call and of its callee's declaration."""
+        """Returns the attributes of a call and of its callee's declaration."""
         declaration = self._module.declarations.get(call.parts.detail, "")
         return f"{self._module.attributes(call.text)} {self._module.attributes(declaration)}"
 

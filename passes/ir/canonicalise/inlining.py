@@ -16,7 +16,7 @@ from passes.ir.instruction import Instruction
 from passes.ir.module import Block, Function, Module
 
 _LARGEST_ACCESSOR = 40
-"""In lines of IR."""
+"""An accessor may have so many lines of IR."""
 _CONSTANT_TEST = re.compile(
     r" = (icmp \w+ \w+ (-?\d+|null), (-?\d|null)|trunc( n\w+)* i\d+ \d+ to i1)"
 )
@@ -37,7 +37,7 @@ class Choice:
         """The blocks of the loops that no call is known to keep on the CPU."""
 
     def _blocked_in(self, loop: Loop) -> list[Block]:
-        """Its blocks with a blocker. Handlers of exceptions go when nothing is left to throw."""
+        """Returns its blocks with a blocker. Handlers go when nothing is left to throw."""
 
         def follow(block: Block) -> list[Block]:
             targets = self._flow.successors[block]

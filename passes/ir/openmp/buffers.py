@@ -10,7 +10,7 @@ from passes.ir.openmp import calls
 from passes.ir.openmp.privates import Addresses, Use
 
 _LARGEST_ON_STACK = 16 << 10
-"""In bytes, for all the arrays of one function."""
+"""All the arrays of one function may take so many bytes of the stack."""
 
 
 def open_descriptors(function: Function) -> bool:

@@ -24,7 +24,7 @@ from passes.ir.openmp.stand_ins import Role, Sequential, StandIn
 
 _FORKS = (Kind.FORK, Kind.FORK_IF, Kind.SERIALISED)
 _LARGEST_ACCESSOR = 40
-"""In lines of IR."""
+"""An accessor may have so many lines of IR."""
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Teams:
 @dataclass(frozen=True, eq=False)
 class _Region:
     flow: ControlFlow
-    """Of the function that starts it."""
+    """This is the control flow of the function that starts it."""
     sites: list[Site]
     shared: list[Capture]
     values: dict[str, str]

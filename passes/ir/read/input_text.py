@@ -9,7 +9,7 @@ import re
 from passes.errors import InputError
 
 LARGEST_INPUT = 512 << 20
-"""In bytes."""
+"""An input may have so many bytes."""
 _DEEPEST_BRACKETS = 256
 
 _MARKS = {

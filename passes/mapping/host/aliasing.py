@@ -66,7 +66,7 @@ class Pair:
 class Aliasing:
     pairs: tuple[Pair, ...] = ()
     boxes: Mapping[str, Box] = field(default_factory=dict)
-    """For each array of a pair."""
+    """Each array of a pair has a box here."""
     unchanged: tuple[Assumption, ...] = ()
     """That the region writes none of the values which the host reads beforehand."""
     addresses: Mapping[str, Poly] = field(default_factory=dict)

@@ -33,7 +33,7 @@ from passes.mapping.target import TARGET
 from passes.model.scop import affine
 
 _ROWS = 4
-"""Of threads in a block."""
+"""A block has so many rows of threads."""
 _LENGTH = 4
 """Points along each jammed axis."""
 _FEWEST_THREADS = 1 << 15

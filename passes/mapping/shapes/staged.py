@@ -74,7 +74,7 @@ def staged(task: Task) -> list[Node] | None:
 class Staged:
     stages: Stages
     length: int
-    """Of a chunk."""
+    """The number of iterations that a block stages at once."""
 
     @classmethod
     def of(cls, task: Task) -> Staged | None:

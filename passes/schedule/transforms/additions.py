@@ -25,7 +25,7 @@ class Additions:
     type: str
     """What the additions compute in. If that is wider than the cell, each result is rounded."""
     terms: tuple[Term, ...]
-    """Those of one instance, in order."""
+    """These are the terms of one instance, in order."""
     condition: Expr | None = None
     """If this is given and fails, the statement sets the cell to `otherwise` instead. The model
     does that to the scalar of a loop which runs under a condition."""

@@ -28,7 +28,7 @@ from passes.schedule.transforms.combiners import Combiner, combiner
 
 _GROUP = 256
 _MOST_LEVELS = 2
-"""Of groups along one loop. What they leave runs in one thread."""
+"""One loop gets so many levels of groups. What they leave runs in one thread."""
 _INTERLEAVED = (1 << 17, 1 << 11, 1 << 6)
 """The number of groups at each level."""
 
@@ -83,7 +83,7 @@ def _groupings(statement: Statement, outer: int, how: Combiner) -> Iterator[list
 
 
 def _starts_in_one_place(statement: Statement) -> bool:
-    """For its innermost loop. Interleaved groups of any other take isl minutes to analyse."""
+    """Whether its innermost loop does. Interleaved groups of any other take isl minutes."""
     *outer, inner = statement.iterators
     points = statement.sets.values(statement.domain, var(inner), outer)
     return not outer or statement.sets.least(points).is_invariant

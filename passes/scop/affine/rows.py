@@ -104,7 +104,7 @@ class _Matrix:
     """The parameter that points to the table."""
     origin: str
     pitch: str
-    """In the table's units."""
+    """It counts in the table's units."""
     reached: dict[tuple[Block, Poly], None] = field(default_factory=dict)
     """The ends of the range of rows that a lookup in a block may use."""
 

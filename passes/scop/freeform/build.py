@@ -1,4 +1,4 @@
-"""From a loop nest to its free-form model."""
+"""Builds the free-form model of a loop nest."""
 
 from __future__ import annotations
 

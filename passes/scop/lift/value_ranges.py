@@ -53,7 +53,7 @@ def reachable_bytes(
 
 
 class ValueRanges(Part):
-    """For the values that one block uses."""
+    """Finds the ranges of the values that one block uses."""
 
     def __init__(self, analysis: Analysis, is_same: _Sameness, block: Block) -> None:
         super().__init__(analysis)

@@ -20,7 +20,7 @@ from . import with_cupy
 
 _FOLDER = Path(__file__).resolve().parent
 _RUNS = 3
-"""After one to warm up."""
+"""So many runs are timed, after one to warm up."""
 _FLAGS = {"jacobi": [], "conjugate_gradients": ["-polly-acc-fastmath"], "wave": []}
 
 

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 
 _ELF = b"\x7fELF\x02\x01"
-"""Of 64-bit, little-endian files."""
+"""A 64-bit, little-endian file starts with these bytes."""
 HEADER_BYTES = 64
 _RECORD_SECTION = ".opt-py.unit"
 _SECTION = struct.Struct("<IIQQQQIIQQ")

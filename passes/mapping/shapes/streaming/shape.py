@@ -27,7 +27,7 @@ _FOR_A_STEP = {
     2: [Threads(128, 1, 1, resident) for resident in (8, 6, 4)],
     3: [Threads(64, 4, 8, 2), Threads(32, 8, 4, 2)],
 }
-"""By the number of dimensions. The first whose threads have enough registers is taken."""
+"""The key is the number of dimensions. The first whose threads have enough registers is taken."""
 _FOR_A_SWEEP = [Threads(64, 8, 4, 1)]
 _LARGEST_BODY = 200
 _WIDEST_STEP, _WIDEST_SWEEP = {2: 16, 3: 4}, 8

@@ -21,7 +21,7 @@ SEGMENT = 8
 """The consecutive terms that one thread summarises."""
 TILE = THREADS * SEGMENT
 _LARGEST_CHEAP_TERM = 24
-"""In nodes of its expressions."""
+"""A cheap term has at most so many nodes in its expressions."""
 _MOST_CHEAP_READS = 4
 
 

@@ -39,7 +39,7 @@ class Tiles:
         self.before = buffers.register("before", "double")
         """After `scan`, the sum of what the earlier threads brought."""
         self.whole = buffers.register("whole", "double")
-        """After `scan`, the sum of what all threads brought."""
+        """After `scan`, this is the sum of what all threads brought."""
 
     def merged(self, entry: Operand) -> Summary[Cell]:
         """After `merge`, the summary of the entries from this one up to its `reach`."""
