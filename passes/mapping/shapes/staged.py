@@ -21,6 +21,7 @@ from passes.mapping.kernel.tiles import Span, Tile, none_in
 from passes.mapping.looptree import (
     THREAD,
     Buffer,
+    For,
     If,
     Launch,
     Let,
@@ -28,7 +29,6 @@ from passes.mapping.looptree import (
     Speculation,
     Variant,
     copy,
-    repeat,
     unrolled,
     when,
 )
@@ -253,7 +253,7 @@ class Staged:
 
     def _whole_chunk(self, works: Sequence[Work]) -> Node:
         held, length = {e.name: self._held(e) for e in self.results.values()}, self._group
-        values = {self.chunk.name: CHUNK_START + var("group") * length + var("step")}
+        values = {self.chunk.name: CHUNK_START + var("group") + var("step")}
         body, stores = [], []
         for each in (work.instance(values) for work in works):
             if buffer := held.get(each.target.array):
@@ -261,7 +261,9 @@ class Staged:
                 stores.append(copy(each.target, register))
             body.append(replace(each, target=register) if buffer else each)
         passes = (unrolled("step", length, each) for each in (body, stores) if each)
-        return repeat("group", self.length // length, passes, 1)
+        # In a loop that steps by one, LLVM would look for a CRC along every path through a chain of
+        # choices, as for a maximum, and their number doubles with each link.
+        return For("group", poly(0), var("group") < self.length, poly(length), tuple(passes), 1)
 
     def _can_be_repeated(self, works: Sequence[Work]) -> bool:
         """Says whether a run with wrong quotients leaves nothing that another would not replace."""
