@@ -16,6 +16,7 @@
 
 import faulthandler
 import functools
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -45,6 +46,7 @@ def pytest_configure(config):
     for variable in ("POLLY_DEVICE", "POLLY_STATS"):
         os.environ.pop(variable, None)
     os.environ["POLLY_CACHE_DIR"] = ""
+    gc.set_threshold(100_000, 5, 20)  # The default spends a tenth of the time on cached results.
     if has_gpu():
         os.environ.setdefault("POLLY_MANAGED_BACKING", "pinned")
     if not hasattr(config, "workerinput"):
