@@ -6,7 +6,7 @@ docs/numerics.md lists the same exceptions. Each becomes part of the region's re
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from passes.ir import metadata
@@ -87,7 +87,12 @@ def _of_functions(scop: Scop) -> Iterator[Difference]:
 def _of_sums(scop: Scop) -> Iterator[Difference]:
     """LLVM's vectoriser changes how the original loops round a running sum in two cases."""
     region = scop.region
-    for loop, place, has_products in _sums_in_loops(region) if region.is_free_form else _sums(scop):
+    inner = [each for top in region.loops for each in top.nest()[1:] if not each.children]
+    if region.is_free_form:
+        sums = list(_sums_in_loops(region, inner))
+    else:
+        sums = [*_sums(scop), *_sums_in_loops(region, filter(region.folded.__contains__, inner))]
+    for loop, place, has_products in sums:
         if _asks_for_vectors(region.module, loop):
             yield Difference("'omp simd' or a vectorise hint lets the CPU reorder a sum", place)
         elif not scop.arithmetic.is_x86 and has_products:
@@ -107,9 +112,11 @@ def _sums(scop: Scop) -> Iterator[tuple[Loop, Instruction, bool]]:
             yield loops[-1], each.origin, any(getattr(e, "detail", "") == "fma" for e in nodes)
 
 
-def _sums_in_loops(region: Region) -> Iterator[tuple[Loop, Instruction, bool]]:
-    """In a free-form body, any inner loop with additions may hold a sum."""
-    for loop in (each for each in region.loops[0].nest()[1:] if not each.children):
+def _sums_in_loops(
+    region: Region, loops: Iterable[Loop]
+) -> Iterator[tuple[Loop, Instruction, bool]]:
+    """A loop that has no statements of its own may hold a sum if it has additions."""
+    for loop in loops:
         body = [
             e for b in sorted(loop.blocks, key=region.flow.rank.__getitem__) for e in b.instructions
         ]

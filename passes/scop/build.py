@@ -21,6 +21,7 @@ from passes.scop.analysis import Analysis
 from passes.scop.assumptions import Assumptions
 from passes.scop.detect.errno import reject_if_errno_is_read
 from passes.scop.detect.screen import screen
+from passes.scop.lift.accumulators import NoAccumulatorError, writes
 from passes.scop.lift.repeats import folded
 from passes.scop.lift.simplify import simplified
 from passes.scop.lift.statements import Statements
@@ -37,13 +38,18 @@ _MOST_BOUNDS = 12
 
 def build(region: Region, options: Options) -> Scop:
     """Raises `Rejection` if the region has no exact model."""
+    last: UnknownTripCount | None = None
+    """The reason for folding the latest loop that has a store."""
     while True:
         try:
             return _build(region, options)
+        except NoAccumulatorError:
+            assert last
+            raise last from None
         except UnknownTripCount as rejection:
             if (simpler := folded(region, rejection.loop)) is None:
                 raise
-            region = simpler
+            region, last = simpler, rejection if writes(rejection.loop) else last
 
 
 def _build(region: Region, options: Options) -> Scop:

@@ -15,14 +15,34 @@ BODIES = {
         for (long k = row[i]; k <= row[i + 1] - 1; k++) s += a[k]; y[i] = s;""",
     "counted down": """double s = 0; int k = row[i];
         for (int left = row[i + 1] - k; left > 0; left--) s = s / 2 + x[col[k++]]; y[i] = s + k;""",
+    "in memory": f"y[i] = 0; {ROW} y[i] += a[k] * x[col[k]];",
+    "in memory, and used later": f"y[i] = x[i]; {ROW} y[i] -= a[k] * x[col[k]]; y[i] /= x[i];",
     "with gaps": """double s = 0; for (int k = row[i]; k < row[i + 1] - (i % 50 == 7); k++)
         s += a[k] * x[col[k]]; y[i] = s;""",
 }
+ACCUMULATIONS = {
+    "from its old value": f"y[i] *= 2; {ROW} y[i] += a[k];",
+    "old value in the loop": f"double t = y[i]; y[i] = 1; {ROW} y[i] = y[i] / 2 + t * a[k];",
+    "in the test": "y[i] = 0; for (int k = row[i]; y[i] < 1 && k < row[i + 1]; k++) y[i] += a[k];",
+    "no counter": "y[i] = 0.01 + x[i] * x[i]; while (y[i] < 100) y[i] *= 3;",
+    "counter used later": """y[i] = 0; int k = row[i];
+        while (k < row[i + 1] && y[i] < 1) y[i] += a[k++]; x[i] = k + y[i];""",
+    "never read": f"y[i] = -1; {ROW} y[i] = a[k];",
+    "under a test": f"y[i] = 2; if (x[i] > 0) {ROW} y[i] *= a[k];",
+    "not assigned": f"{ROW} y[i] += a[k];",
+    "maybe assigned": f"if (x[i] > 0) y[i] = 0; {ROW} y[i] += a[k];",
+    "some terms": f"y[i] = 0; {ROW} if (a[k] > 0) y[i] += a[k];",
+    "two loops": f"y[i] = 0; {ROW} y[i] += a[k]; {ROW} y[i] *= x[col[k]];",
+    "exit after it": f"y[i] = 0; {ROW} {{ y[i] += a[k]; if (a[k] > 0.9) break; }}",
+    "under another name": f"y[i] = 1; {ROW} y[i] += a[k] * y[i + (col[k] < 0)];",
+}
+"""These loops keep a variable in memory, or nearly so."""
 
 
 def function(name):
     signature = "void f(int n, int *row, int *col, double *a, double *x, double *y)"
-    return compile_c(f"{signature} {{ for (int i = 1; i < n; i++) {{ {BODIES[name]} }} }}", FUSED)
+    body = (BODIES | ACCUMULATIONS)[name]
+    return compile_c(f"{signature} {{ for (int i = 1; i < n; i++) {{ {body} }} }}", FUSED)
 
 
 def arguments(lengths):
@@ -36,6 +56,21 @@ def test_rows_of_many_lengths(device, name):
     lengths = RANDOM.choice([0, 1, 27, 700, 2500], 150, p=[0.2, 0.2, 0.5, 0.07, 0.03])
     check(device, function(name), "f", *arguments(lengths))
     assert shapes(device, function(name)) == {"sparse"}
+
+
+@pytest.mark.parametrize("name", ACCUMULATIONS)
+def test_a_variable_in_memory(device, name):
+    check(device, function(name), "f", *arguments(RANDOM.choice([0, 1, 9], 100)))
+
+
+def test_a_variable_in_memory_that_is_read_by_another_name(device):
+    ir = compile_c(
+        f"""__attribute__((noinline)) void g(int n, int *row, double *a, double *x, double *y) {{
+              for (int i = 0; i < n; i++) {{ y[i] = 1; {ROW} y[i] += a[k] * x[i]; }} }}
+            void f(int n, int *row, int *col, double *a, double *x, double *y) {{
+              g(n, row, a, y, y); }}"""
+    )
+    check(device, ir, "f", *arguments([3] * 50), on_cpu="overlap")
 
 
 def test_blocks_with_a_row_for_each_thread(device):

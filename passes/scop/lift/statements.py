@@ -9,7 +9,7 @@ import islpy as isl
 
 from passes.algebra.poly import TRUE, Condition, var
 from passes.ir import syntax
-from passes.ir.analysis.cfg import reverse_postorder
+from passes.ir.analysis.cfg import Loop, reverse_postorder
 from passes.ir.instruction import Instruction
 from passes.ir.intrinsics import memory_intrinsic, stated_alignment
 from passes.ir.layout import scalar_bytes
@@ -51,9 +51,12 @@ class Statements(Part):
         self._drafts: list[_Draft] = []
         self.results: set[str] = set()
         """The arrays that carry a result to the host."""
+        accumulating = {each.store: loop for loop, each in self.values.accumulators.items()}
         for block in self.region.blocks:
             for instruction in block.instructions:
-                if instruction.opcode == "store":
+                if loop := accumulating.get(instruction):
+                    self._accumulation(loop)
+                elif instruction.opcode == "store":
                     self._store(instruction)
                 elif kind := memory_intrinsic(instruction):
                     self._block_operation(instruction, kind)
@@ -100,6 +103,14 @@ class Statements(Part):
                 self._guard(point, way.predicate),
             )
             self._drafts.append(_Draft(point, store, target, value, guard, where=way.condition))
+
+    def _accumulation(self, loop: Loop) -> None:
+        """Adds the one store that stands for all of a folded loop's."""
+        accumulator = self.values.accumulators[loop]
+        store, before = accumulator.store, self.analysis.induction.preheader(loop)
+        point = replace(self.memory.point(store), block=before)
+        value = self.values.defined_by(store)
+        self._drafts.append(_Draft(point, store, accumulator.cell, value, self._guard(point)))
 
     def _block_operation(self, call: Instruction, kind: str) -> None:
         point = self.memory.point(call)

@@ -22,6 +22,7 @@ from passes.scop.affine import blame
 from passes.scop.affine.predicates import Either, Flag, Predicate
 from passes.scop.affine.uniforms import alignment
 from passes.scop.analysis import Analysis, Part
+from passes.scop.lift.accumulators import NoAccumulatorError, accumulators
 from passes.scop.lift.operations import unsupported
 from passes.scop.lift.repeats import Repeats
 from passes.scop.lift.value_ranges import reachable_bytes
@@ -35,6 +36,7 @@ class Values(Part):
         self._memory = memory
         self._variables = variables
         self.expressions: dict[Instruction, Expr] = {}
+        self.accumulators = accumulators(analysis, memory)
         self._homes: dict[Instruction, Access] = {}
         self.saved: dict[str, tuple[Access, Instruction]] = {}
         """The scalars that hold a value which cannot move to its use."""
@@ -92,8 +94,8 @@ class Values(Part):
             return expr.first_of([(expr.test(when), self.at(held, point)) for when, held in turns])
         if opcode == "phi":
             return self.join(instruction)
-        if opcode == "load":
-            return self._load(instruction, instruction.operands[0])
+        if opcode in ("load", "store"):
+            return self._accessed(instruction)
         if opcode == "getelementptr":
             base = self.at(instruction.operands[0], point)
             return Op("ptr", (base, self._offset(instruction, point)), opcode)
@@ -102,6 +104,18 @@ class Values(Part):
                 raise Rejection(Reason.Vectorised, instruction)
             raise unsupported(instruction)
         return self.analysis.operations.build(instruction, lambda each: self.at(each, point))
+
+    def _accessed(self, access: Instruction) -> Expr:
+        """Returns the value that a load gives, or that an accumulator has before its store."""
+        loop = self.flow.loop_of.get(self.analysis.block(access))
+        accumulator = self.accumulators.get(loop) if loop else None
+        if loop and accumulator and access in accumulator.accesses:
+            Repeats(self.analysis, self._memory, self).define(loop)
+            return self.expressions[access]
+        loaded = self._load(access, access.operands[0])
+        if accumulator and accumulator.cell.array in expr.arrays(loaded):
+            raise NoAccumulatorError
+        return loaded
 
     def join(self, phi: Instruction) -> Expr:
         """A phi that is not in a loop header: a choice among the ways into its block."""

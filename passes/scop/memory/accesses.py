@@ -138,23 +138,29 @@ class Memory(Part):
         """The cells sure to hold a value at a point: it was loaded from or stored to them."""
         load = self.flow.definitions.get(value.text)
         candidates = [load] if load in self._numbers and load and load.opcode == "load" else []
-        loops = self.region.loops_around(point.block)
-        result = []
-        for each in candidates + self._stores_of.get(value, []):
-            start = self.point(each)
-            own = self.region.loops_around(start.block)
-            if own != loops[: len(own)] or not self.flow.dominates(start.block, point.block):
-                continue
-            if start.time > point.time:
-                continue
-            if start.block is self.region.entry and not self.analysis.uniforms.slots.is_recent(
-                each
-            ):
-                continue
-            access = None if each.parts.flags else self.access(each)
-            if access and self.is_unchanged([access], start, point):
-                result.append(access)
-        return result
+        cells = (self._kept(each, point) for each in candidates + self._stores_of.get(value, []))
+        return [each for each in cells if each]
+
+    def assigned(self, cell: Access, point: Point) -> Value | None:
+        """Returns what the region has stored in a cell, if that is sure to be there still."""
+        for value, stores in self._stores_of.items():
+            inside = (each for each in stores if self.analysis.block(each) in self.region.blocks)
+            if any((own := self._kept(each, point)) and cell.same_value(own) for each in inside):
+                return value
+        return None
+
+    def _kept(self, access: Instruction, point: Point) -> Access | None:
+        """Returns the cell of an access that always comes before a point, if it is unchanged."""
+        start = self.point(access)
+        own, loops = (self.region.loops_around(each.block) for each in (start, point))
+        if own != loops[: len(own)] or not self.flow.dominates(start.block, point.block):
+            return None
+        if start.time > point.time or access.parts.flags:
+            return None
+        if start.block is self.region.entry and not self.analysis.uniforms.slots.is_recent(access):
+            return None
+        cell = self.access(access)
+        return cell if cell and self.is_unchanged([cell], start, point) else None
 
 
 def _accessed_type(access: Instruction) -> str:
