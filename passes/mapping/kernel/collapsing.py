@@ -65,11 +65,9 @@ def _with_one_counter(task: Task, during: Sequence[Work]) -> Task | None:
     end = places[-1] + 1
     if any(work.time[:end] != time[:end] for work in during):
         return None
-    rest = [work for work in task.works if work not in during]
-    before = [work for work in rest if all(map(work.precedes, during))]
-    after = [work for work in rest if work not in before]
-    if not all(each.precedes(work) for work in after for each in (*before, *during)):
+    if (others := task.around(during)) is None:
         return None
+    before, after = others
     works = [
         *(replace(work, time=(poly(0), *work.time)) for work in before),
         *(replace(work, time=(poly(1), var(loops[-1]), *work.time[end:])) for work in during),

@@ -175,6 +175,14 @@ class Task:
         sets = first.statement.sets
         return cls(works, tuple(first.axes), first.hosts, {}, (), options, sets, summed)
 
+    def around(self, works: Sequence[Work]) -> tuple[list[Work], list[Work]] | None:
+        """Splits the other works into those before and those after some, unless they interleave."""
+        rest = [work for work in self.works if work not in works]
+        before = [work for work in rest if all(map(work.precedes, works))]
+        after = [work for work in rest if work not in before]
+        is_ordered = all(each.precedes(work) for work in after for each in (*before, *works))
+        return (before, after) if is_ordered else None
+
     def with_works(self, works: Iterable[Work], buffers: Iterable[Buffer]) -> Task:
         """The task with other works, whose times may differ in length, and more private buffers."""
         kept = [work for work in works if not work.domain.is_empty()]

@@ -80,13 +80,9 @@ def _nest(task: Task, deepest: Work) -> _Nest | None:
         for work in task.works
         if work.loops[:1] == (loop,) and work.time[: place + 1] == deepest.time[: place + 1]
     ]
-    outside = [work for work in task.works if work not in inside]
-    before = [work for work in outside if all(map(work.precedes, inside))]
-    after = [work for work in outside if work not in before]
-    if deepest.time[place] != var(loop):
+    if deepest.time[place] != var(loop) or (others := task.around(inside)) is None:
         return None
-    if not all(each.precedes(work) for work in after for each in (*before, *inside)):
-        return None
+    before, after = others
     # Within one iteration of the middle loop, its counter is like an axis.
     within = {work: replace(work, loops=work.loops[1:]) for work in inside}
     deep = [each for each in within.values() if each.loops]
@@ -98,7 +94,7 @@ def _nest(task: Task, deepest: Work) -> _Nest | None:
     ]
     consumers = [work for work in inside if work not in producers]
     users = [w for w in task.works if any(use.access.array in sums for use in w.uses)]
-    if not consumers or any(work in outside for work in users):
+    if not consumers or any(work not in inside for work in users):
         return None
     pairs = itertools.product(producers, (work for work in consumers if work in users))
     if not all(within[one].precedes(within[other]) for one, other in pairs):
