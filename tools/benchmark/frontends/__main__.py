@@ -29,6 +29,8 @@ def main() -> None:
     parser.add_argument("--ir", type=Path, default=cache.FOLDER / "frontends", metavar="FOLDER")
     parser.add_argument("--emulate", action="store_true", help="small languages, on the emulator")
     given = parser.parse_args()
+    if given.step in ("languages", "cache") and not given.ir.is_dir():
+        parser.error(f"there is no IR in {given.ir}; run the step 'prepare' first")
     os.environ["POLLY_DEVICE"] = "emulator" if given.emulate else "cuda"
     if given.step == "prepare":
         languages.prepare(given.ir)
