@@ -105,11 +105,10 @@ class Worksharing:
         symbol = region.flow.function.symbol
         if self._roles.get(symbol) is not Role.LOOP:
             return list(found)
-        # OpenMP allows any order in each run, and so also the kernels', which is the source's.
-        own = [Difference(_REDUCTION, region.loops[0].header.terminator, allows_either_side=True)]
+        own = [Difference(_REDUCTION, region.loops[0].header.terminator)]
         return [
             *own * self.teams.stand_ins[symbol].reorders,
-            *(replace(each, allows_either_side=False) for each in found),
+            *(replace(each, sides_agree=False) for each in found),
         ]
 
     def drop_repeats(self, search: Search[Generated]) -> None:

@@ -123,8 +123,8 @@ enum {
   POLLY_REGION_MANAGED = 1, /* kernels take the host's own pointers */
   /* Set by the runtime, atomically: the guard need not call polly_skipRegion any more. */
   POLLY_REGION_QUIET = 2,
-  /* The kernels give bits that the original loops may give, so measured times may decide which side
-   * runs. Without this flag the choice follows from counts alone, and is the same in every run. */
+  /* The kernels give the original loops' bits, so measured times may decide which side runs. Without
+   * this flag the choice follows from counts alone, and is the same in every run. */
   POLLY_REGION_SAME_BITS = 4,
   /* The module announces its clocks with POLLY_HOST_WAITS, so polly_endResidentRegion may return
    * while the region's kernels are still queued. */

@@ -166,7 +166,7 @@ def assemble(
             each.location,
             len(loaded),
             [f.array.label for f in each.plan.footprints if not f.array.is_on_device],
-            same_bits=all(found.allows_either_side for found in each.differences),
+            same_bits=all(found.sides_agree for found in each.differences),
             may_queue=residence is not None,
         )
         given = additions.module, each.plan, descriptor

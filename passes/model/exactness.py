@@ -37,8 +37,8 @@ class Difference:
     cause: str
     """A clause that follows "because"."""
     place: Instruction
-    allows_either_side: bool = False
-    """Whether the kernels still give a result that the original loops may give."""
+    sides_agree: bool = False
+    """Whether the kernels and the original loops still agree with each other."""
 
 
 def differences(scop: Scop, *, fastmath: bool) -> list[Difference]:
@@ -57,7 +57,7 @@ def _of_flags(scop: Scop, *, fastmath: bool) -> Iterator[Difference]:
             yield Difference(_LOOSE_FLAGS[flag], each)
         elif "@llvm.fma." in scop.rewrites.get(each.name, ""):
             cause = "the compiler chooses which products to fuse (-ffp-contract=fast)"
-            yield Difference(cause, each, allows_either_side=True)
+            yield Difference(cause, each, sides_agree=True)
         elif each.opcode == "call" and each.parts.detail == "@cexpf":
             yield Difference("kernels have their own 'cexpf'", each)
         elif hints.hint(each) and (why := hints.stated(scop.region.module, each, hints.REORDERS)):
