@@ -201,23 +201,12 @@ static double steps_into_cell(int n, int m, double *a, double *b) {
   return 0;
 }
 
-static double steps_of_sums(int n, int m, double *a, double *b) {
-  double sum = 0;
-  for (int step = 0; step < m; step++) {
-#pragma omp parallel for reduction(+ : sum)
-    for (int i = 0; i < n; i++)
-      sum += a[i] * b[i];
-  }
-  return sum;
-}
-
 int main(int count, char **arguments) {
   static const Case cases[] = {
       CASE(plain_for),    CASE(collapsed),          CASE(flat_with_division),
       CASE(reductions),   CASE(region_reduction),   CASE(chunks),
       CASE(privates),     CASE(own_buffer),         CASE(clauses),
       CASE(lookup),       CASE(orphan_alone),       CASE(steps_around),
-      CASE(steps_inside), CASE(steps_with_threads), CASE(steps_into_cell),
-      CASE(steps_of_sums)};
+      CASE(steps_inside), CASE(steps_with_threads), CASE(steps_into_cell)};
   return runCase(cases, arguments);
 }

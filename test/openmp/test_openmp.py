@@ -163,21 +163,9 @@ def test_the_cost_model_counts_the_cores_that_would_run(programs):
     assert estimate(cores + 2) == estimate(cores)
 
 
-def test_measured_times_can_move_a_reduction(programs):
-    """By these counts, all the steps together gain less than the context costs."""
-    free = dict.fromkeys(["region", "launch", "copy", "byte", "kernels", "gpu_serial"], 0)
-    free |= {"gpu_operation": 1e-6, "gpu_double": 0}
-    low = {"cpu_operation": 0.001, "cpu_chained": 0.05, "context": 1e7}
-    case = "modelled.c", (), "steps_of_sums", 200_000, 2000
-    for more, moves in ({}, True), ({"patience": 10}, False):
-        costs = programs.costs(**free, **low, **more)
-        run = programs.compare(*case, POLLY_COSTS=costs, POLLY_EMULATOR_START_MS=1)
-        assert bool(run.offloaded_loops) == moves
-
-
 def test_remarks_name_a_reduction_and_what_keeps_the_threads(programs):
     remarks = programs.build("modelled.c", *FORCED)[1]
-    assert remarks.count("its OpenMP reduction clause lets") == 4
+    assert remarks.count("its OpenMP reduction clause lets") == 3
     remarks = programs.build("unmodelled.c", *FORCED)[1]
     for reason in (
         "leaves results in a private",

@@ -13,9 +13,9 @@ SizeClass *gpurt_sizeClass(Account *account, double on_cpu);
 double gpurt_cpuFactor(const SizeClass *size);
 double gpurt_gpuFactor(const SizeClass *size, double on_gpu);
 
-/* The original loops are about to run. A sample lasts until the thread's next call of the runtime.
- * With a residence the host announces an empty access as they end, and the sample `is_tight`.
- * Otherwise it is only an upper bound. */
+/* The original loops are about to run. With a residence the host announces an empty access as they
+ * end, and the sample `is_tight`. Other accesses do not end it, since they may be announced before
+ * OpenMP's threads start. Without a residence it lasts until the next region, as an upper bound. */
 void gpurt_beginCpuSample(SizeClass *size, double on_cpu, double on_gpu, bool is_tight);
 void gpurt_endCpuSample(bool is_tight);
 

@@ -146,7 +146,8 @@ PollyResidence *polly_shareWithHost(PollyResidence *residence, void *start, int6
                                     uint32_t access) {
   PRESERVE_CALLER();
   gpurt_trace(__func__);
-  gpurt_endCpuSample(true);
+  if (!start && !bytes)
+    gpurt_endCpuSample(true);
   if (access == POLLY_HOST_CALLS && residence)
     gpurt_forgetRequests(&residence->requests);
   if (access == POLLY_HOST_WAITS || access == POLLY_HOST_CALLS) {

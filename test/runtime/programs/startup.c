@@ -40,8 +40,10 @@ static bool call(Program *program, double estimate, double actual) {
     CHECK(isScaled(out, 64));
     return true;
   }
-  rest(actual);
+  /* What OpenMP's threads will touch is announced before they start. */
   residence = polly_shareWithHost(residence, out, sizeof *out, POLLY_HOST_READS);
+  rest(actual);
+  residence = polly_shareWithHost(residence, NULL, 0, POLLY_HOST_READS);
   return false;
 }
 
