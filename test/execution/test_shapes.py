@@ -52,6 +52,28 @@ def test_a_scratch_row_is_expanded_into_a_batch_of_products(device):
     assert stats["launches"] <= 3
 
 
+NEST = "for (int a = 0; a < p; a++) for (int b = 1; b < q; b++) for (int c = 0; c < r; c++)"
+FOLDS = {
+    "channels last": f"double s = 0; {NEST} s += A[a][b][c][i]; y[i] = s / p;",
+    "channels first": f"{NEST} y[i] += B[i][a][b][c] * B[i][a][b - 1][c];",
+    "largest": f"double s = -9; {NEST} if (A[a][b][c][i] > s) s = A[a][b][c][i]; y[i] = s;",
+    "two results": f"""double s = 0, t = 1;
+        {NEST} {{ s += A[a][b][c][i] * a; t = t / 2 + s * B[0][a][0][c]; }} y[i] = s + t;""",
+}
+
+
+@pytest.mark.parametrize("name", FOLDS)
+def test_staged_nests_of_a_few_points(device, name):
+    ir = compile_c(
+        f"""void f(int n, int p, int q, int r, double A[p][q][r][n], double B[n][p][q][r],
+                   double *y) {{ for (int i = 0; i < n; i++) {{ {FOLDS[name]} }} }}""",
+        FUSED,
+    )
+    assert "staged" in shapes(device, ir)
+    for n, *sizes in ((3, 2, 3, 4), (19, 7, 14, 13), (5, 1, 2, 1100), (2, 600, 3, 1)):
+        check(device, ir, "f", n, *sizes, *matrices((*sizes, n), (n, *sizes), n))
+
+
 STAGED = {
     "rows": "for (i = 0; i < n; i++) for (j = 0; j < m; j++) y[i] += A[i][j] * x[j];",
     "columns": "for (i = 0; i < n; i++) for (j = 0; j < m; j++) x[j] += A[i][j] * y[i];",

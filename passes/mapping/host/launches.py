@@ -24,7 +24,7 @@ from passes.mapping.shapes.jammed import jammed
 from passes.mapping.shapes.persistent import persistent
 from passes.mapping.shapes.rows.groups import rows
 from passes.mapping.shapes.sparse import sparse
-from passes.mapping.shapes.staged import staged
+from passes.mapping.shapes.staged import staged, staged_nest
 from passes.mapping.shapes.stencil import stencil
 from passes.mapping.shapes.streaming.shape import streamed_steps, streamed_sweep
 from passes.mapping.shapes.sums.kernel import Sum
@@ -33,7 +33,16 @@ from passes.options import Options
 from passes.schedule import tree
 from passes.schedule.tree import HostLoop, Parallel, Schedule
 
-_SHAPES = (sparse, contraction, consumed_contraction, terms, staged, jammed, streamed_sweep)
+_SHAPES = (
+    sparse,
+    contraction,
+    consumed_contraction,
+    terms,
+    staged,
+    staged_nest,
+    jammed,
+    streamed_sweep,
+)
 """Tried in order. What none of them takes gets the general shape."""
 _MOST_COLOURS = 4
 

@@ -45,15 +45,22 @@ def collapse(task: Task) -> tuple[list[Let], Task]:
         return [], task
     setup: list[Let] = []
     if len(loops) > 1:
-        timed = _with_one_counter(task, during)
-        merged = timed and _merged(timed, loops[::-1], setup)
-        if not merged:
+        if not (merged := with_one_loop(task, setup)):
             return [], task
         task = merged
     for axes in free:
         if len(axes) > 1 and (timed := _without_axes_in_time(task, axes)):
             task = _merged(timed, axes, setup) or task
     return setup, task
+
+
+def with_one_loop(task: Task, setup: list[Let]) -> Task | None:
+    """Collapses a thread's only nest, if it is perfect, and adds to what the host computes."""
+    during = [work for work in task.works if work.loops]
+    if not during or len(during[0].loops) < 2 or any(e.loops != during[0].loops for e in during):
+        return None
+    timed = _with_one_counter(task, during)
+    return timed and _merged(timed, during[0].loops[::-1], setup)
 
 
 def _with_one_counter(task: Task, during: Sequence[Work]) -> Task | None:

@@ -13,6 +13,7 @@ from functools import cached_property
 
 from passes.algebra.poly import Poly, poly, var
 from passes.ir.layout import scalar_bytes
+from passes.mapping.kernel.collapsing import with_one_loop
 from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
 from passes.mapping.kernel.stages import CHUNK_START, Stages
@@ -54,6 +55,8 @@ _LARGEST_GROUP = 256
 """The nodes in the iterations that are written out, so that their reads run ahead of the chain."""
 _ENOUGH_POINTS = 1 << 15
 """So many threads hide the wait by themselves, if their reads coalesce."""
+_FEW_POINTS, _SHORTEST_NEST = 1 << 12, 1 << 10
+"""A collapsed nest needs divisions for each operand, which pay only where the GPU would idle."""
 _NO_AXIS = Span("no_axis", poly(0), 1)
 
 
@@ -68,6 +71,20 @@ def staged(task: Task) -> list[Node] | None:
         first, last = task.extent(task.axes[0])
         is_suited &= last - first < _ENOUGH_POINTS
     return when(is_suited, kernel.launch(), general(task))
+
+
+def staged_nest(task: Task) -> list[Node] | None:
+    """Takes a few points that each fold a large nest, such as the channels of a batch of images."""
+    setup: list[Let] = []
+    if len(task.axes) != 1 or any(e.loops and e.target.array in task.arrays for e in task.works):
+        return None
+    merged = with_one_loop(task, setup)
+    kernel = merged and Staged.of(merged)
+    if not kernel or (kernel.stages.longest or _SHORTEST_NEST) < _SHORTEST_NEST:
+        return None
+    first, last = task.extent(task.axes[0])
+    is_suited = kernel.stages.is_as_long_as(_SHORTEST_NEST) & (last - first < _FEW_POINTS)
+    return [*setup, *when(is_suited & kernel.task.is_narrow, kernel.launch(), general(task))]
 
 
 @dataclass(frozen=True, eq=False)
