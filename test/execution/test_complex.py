@@ -42,3 +42,12 @@ def test_library_functions_agree_to_the_last_places(device, real, dtype, suffix)
     actual = run(device, offload(ir, emulate=device == "emulator").ir, "f", *arguments)
     assert actual.stats["launches"] > 0
     np.testing.assert_allclose(actual.arguments[2], expected.arguments[2], rtol=8 * limits.eps)
+
+
+def test_a_struct_of_floats_that_is_passed_by_value(device):
+    ir = compile_c("""typedef struct { float x, y, z; } Vector;
+        __attribute__((noinline)) void g(int n, Vector v, float _Complex w, float a[n][n]) {
+          for (int i = 0; i < n; i++) for (int j = 0; j < n; j++)
+            a[i][j] = a[i][j] > 2 ? v.x * i + __real__ w : v.y * j - v.z * __imag__ w; }
+        void f(int n, float a[n][n]) { g(n, (Vector){a[0][1], 2, 3}, a[1][0] + 2.0fi, a); }""")
+    check(device, ir, "f", 9, np.arange(81, dtype="f4").reshape(9, 9) % 5)

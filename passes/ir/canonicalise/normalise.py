@@ -138,6 +138,8 @@ def _dissolve(module: Module, symbols: Collection[str]) -> None:
         ):
             pairs.split_pairs(flow)
             return _COMBINE
+        if pairs.hoist_lanes(flow):
+            return _CLEAN_UP
         return _CLEAN_UP if promotion.promote_in_loops(flow, choice.hopeful) else ()
 
     for _ in range(_MOST_ROUNDS):

@@ -36,6 +36,30 @@ def split_pairs(flow: ControlFlow) -> None:
         _Splitter(flow).run()
 
 
+def hoist_lanes(flow: ControlFlow) -> bool:
+    """Takes a pair apart before the loops that only use it. Says whether it has moved anything."""
+    has_moved = False
+    for block, loop in flow.loop_of.items():
+        for each in [each for each in block.instructions if _is_fixed_lane(each)]:
+            source = flow.definitions.get(each.operands[0].text)
+            origin, outer, before = source and flow.block_of[source], loop, None
+            while origin not in outer.blocks:
+                before = flow.preheader(outer) or before
+                if outer.parent is None:
+                    break
+                outer = outer.parent
+            if before and before.terminator is not source:
+                block.instructions.remove(each)
+                before.instructions.insert(-1, each)
+                has_moved = True
+    return has_moved
+
+
+def _is_fixed_lane(instruction: Instruction) -> bool:
+    is_lane = instruction.opcode == "extractelement" and instruction.operands[0].type == PAIR
+    return is_lane and instruction.operands[1].integer is not None
+
+
 class _Splitter:
     def __init__(self, flow: ControlFlow) -> None:
         self._flow = flow
