@@ -45,6 +45,10 @@ def memory_intrinsic(call: Instruction) -> str | None:
     return found[1] if found else None
 
 
+def writes_memory(instruction: Instruction) -> bool:
+    return instruction.opcode == "store" or memory_intrinsic(instruction) is not None
+
+
 def stated_alignment(call: Instruction, pointers: int) -> int:
     """Returns the least alignment that a memory intrinsic states for its first arguments."""
     arguments = syntax.fields(call.text[call.text.index(call.parts.detail) :])[0][1]

@@ -14,8 +14,9 @@ double gpurt_cpuFactor(const SizeClass *size);
 double gpurt_gpuFactor(const SizeClass *size, double on_gpu);
 
 /* The original loops are about to run. With a residence the host announces an empty access as they
- * end, and the sample `is_tight`. Other accesses do not end it, since they may be announced before
- * OpenMP's threads start. Without a residence it lasts until the next region, as an upper bound. */
+ * end, and the sample `is_tight`. Announcing another access does not end it, since that may come
+ * before OpenMP's threads start. Without a residence it lasts until the next region, copy, fill or
+ * message, and is only an upper bound. */
 void gpurt_beginCpuSample(SizeClass *size, double on_cpu, double on_gpu, bool is_tight);
 void gpurt_endCpuSample(bool is_tight);
 

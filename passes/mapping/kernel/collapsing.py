@@ -25,8 +25,7 @@ _FEWEST_AXES = 4
 
 def collapse(task: Task) -> tuple[list[Let], Task]:
     """Returns what the host must compute first, and the new task, which may be the old one."""
-    during = [work for work in task.works if work.loops]
-    if not during or any(work.loops != during[0].loops for work in during):
+    if not (during := _in_the_only_nest(task)):
         return [], task
     loops = during[0].loops
     if len(loops) == 1 and len(task.axes) < _FEWEST_AXES:
@@ -56,11 +55,16 @@ def collapse(task: Task) -> tuple[list[Let], Task]:
 
 def with_one_loop(task: Task, setup: list[Let]) -> Task | None:
     """Collapses a thread's only nest, if it is perfect, and adds to what the host computes."""
-    during = [work for work in task.works if work.loops]
-    if not during or len(during[0].loops) < 2 or any(e.loops != during[0].loops for e in during):
+    if not (during := _in_the_only_nest(task)) or len(during[0].loops) < 2:
         return None
     timed = _with_one_counter(task, during)
     return timed and _merged(timed, during[0].loops[::-1], setup)
+
+
+def _in_the_only_nest(task: Task) -> list[Work]:
+    """Returns the works that are in loops, or none unless all are in the same ones."""
+    during = [work for work in task.works if work.loops]
+    return during if all(work.loops == during[0].loops for work in during) else []
 
 
 def _with_one_counter(task: Task, during: Sequence[Work]) -> Task | None:

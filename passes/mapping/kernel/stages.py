@@ -50,11 +50,9 @@ class Stages:
                 (a - b).constant is None for a, b in rest_of_time
             ):
                 return None
-        rest = [work for work in task.works if not work.loops]
-        before = tuple(work for work in rest if all(map(work.precedes, during)))
-        after = tuple(work for work in rest if work not in before)
-        if not all(each.precedes(work) for work in after for each in (*before, *during)):
+        if (others := task.around(during)) is None:
             return None
+        before, after = map(tuple, others)
         return cls(task, before, loop, during, after)
 
     @cached_property

@@ -11,7 +11,7 @@ from passes.algebra import budget
 from passes.algebra.poly import TRUE, Poly, poly, product, total
 from passes.ir.analysis.cfg import Loop
 from passes.ir.analysis.reports import is_report
-from passes.ir.intrinsics import memory_intrinsic
+from passes.ir.intrinsics import memory_intrinsic, writes_memory
 from passes.ir.module import Block
 from passes.model import expr, steps
 from passes.model.arithmetic import double_instructions, is_division, is_library_call
@@ -32,7 +32,7 @@ from passes.scop.freeform.body import Body
 from passes.scop.freeform.buffers import buffers, stack_array
 from passes.scop.freeform.carried import Carrier
 from passes.scop.freeform.graph import Graph
-from passes.scop.freeform.grid import Grid, Grids, writes_memory
+from passes.scop.freeform.grid import Grid, Grids
 from passes.scop.freeform.knowledge import Dependents, unknowable
 from passes.scop.freeform.lowering import Lowering
 from passes.scop.freeform.roles import Roles

@@ -19,7 +19,7 @@ from passes.algebra.bounds import coefficients
 from passes.algebra.poly import TRUE, Condition, Poly, Var, var
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
-from passes.ir.intrinsics import memory_intrinsic
+from passes.ir.intrinsics import writes_memory
 from passes.ir.module import Block
 from passes.model.freeform import axis_name
 from passes.scop.affine.integer import Integer
@@ -29,10 +29,6 @@ _MOST_AXES = 3
 _SHORTEST_AXIS = 16
 _LONGEST_PROLOGUE = 60
 """So many instructions outside an axis's loops may be repeated by each of its points."""
-
-
-def writes_memory(instruction: Instruction) -> bool:
-    return instruction.opcode == "store" or memory_intrinsic(instruction) is not None
 
 
 @dataclass(frozen=True, eq=False)

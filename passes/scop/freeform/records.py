@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import writes_memory
 from passes.ir.module import Block
 from passes.ir.syntax import Value
 from passes.model.expr import INTEGER_DIVISIONS, MIRRORED, Expr, Op
 from passes.model.freeform import OLD, TERM
 from passes.model.steps import local
 from passes.scop.analysis import Part
-from passes.scop.freeform.grid import writes_memory
 from passes.scop.freeform.latest import arriving, is_handed_on
 from passes.scop.freeform.lowering import Lowering
 from passes.scop.freeform.totals import Carried

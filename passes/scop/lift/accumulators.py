@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from passes.ir.analysis.cfg import ControlFlow, Loop
 from passes.ir.instruction import Instruction
-from passes.ir.intrinsics import memory_intrinsic
+from passes.ir.intrinsics import writes_memory
 from passes.ir.syntax import Value
 from passes.model.expr import Access
 from passes.scop.analysis import Analysis
@@ -40,7 +40,7 @@ class Accumulator:
 
 def writes(loop: Loop) -> list[Instruction]:
     instructions = (each for block in loop.blocks for each in block.instructions)
-    return [each for each in instructions if each.opcode == "store" or memory_intrinsic(each)]
+    return [each for each in instructions if writes_memory(each)]
 
 
 def may_accumulate(flow: ControlFlow, loop: Loop) -> bool:

@@ -92,6 +92,7 @@ class Repeats(Part):
         for block in loop.blocks:
             for each in block.instructions:
                 known.pop(each, None)
-        known.update(zip(loop.header.phis, variables, strict=False))
         if accumulator := self._values.accumulators.get(loop):
-            known.update(dict.fromkeys(accumulator.accesses, variables[-1]))
+            *variables, cell = variables
+            known.update(dict.fromkeys(accumulator.accesses, cell))
+        known.update(zip(loop.header.phis, variables, strict=True))
