@@ -14,6 +14,7 @@ from passes.fallbacks import narrower_regions, require_copyable, with_fallbacks
 from passes.ir import llvm
 from passes.ir.analysis.call_graph import reached
 from passes.ir.analysis.cfg import ControlFlow
+from passes.ir.analysis.liveness import Liveness
 from passes.ir.canonicalise.excerpt import tied_by_labels
 from passes.ir.canonicalise.normalise import functions_with_loops, normalise
 from passes.ir.canonicalise.tail_calls import mark_tail_calls
@@ -92,22 +93,37 @@ def search(
     originals: dict[str, tuple[str, str]] = {}
     outcomes: dict[bytes, Outcome] = {}
 
+    def outcomes_of(symbols: list[str]) -> dict[str, tuple[bytes, Outcome]]:
+        keys = {each: fingerprint(module.functions[each]) for each in symbols}
+        searches = {
+            each: _search(module, ControlFlow(module.functions[each]), attempt)
+            for each, key in keys.items()
+            if key not in known
+        }
+        return {
+            each: (key, known.get(key) or _outcome(searches[each], attempt, worksharing, scope))
+            for each, key in keys.items()
+        }
+
     def search_in(symbols: list[str]) -> None:
-        wanted = [each for each in symbols if scope.has(module.functions[each])]
+        if not (wanted := [each for each in symbols if scope.has(module.functions[each])]):
+            return
         if scope.functions is not None:
             symbols = list(filter(reached(module, wanted).__contains__, symbols))
         originals.update(_originals(module, symbols))
+        liveness = Liveness(module, (body for _, body in worksharing.teams.orphans.values()))
         normalise(module, symbols)
         for symbol in symbols:
             mark_tail_calls(module, module.functions[symbol])
-        keys = {fingerprint(each): each for each in map(module.functions.__getitem__, wanted)}
-        searches = {
-            key: _search(module, ControlFlow(function), attempt)
-            for key, function in keys.items()
-            if key not in known
-        }
-        for key in keys:
-            outcomes[key] = known.get(key) or _outcome(searches[key], attempt, worksharing, scope)
+        found: dict[str, tuple[bytes, Outcome]] = {}
+        while True:
+            # A function without a region gets its body back, and so calls its helpers again.
+            edited = set(wanted).difference(s for s, (_, e) in found.items() if not e.regions)
+            live = liveness.live({s: body for s, (_, body) in originals.items() if s not in edited})
+            if not (pending := [each for each in wanted if each in live and each not in found]):
+                break
+            found |= outcomes_of(pending)
+        outcomes.update(found[each] for each in wanted if each in found)
 
     if is_searched:
         search_in(worksharing.searched_first(functions_with_loops(module)))

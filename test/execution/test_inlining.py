@@ -103,3 +103,31 @@ def test_a_loop_that_drives_many_nests_shares_their_kernels(device):
     assert [each.function for each in result.kernels] == ["scale"]
     assert any("offloaded one by one" in each.message for each in result.remarks)
     assert check(device, ir, "f", 9, random_array((9, 9)))["launches"] == 14
+
+
+def searched(ir):
+    return {each.function for each in offload(ir).remarks}
+
+
+def test_a_helper_that_is_inlined_everywhere_is_not_compiled_again(device):
+    ir = program("for (int t = 0; t < 3; t++) { scale(n, y, x); scale(n, x, y); }")
+    assert searched(ir) == {"f"}
+    check_f(device, ir)
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["void g(int n, double *x) { scale(n, x, x); }", "void *table[] = {scale};"],
+    ids=["called", "listed"],
+)
+def test_a_helper_with_another_use_keeps_its_region(other):
+    ir = program("for (int t = 0; t < 3; t++) scale(n, y, x);", other)
+    assert searched(ir) == {"f", "scale"}
+
+
+def test_a_helper_gets_its_chance_when_its_inlined_copy_has_none():
+    helper = "static void fill(long n, double *y) { for (long i = 0; i < n; i++) y[i] += 1; }"
+    ir = program("for (int t = 0; t < 3; t++) fill(1, y);", helper)
+    remarks = passes.offload(ir).remarks
+    assert {each.function for each in remarks} == {"f", "fill"}
+    assert {each.function for each in remarks if each.offloaded} == {"fill"}

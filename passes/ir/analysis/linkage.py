@@ -30,8 +30,12 @@ def is_copy(header: str) -> bool:
     return header.startswith("define available_externally")
 
 
+def is_local(header: str) -> bool:
+    return header.startswith(("define internal ", "define private "))
+
+
 def is_local_to_group(header: str) -> bool:
-    return header.startswith(("define internal ", "define private ")) and " comdat" in header
+    return is_local(header) and " comdat" in header
 
 
 def is_alias(definition: str) -> bool:
