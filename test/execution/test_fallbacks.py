@@ -95,3 +95,17 @@ def test_a_tiny_nest_on_stack_arrays_of_its_own_stays_out_of_the_region(device, 
     }}""")
     stats = check(device, ir, "f", 300, 4, *arrays(1), process_unprofitable=False)
     assert (stats["bytes_to_device"] == 8 * 300) == is_split
+
+
+def test_the_arms_of_a_choice_are_regions_of_their_own(device):
+    ir = compile_c(
+        """double f(int n, int mode, double *x, double *y) {
+             double s = 0;
+             if (mode) for (int i = 0; i < n; i++) s += x[i] * y[i];
+             else for (int i = 0; i < n; i++) y[i] += x[i];
+             return s; }""",
+        "-g",
+    )
+    for mode, line in ((1, 3), (0, 4)):
+        stats = check(device, ir, "f", 50, mode, random_array(50, seed=1), random_array(50, seed=2))
+        assert [each["line"] for each in stats["regions"] if each["launches"]] == [line]

@@ -34,6 +34,20 @@ def _may_be_free_form(region: Region, rejection: Rejection) -> bool:
     return len(region.loops[0].header.phis) > 1 or any(e.operands[0].type[0] == "i" for e in stores)
 
 
+def _is_choice(step: Region) -> bool:
+    """Says whether a step runs one of several arms with loops, each of which can stand alone.
+
+    Such arms share no data and no kernel, and isl takes far longer for them together than apart.
+    """
+    flow, level = step.flow, step.level
+    arms = [each for each in level.successors[step.entry] if each is not step.exit]
+    owners = {next((a for a in arms if flow.dominates(a, e.header)), None) for e in step.loops}
+    if None in owners or len(owners) < 2:
+        return False
+    entries = map(flow.preheader, step.loops)
+    return all(each and steps_from(step.module, level, each) for each in entries)
+
+
 def _irregular(loop: Loop) -> Rejection:
     """For a loop that is in no region."""
     if len({target for _, target in loop.exits}) > 1:
@@ -76,7 +90,7 @@ class Search(Generic[_T]):
             with_loops = [number for number, step in enumerate(steps) if step.loops]
             if len(with_loops) > _MOST_NESTS:
                 pending += [steps[with_loops[_MOST_NESTS] :], steps[: with_loops[_MOST_NESTS]]]
-            elif with_loops:
+            elif len(with_loops) > 1 or (with_loops and not _is_choice(steps[with_loops[0]])):
                 pending += reversed(self._try(steps[with_loops[0] : with_loops[-1] + 1]))
 
     def _try(self, steps: list[Region]) -> list[list[Region]]:
