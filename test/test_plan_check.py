@@ -24,10 +24,38 @@ PROGRAMS = {
         double s = 0;
         for (int i = 0; i < n; i++) s += x[i] * y[i + t];
         for (int i = 0; i < n; i++) x[i] += s; }""",
+    "nest": """for (int i = 0; i < n; i++) {
+        double s = 0;
+        for (int j = 0; j < m; j++) for (int k = 0; k < steps; k++) s += A[j][k] * B[k][i];
+        y[i] = s; }""",
     "guarded": """for (int i = 0; i < n; i++) {
         double s = x[i] > 0 ? x[i + 1] : 2;
         if (s < 1) y[i] = s; }""",
 }
+STAR = " + ".join(f"U[i + {r}][j][k] + U[i][j + {r}][k] + U[i][j][k + {r}]" for r in range(-4, 5))
+SHAPES = {
+    "staged": """for (int i = 0; i < n; i++) {
+        double s = 0;
+        for (int j = 0; j < n; j++) s += A[i][j] * x[j];
+        y[i] = s; }""",
+    "terms": """for (int i = 0; i < n; i++) {
+        double s = 0;
+        for (int j = 0; j < n; j++) s += x[j] / (x[i] - x[j]);
+        y[i] = s; }""",
+    "rows": """for (int i = 0; i < n; i++) {
+        double s = 0;
+        for (int j = 0; j < m; j++) s += A[i][j];
+        for (int j = 0; j < m; j++) B[i][j] = A[i][j] / s; }""",
+    "closure": """for (int k = 0; k < n; k++)
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++)
+        A[i][j] = A[i][j] < A[i][k] + A[k][j] ? A[i][j] : A[i][k] + A[k][j];""",
+    "jammed": """for (int i = 0; i < n; i++) for (int j = 0; j < m; j++)
+        for (int k = 0; k < steps; k++) C[i][j] += A[i + k][j] * x[k];""",
+    "streaming": f"""float (*U)[row][row] = (void *)x, (*V)[row][row] = (void *)y;
+        for (int i = 4; i < n; i++) for (int j = 4; j < m; j++) for (int k = 4; k < m; k++)
+        V[i][j][k] = {STAR};""",
+}
+"""The kernel of each name runs only beyond some size."""
 
 
 @functools.cache
@@ -41,7 +69,7 @@ def planned(name):
         raise Captured(*arguments)
 
     source = f"""void f(int n, int m, int steps, int row, double A[][row], double B[][row],
-        double C[][row], double *x, double *y) {{ {PROGRAMS[name]} }}"""
+        double C[][row], double *x, double *y) {{ {(PROGRAMS | SHAPES)[name]} }}"""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Captured) as caught:  # noqa: PT012
         patch.setattr(compare, "check", capture)
         passes.offload(compile_c(source, "-march=x86-64-v3"), passes.Options(verify=True))
@@ -95,6 +123,11 @@ def test_a_right_plan_passes_and_all_its_kernels_are_run(name):
     assert reached == set(plan.launches[: -1 if name == "solve" else None])
 
 
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_kernel_for_large_sizes_is_run(name):
+    assert name in {launch.shape for launch in compare.check(*planned(name))}
+
+
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
@@ -105,6 +138,9 @@ def test_a_right_plan_passes_and_all_its_kernels_are_run(name):
         ("stencil", one_block, "differs"),
         ("phases", without(GridBarrier), "race"),
         ("solve", without(Barrier), "race"),
+        ("nest", without(Barrier), "race"),
+        ("terms", without(Barrier), "race"),
+        ("rows", without(Barrier), "race"),
         ("guarded", no_guards, "differs"),
         ("guarded", no_edges, "leaves"),
     ],

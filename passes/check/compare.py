@@ -29,6 +29,8 @@ from passes.schedule.tree import Schedule
 _LAST_RESORT = 120_000
 _LAST_RESORTS = 2
 """So many samples of that size are tried, as long as each reaches the launch that it is for."""
+_MOST_BATCHES, _MOST_BATCHES_AT_LAST = 2500, 10_000
+"""The source runs one instance at a time wherever its loops share a scalar."""
 _MOST_PATHS = 6
 _MOST_INSTANCES = (20_000, 2000)
 """The second is for long sequential chains, which take too many steps at the first."""
@@ -53,12 +55,12 @@ def check(
     plan = replace(plan, host=eager(plan.host))
     reached: set[Launch] = set()
 
-    def passes(parameters: Scope | None) -> bool:
+    def passes(parameters: Scope | None, most_batches: int = _MOST_BATCHES) -> bool:
         if parameters is None:
             return False
         try:
             with np.errstate(all="ignore"):
-                reached.update(_compare(source, plan, parameters, architectures))
+                reached.update(_compare(source, plan, parameters, architectures, most_batches))
         except TooLongError:
             return False
         except AssertionError as error:
@@ -84,14 +86,16 @@ def check(
         for direction, stretch in ((int(wanted == TRUE), 1), (1, 2)):
             if launch not in reached:
                 samples = Samples(source, schedule, plan, wanted, stretch)
-                passes(samples.find(direction, _LAST_RESORT))
+                if (sample := samples.find(direction, _LAST_RESORT)) is None:
+                    sample = samples.smallest(_LAST_RESORT)
+                passes(sample, _MOST_BATCHES_AT_LAST)
         if launch not in reached:
             break
     return reached
 
 
 def _compare(
-    source: Source, plan: Plan, parameters: Scope, architectures: list[int]
+    source: Source, plan: Plan, parameters: Scope, architectures: list[int], most_batches: int
 ) -> set[Launch]:
     def span(each: Extent) -> tuple[int, int]:
         return parameters.number(each.first), parameters.number(each.size)
@@ -111,7 +115,7 @@ def _compare(
             ]
         return result
 
-    expected = source.run(parameters, host())
+    expected = source.run(parameters, host(), most_batches)
     for architecture in architectures:
         actual, device = host(), {each.name: each for each in arrays()}
         for scratch in plan.scratch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
@@ -109,6 +110,16 @@ class Samples:
         if values is None or not self._fits(values, instances):
             return None
         return None if direction and values == self._small else self._scope(values)
+
+    def smallest(self, instances: int) -> Scope | None:
+        """Lowers even the small extents, if a kernel's thresholds leave no room for them."""
+        values = self._small
+        for value, name in itertools.product((2, 1), self._bounds):
+            if values and not self._fits(values, instances) and values.get(name, 0) > value:
+                changed = values | {name: value}
+                has_work = self._source.volume(self._scope(changed)) > 0
+                values = changed if has_work and not self._violations(changed) else values
+        return self._scope(values) if values and self._fits(values, instances) else None
 
     def _loop_bounds(self, schedule: Schedule, stretch: int) -> _Values:
         """The parameters of the loops' bounds, each with the most that it may be."""

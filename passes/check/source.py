@@ -17,7 +17,6 @@ from passes.check.values import Evaluator
 from passes.ir.layout import scalar_bytes
 from passes.model.scop import Array, Scop, Statement, affine
 
-_MOST_WAVES = 2500
 _MOST_BYTES = 1 << 25
 
 
@@ -60,8 +59,13 @@ class Source:
         """Returns an upper bound on the number of instances."""
         return sum(math.prod(each.lengths(parameters)) for each in self.domains)
 
-    def run(self, parameters: Scope, given: Mapping[str, Storage]) -> dict[str, Storage]:
-        """Returns the given storage, changed, with that of the remaining arrays."""
+    def run(
+        self, parameters: Scope, given: Mapping[str, Storage], most_batches: int
+    ) -> dict[str, Storage]:
+        """Returns the given storage, changed, with that of the remaining arrays.
+
+        A batch is the instances of one statement that can run at once.
+        """
         found = ((each.statement, each.instances(parameters)) for each in self.domains)
         running = [(statement, scope) for statement, scope in found if scope is not None]
         storage = {
@@ -74,7 +78,7 @@ class Source:
             order = np.argsort(own, kind="stable")
             parts = np.split(order, np.flatnonzero(np.diff(own[order])) + 1)
             batches += [(own[part[0]], number, part) for part in parts]
-        if len(batches) > _MOST_WAVES:
+        if len(batches) > most_batches:
             raise TooLongError
         for _, number, part in sorted(batches, key=lambda batch: batch[0]):
             each, scope = running[number]

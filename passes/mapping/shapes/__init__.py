@@ -12,7 +12,8 @@ One that suits only some sizes tests them at run time, and falls back on `genera
 - `terms` takes sums of costly terms at few points. All threads compute terms, and one for each
   point adds them in order.
 - `staged` takes matrix-vector loops and sweeps along rows. A block reads and writes coalesced for
-  the few threads that run the loop, whose divisions overlap.
+  the few threads that run the loop, whose divisions overlap. `staged_nest` does the same for a few
+  points that each fold a whole nest.
 - `jammed` takes loops whose neighbouring points share reads, and gives a thread up to 16 points.
 - `sums` takes a long floating-point sum into one cell, and applies summaries of tiles in order.
 - `general` takes anything, with a thread for each point or short strip. It streams through the
