@@ -175,6 +175,36 @@ def test_remarks_name_a_reduction_and_what_keeps_the_threads(programs):
         assert reason in remarks
 
 
+SCATTERS = {
+    "shared.c": """void f(int n, double *place, double *total) {
+        #pragma omp parallel for
+        for (int i = 0; i < n; i++) total[(int)place[i]] = i; }""",
+    "private.c": """void f(int n, double *place, double *total) {
+        #pragma omp parallel
+        { double *mine = total + 1;
+        #pragma omp for firstprivate(place)
+        for (int i = 0; i < n; i++) mine[(int)place[i]] = i; } }""",
+    "shared.f90": """subroutine f(n, place, total)
+        real(8) :: place(n), total(n)
+        !$omp parallel do
+        do i = 1, n
+          total(int(place(i))) = i
+        end do
+        end""",
+}
+
+
+@pytest.mark.parametrize("name", SCATTERS)
+def test_remarks_call_variables_by_their_own_names(tmp_path, name):
+    source = tmp_path / name
+    if source.suffix == ".f90" and not find_compiler("flang") and "CI" not in os.environ:
+        pytest.skip("needs flang")
+    source.write_text(SCATTERS[name])
+    words = "-O2", "-fopenmp", "-Rpass-missed=polly", "-c", source
+    remarks = command(DRIVERS[source.suffix], *words, cwd=tmp_path).stderr
+    assert "writes 'total' at a subscript that depends on data read from 'place'" in remarks
+
+
 def test_what_is_not_modelled_behaves_as_in_the_plain_build(programs):
     for case in UNMODELLED:
         run = programs.compare("unmodelled.c", FORCED, case, 900, 1, plain_threads=THREADS)

@@ -19,6 +19,7 @@ from passes.ir.edits import Call
 from passes.ir.instruction import BINARY, Instruction
 from passes.ir.module import Function, Module
 from passes.ir.openmp import calls
+from passes.ir.openmp.naming import Namer
 from passes.ir.syntax import Value
 
 _PURE = frozenset([*BINARY, "trunc", "zext", "sext", "icmp", "select", "getelementptr"])
@@ -77,6 +78,7 @@ class _Sinker:
     ) -> None:
         self._module, self._flow, self._callee, self._loads = module, flow, callee, loads
         self._names = blocks.fresh_names(callee, "given")
+        self._namer = Namer(module, flow.function)
         self._passed = {value.text: name for name, value in given.items()}
         self._copies: dict[str, str] = {}
         self._leaves: dict[str, Value] = {}
@@ -88,14 +90,19 @@ class _Sinker:
         if value.text not in self._copies:
             source = self._flow.definitions.get(value.text)
             if source and len(self._copies) < _MOST_INSTRUCTIONS and self._can_repeat(source):
-                name = self._copies[value.text] = next(self._names)
+                name = self._copies[value.text] = self._new_name(value)
                 names = {each.text: self.copy(each) for each in source.operands if each.is_local}
                 text = syntax.rename_locals(source.text, names | {source.name: name})
                 self.code.append(Instruction(_METADATA.sub("", text)))
             else:
-                name = self._copies[value.text] = self._passed.get(value.text) or next(self._names)
+                name = self._copies[value.text] = self._passed.get(value.text) or self._new_name(
+                    value
+                )
                 self._leaves[name] = value
         return self._copies[value.text]
+
+    def _new_name(self, value: Value) -> str:
+        return self._namer.after(value, next(self._names))
 
     def _can_repeat(self, source: Instruction) -> bool:
         if source in self._loads:

@@ -17,6 +17,7 @@ from passes.ir.metadata import place_of
 from passes.ir.module import Block, Function, Module
 from passes.ir.openmp import calls
 from passes.ir.openmp.calls import THREAD, Kind
+from passes.ir.openmp.naming import Namer
 from passes.ir.openmp.privates import Addresses, Use, scalar_type
 from passes.ir.syntax import Value
 
@@ -209,9 +210,9 @@ def with_values(
     listed, formals = [f"i32 {THREAD}"], cloning.parameters(site.outlined)[2:]
     lines = [f"{THREAD_SLOT} = alloca i32", "%polly.zero = alloca i32"]
     lines += [f"store i32 {THREAD}, ptr {THREAD_SLOT}", "store i32 0, ptr %polly.zero"]
-    passed = {}
+    passed, namer = {}, Namer(module, flow.function)
     for number, each in enumerate(shared):
-        name = value = f"%polly.shared.{number}"
+        name = value = namer.after(each.value, f"%polly.shared.{number}")
         if type_ := values.get(each.value.text):
             value = f"{name}.slot"
             align = flow.definitions[each.value.text].parts.options["align"]

@@ -17,6 +17,7 @@ from passes.ir.module import Block, Function
 from passes.ir.openmp import calls, one_thread
 from passes.ir.openmp.calls import TEAM, THREAD, Kind
 from passes.ir.openmp.constructs import Construct, Outline, Outlines
+from passes.ir.openmp.naming import Namer
 from passes.ir.openmp.privates import scalar_type
 from passes.ir.openmp.sites import about_the_object
 
@@ -123,7 +124,7 @@ class Sequential:
         own = [Block(each.label, list(filter(is_kept, each.instructions))) for each in code]
         entry = Block("%polly.construct", list(construct.privates))
         end = Block(construct.exit.label, blocks.instructions("ret void"))
-        lines, first = self._copy_in(construct, entry)
+        lines, first = self._copy_in(construct, entry, Namer(module, model))
         entry.instructions += blocks.instructions(f"br label {construct.entry.label}")
         body = blocks.pruned([entry, *own, end])
         inputs = _inputs(outline, body)
@@ -149,7 +150,7 @@ class Sequential:
         return [*lines, call, f"br label {construct.exit.label}"]
 
     def _copy_in(
-        self, construct: Construct, entry: Block
+        self, construct: Construct, entry: Block, namer: Namer
     ) -> tuple[list[str], list[tuple[str, str]]]:
         """Gives each thread's variables their first values.
 
@@ -157,7 +158,7 @@ class Sequential:
         """
         lines, pairs = [], []
         for number, source in enumerate(v for v, is_set in construct.privates.items() if is_set):
-            name = f"%polly.first.{len(self.stand_ins)}.{number}"
+            name = namer.after(source.result, f"%polly.first.{len(self.stand_ins)}.{number}")
             align = f"align {source.parts.options['align']}"
             if type_ := scalar_type(source):
                 lines.append(f"{name} = load {type_}, ptr {source.name}, {align}")

@@ -13,10 +13,10 @@ from passes.scop.analysis import Analysis, Part
 _TEMPORARIES = frozenset(
     [
         *("call", "cond", "conv", "add", "sub", "mul", "div", "inc", "dec", "arrayidx", "incdec"),
-        *("arraydecay", "retval", "ref", "agg", "storemerge", "spec"),
+        *("arraydecay", "retval", "ref", "agg", "storemerge", "spec", "polly"),
     ]
 )
-"""clang and LLVM name these after their operations."""
+"""clang and LLVM name these after their operations. The last is our own."""
 
 
 def _is_made_up(value: Value) -> bool:
@@ -30,7 +30,7 @@ class Labels(Part):
         self._source_names = debug.variable_names(self.region.module, self.flow.function)
 
     def of(self, value: Value) -> str:
-        if name := self._source_names.get(value.text):
+        if (name := self._source_names.get(value.text)) and ".polly." not in value.text:
             return name
         source = self.flow.definitions.get(value.text)
         if source and source.opcode == "load":
@@ -43,6 +43,8 @@ class Labels(Part):
         parts = [each for each in words if each and not each.isdigit()] or ["value"]
         if value.text[0] == "@":
             return demangled_variable(parts[-1])
+        if "polly" in parts:  # It is our own, and may be named after a variable.
+            parts = parts[: parts.index("polly")] or ["value"]
         return parts[-1 if parts[0] == "arg" else 0]
 
     def _described(self, source: Instruction) -> str:
