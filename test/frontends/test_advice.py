@@ -331,6 +331,17 @@ def test_remarks_have_no_names_of_the_compilers(builder, debug, name):
     assert not re.search(r"'call|_Z|kmpc|clone", text)
 
 
+def test_a_call_that_glibc_redirects_keeps_its_name():
+    (remark,) = passes.offload(compile_c(c_function(f'{LOOP} scanf("%lg", a + i);'))).remarks
+    assert "it calls 'scanf'," in remark.message
+
+
+def test_a_variable_of_a_loop_that_flang_made_goes_by_its_line(builder):
+    text = "logical function f(a)\n  character(20) :: a\n  f = a == 'yes'\nend\n"
+    remarks = in_fortran(builder, text, "-g").remarks
+    assert any("through '(value of line 3)'" in each.message for each in remarks)
+
+
 def test_following_the_advice_for_tensor_cores_in_rust(builder):
     text = """type Matrix = [[f64; 64]; 64];
     #[no_mangle] pub fn f(c: &mut Matrix, a: &Matrix, b: &Matrix) {

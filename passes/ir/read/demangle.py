@@ -18,6 +18,8 @@ _RUST_ESCAPES = {"$LT$": "<", "$GT$": ">", "$C$": ", ", "$RF$": "&", "$u20$": " 
 
 _COPY = re.compile(r"(\.\.?(\d+|parallel|resident\d*|omp_\w+|polly|cold|llvm)\b).*")
 """What the compilers add to the name of a function's copies and outlined parts."""
+_OF_GLIBC = re.compile(r"__isoc\d\d_(\w+)|__(\w+)_chk")
+"""Its headers redirect some calls to functions with these names."""
 _OPERATOR = re.compile(r"\boperator(\(\)|[<>=-]+|\s[\w ]+)")
 _INNERMOST_BRACKETS = re.compile(r"<[^<>()]*>|\([^<>()]*\)|\[abi:\w+\]")
 _FORTRAN_STATEMENTS = {
@@ -97,6 +99,8 @@ def called_name(module: Module, symbol: str) -> str:
         return next(known, f"'{'_'.join(words).lower()}'")
     if name.startswith("llvm."):
         return f"the built-in '{name.split('.')[1]}'"
+    if variant := _OF_GLIBC.fullmatch(name):
+        return f"'{variant[1] or variant[2]}'"
     return f"'{source_name(name, language_of(module))}'"
 
 

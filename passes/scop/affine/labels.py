@@ -19,10 +19,6 @@ _TEMPORARIES = frozenset(
 """clang and LLVM name these after their operations. The last is our own."""
 
 
-def _is_made_up(value: Value) -> bool:
-    return syntax.unquote(value.text).partition(".")[0].rstrip("0123456789") in _TEMPORARIES
-
-
 class Labels(Part):
     def __init__(self, analysis: Analysis, slots: InvariantLoads) -> None:
         super().__init__(analysis)
@@ -35,7 +31,7 @@ class Labels(Part):
         source = self.flow.definitions.get(value.text)
         if source and source.opcode == "load":
             return self._loaded(source.operands[0])
-        if source and source.opcode != "alloca" and _is_made_up(value):
+        if source and self._is_made_up(source):
             return self._described(source)
         symbols = syntax.symbols_in(value.text)
         # LLVM tells copies apart by suffixes, and clang calls a static variable function.name.
@@ -46,6 +42,13 @@ class Labels(Part):
         if "polly" in parts:  # It is our own, and may be named after a variable.
             parts = parts[: parts.index("polly")] or ["value"]
         return parts[-1 if parts[0] == "arg" else 0]
+
+    def _is_made_up(self, source: Instruction) -> bool:
+        """LLVM calls the variables of flang's own loops `i` and a number."""
+        stem = syntax.unquote(source.name).partition(".")[0].rstrip("0123456789")
+        if stem == "i" and language_of(self.region.module) is Language.FORTRAN:
+            return source.opcode == "phi"
+        return stem == "vla" if source.opcode == "alloca" else stem in _TEMPORARIES
 
     def _described(self, source: Instruction) -> str:
         """A temporary goes by the variable that it is stored in, or else by its line."""
