@@ -85,6 +85,31 @@ def test_only_the_members_that_the_linker_takes_are_seen(program, linker):
     assert program.read("libparts.a") == before
 
 
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_the_constructors_of_members_run_in_the_plain_order(program, linker):
+    """The new main program mentions `step.o`, which the plain one reaches only by `probe.o`."""
+
+    def constructor(name, code=""):
+        return f"""int puts(const char *);
+        __attribute__((constructor)) static void start(void) {{ puts("{name}"); {code} }}\n"""
+
+    pointer = "void (*hook)(int, double *, const double *);\n"
+    declaration = "void step(int, double *, const double *);\n"
+    program.write("solve.c", MAIN.replace(declaration, pointer).replace("step(", "hook("))
+    program.write("step.c", STEP + constructor("step"))
+    setting = f"{declaration}extern {pointer}{constructor('probe', 'hook = step;')}"
+    program.write("probe.c", PROBE + setting)
+    program.write("whole.c", constructor("whole"))
+    archives = "-L. -lparts -Wl,--whole-archive libwhole.a -Wl,--no-whole-archive"
+    for build, output in ((program.plain, "plain"), (program.ours, "a.out")):
+        build("-c solve.c step.c probe.c whole.c")
+        program.tool("ar", "rcs", "libparts.a", "step.o", "probe.o")
+        program.tool("ar", "rcs", "libwhole.a", "whole.o")
+        done = build(f"-fuse-ld={linker} solve.o {archives} -o {output}")
+    assert done.stderr == ""
+    assert growth(program) == 8
+
+
 def test_objects_link_without_us_and_leave_nothing_in_the_program(program):
     from gpujit._runtime import LIBRARY_DIR
 

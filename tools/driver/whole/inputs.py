@@ -110,11 +110,7 @@ class Inputs:
 
     def is_replaceable(self, each: Object) -> bool:
         """Says whether a word of the command stands for the object's file, and no script does."""
-        return each.path in map(self._meaning, linking.joined(self._link))
-
-    def _meaning(self, word: str) -> Path | None:
-        found = linking.library_for(self._link, word) if word.startswith("-l") else Path(word)
-        return found and found.resolve()
+        return any(each.path == file_of(self._link, word) for word in linking.joined(self._link))
 
     def replacing(
         self, codes: Mapping[Object, bytes], folder: Path
@@ -131,8 +127,15 @@ class Inputs:
             if groups[path][0].member:
                 shutil.copyfile(path, copy)
                 _update_archive(copy, sorted(parts.iterdir()))
-        words = (str(copies.get(self._meaning(w) or folder, w)) for w in linking.joined(self._link))
-        return Job((self._link.words[0], *words)), {new: old for old, new in copies.items()}
+        link = self._link
+        words = (str(copies.get(file_of(link, w) or folder, w)) for w in linking.joined(link))
+        return Job((link.words[0], *words)), {new: old for old, new in copies.items()}
+
+
+def file_of(link: Job, word: str) -> Path | None:
+    """Returns the file that a word of a link would stand for."""
+    found = linking.library_for(link, word) if word.startswith("-l") else Path(word)
+    return found and found.resolve()
 
 
 def _is_shared_library(code: memoryview) -> bool:

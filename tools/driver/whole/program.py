@@ -17,7 +17,7 @@ from ..jobs import Job
 from ..processes import run_quietly
 from ..unit import Unit
 from ..workers import in_parallel
-from . import describing, inputs, tasks
+from . import describing, inputs, ordering, tasks
 from .inputs import Inputs, Object
 from .lending import Lenders
 from .tasks import Source
@@ -48,9 +48,7 @@ def link(
         return False
     job, originals = found.replacing(codes, scratch / "link")
     if trace is not None:
-        again = run_quietly(inputs.tracing(job, scratch / "trial"))
-        if again.returncode == 0 and _members(again.stdout, originals) != _members(trace, {}):
-            raise CommandError("the linker would take other members from the archives")
+        job, originals = _loading_alike(job, trace, originals, scratch)
     done = run_quietly(job.words)
     if done.returncode:
         if not provide(()) or run_quietly(inputs.tracing(plain, scratch / "trial")).returncode:
@@ -62,18 +60,22 @@ def link(
     return True
 
 
-def _members(trace: bytes, originals: dict[Path, Path]) -> set[tuple[Path, str]]:
-    """Returns those that were loaded from the program's archives.
-
-    The runtime and the compilers' libraries are left out, since new code may need more of them.
-    """
-    loaded = ((originals.get(path, path), member) for path, member in inputs.traced(trace))
-    return {(path, member) for path, member in loaded if member and not _is_of_toolchain(path)}
-
-
-def _is_of_toolchain(archive: Path) -> bool:
-    prefixes = ("libGPURuntime.", "libgcc", "libc.", "libc_", "libm.", "libm-", "libclang_rt.")
-    return archive.name.startswith((*prefixes, "libflang_rt.", "libstdc++.", "libc++"))
+def _loading_alike(
+    job: Job, trace: bytes, originals: dict[Path, Path], scratch: Path
+) -> tuple[Job, dict[Path, Path]]:
+    """Returns a link that takes the members of the traced one, in the same order."""
+    expected = ordering.members(trace, {})
+    sources: dict[Path, ordering.Loaded] = {new: (old, None) for new, old in originals.items()}
+    again = run_quietly(inputs.tracing(job, scratch / "trial"))
+    if again.returncode or (found := ordering.members(again.stdout, sources)) == expected:
+        return job, originals
+    if set(found) != set(expected):
+        raise CommandError("the linker would take other members from the archives")
+    job, extracted = ordering.in_order(job, trace, sources, scratch / "members")
+    again = run_quietly(inputs.tracing(job, scratch / "trial"))
+    if again.returncode or ordering.members(again.stdout, sources | extracted) != expected:
+        raise CommandError("the linker would take the archives' members in another order")
+    return job, originals | {new: old for new, (old, _) in extracted.items()}
 
 
 def _rebuilt(
