@@ -112,7 +112,7 @@ class Samples:
         return None if direction and values == self._small else self._scope(values)
 
     def smallest(self, instances: int) -> Scope | None:
-        """Lowers even the small extents, if a kernel's thresholds leave no room for them."""
+        """Shortens loops to two iterations or one, until the sample has few enough instances."""
         values = self._small
         for value, name in itertools.product((2, 1), self._bounds):
             if values and not self._fits(values, instances) and values.get(name, 0) > value:

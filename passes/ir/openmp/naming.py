@@ -11,7 +11,7 @@ from passes.ir.syntax import Value
 
 
 class Namer:
-    """Serves the values of one function."""
+    """Names new values after the variables of one function."""
 
     def __init__(self, module: Module, function: Function) -> None:
         self._source_names = debug.variable_names(module, function)

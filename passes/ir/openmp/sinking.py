@@ -95,10 +95,8 @@ class _Sinker:
                 text = syntax.rename_locals(source.text, names | {source.name: name})
                 self.code.append(Instruction(_METADATA.sub("", text)))
             else:
-                name = self._copies[value.text] = self._passed.get(value.text) or self._new_name(
-                    value
-                )
-                self._leaves[name] = value
+                name = self._passed.get(value.text) or self._new_name(value)
+                self._copies[value.text], self._leaves[name] = name, value
         return self._copies[value.text]
 
     def _new_name(self, value: Value) -> str:

@@ -26,6 +26,7 @@ class Labels(Part):
         self._source_names = debug.variable_names(self.region.module, self.flow.function)
 
     def of(self, value: Value) -> str:
+        # A `Namer` has named such a value already, where an inlined method would call it `this`.
         if (name := self._source_names.get(value.text)) and ".polly." not in value.text:
             return name
         source = self.flow.definitions.get(value.text)
@@ -44,7 +45,10 @@ class Labels(Part):
         return parts[-1 if parts[0] == "arg" else 0]
 
     def _is_made_up(self, source: Instruction) -> bool:
-        """LLVM calls the variables of flang's own loops `i` and a number."""
+        """Says whether a compiler has chosen a value's name, and not the programmer.
+
+        LLVM calls the variables of flang's own loops `i`, and clang a variable-length array `vla`.
+        """
         stem = syntax.unquote(source.name).partition(".")[0].rstrip("0123456789")
         if stem == "i" and language_of(self.region.module) is Language.FORTRAN:
             return source.opcode == "phi"

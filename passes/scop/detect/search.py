@@ -37,7 +37,7 @@ def _may_be_free_form(region: Region, rejection: Rejection) -> bool:
 def _is_choice(step: Region) -> bool:
     """Says whether a step runs one of several arms with loops, each of which can stand alone.
 
-    Such arms share no data and no kernel, and isl takes far longer for them together than apart.
+    Such arms never run together, and isl takes far longer for them as one region than apart.
     """
     flow, level = step.flow, step.level
     arms = [each for each in level.successors[step.entry] if each is not step.exit]

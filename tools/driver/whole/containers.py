@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 _ELF = b"\x7fELF\x02\x01"
 """A 64-bit, little-endian file starts with these bytes."""
@@ -19,7 +20,7 @@ _BITCODE = b"BC\xc0\xde"
 _OUR_BLOCK = 1 | 111 << 2 | 2 << 10
 """Enters a block whose number, 111, LLVM does not know. Its readers skip such a block."""
 
-ARCHIVE = b"!<arch>\n"
+_ARCHIVE = b"!<arch>\n"
 _MEMBER = struct.Struct("16s32x10s2x")
 
 
@@ -57,9 +58,20 @@ def _with_section(code: bytes, name: str, flags: int, size: int) -> bytes | None
     return bytes(result + table + ours)
 
 
+def is_archive(data: memoryview) -> bool:
+    """Says whether a file is an archive that holds its members, which a thin one does not."""
+    return data[: len(_ARCHIVE)] == _ARCHIVE
+
+
+def distinct(parts: Sequence[tuple[str, slice]]) -> dict[str, slice]:
+    """Returns the members that the linker's trace and `ar` can tell apart by their names."""
+    counts = Counter(name for name, _ in parts)
+    return {name: place for name, place in parts if counts[name] == 1 and "/" not in name}
+
+
 def members(archive: memoryview) -> Iterator[tuple[str, slice]]:
     """Yields the name and the place of each, up to the first that is not in GNU's format."""
-    at, long_names = len(ARCHIVE), b""
+    at, long_names = len(_ARCHIVE), b""
     while at + _MEMBER.size <= len(archive):
         name, size = (each.rstrip() for each in _MEMBER.unpack_from(archive, at))
         if not size.isdigit():

@@ -6,7 +6,7 @@ import mmap
 import os
 import re
 import shutil
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -68,12 +68,11 @@ class Inputs:
             yield Object(path, None, self._coming[path])
             return
         data = _contents(path)
-        is_archive = data[: len(containers.ARCHIVE)] == containers.ARCHIVE
+        is_archive = containers.is_archive(data)
         parts = list(containers.members(data)) if is_archive else [("", slice(None))]
-        counts = Counter(name for name, _ in parts)
+        distinct = containers.distinct(parts)
         for name, place in parts:
-            # Neither the linker's trace nor `ar` tells apart two members of one name.
-            if counts[name] == 1 and "/" not in name and (found := record.read(data[place])):
+            if name in distinct and (found := record.read(data[place])):
                 yield Object(path, name or None, found)
             else:
                 self._foreign.append(data[place])

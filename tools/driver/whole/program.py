@@ -48,7 +48,7 @@ def link(
         return False
     job, originals = found.replacing(codes, scratch / "link")
     if trace is not None:
-        job, originals = _loading_alike(job, trace, originals, scratch)
+        job, originals = ordering.as_traced(job, trace, originals, scratch)
     done = run_quietly(job.words)
     if done.returncode:
         if not provide(()) or run_quietly(inputs.tracing(plain, scratch / "trial")).returncode:
@@ -58,24 +58,6 @@ def link(
     os.write(sys.stdout.fileno(), done.stdout)
     os.write(sys.stderr.fileno(), done.stderr)
     return True
-
-
-def _loading_alike(
-    job: Job, trace: bytes, originals: dict[Path, Path], scratch: Path
-) -> tuple[Job, dict[Path, Path]]:
-    """Returns a link that takes the members of the traced one, in the same order."""
-    expected = ordering.members(trace, {})
-    sources: dict[Path, ordering.Loaded] = {new: (old, None) for new, old in originals.items()}
-    again = run_quietly(inputs.tracing(job, scratch / "trial"))
-    if again.returncode or (found := ordering.members(again.stdout, sources)) == expected:
-        return job, originals
-    if set(found) != set(expected):
-        raise CommandError("the linker would take other members from the archives")
-    job, extracted = ordering.in_order(job, trace, sources, scratch / "members")
-    again = run_quietly(inputs.tracing(job, scratch / "trial"))
-    if again.returncode or ordering.members(again.stdout, sources | extracted) != expected:
-        raise CommandError("the linker would take the archives' members in another order")
-    return job, originals | {new: old for new, (old, _) in extracted.items()}
 
 
 def _rebuilt(
