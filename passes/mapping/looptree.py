@@ -129,13 +129,12 @@ class Run(Node):
     targets: tuple[Access, ...]
 
 
-def run(program: Iterable[Step], also_written: Iterable[Access] = ()) -> Run:
-    """The steps may reach the arrays of `also_written` by their distances from others."""
+def run(program: Iterable[Step]) -> Run:
     listed = tuple(program)
     roots = steps.roots(listed)
     targets = [each.access for each in steps.walk(listed) if isinstance(each, Store)]
     targets += [each.access for each in expr.walk(*roots) if isinstance(each, Atomic)]
-    return Run(listed, tuple(roots), (*targets, *also_written))
+    return Run(listed, tuple(roots), tuple(targets))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,15 @@
 """Independent loops whose bodies are not affine, and run as they are."""
 
+import re
+
 import numpy as np
 import pytest
 
 from support import check, compile_c, offload, random_array
 
 ROWS, WIDTH = 70, 64
+WITH_SCRATCH = 3
+"""Two more kernels fill the last iteration's copy of a shared array, and hand it back."""
 BODIES = {
     "powers of two": """for (int l = 0; l < m; l++) { int h = 1 << l;
         for (int k = 0; k < h; k++) y[i][k + h] += y[i][k] * x[i][k]; }""",
@@ -45,10 +49,10 @@ def arguments(rows=ROWS, m=5):
     return rows, m, x, y, random_array(4 * WIDTH, seed=2)
 
 
-def launched(device, ir, *given, **options):
+def launched(device, ir, *given, launches=1, **options):
     """Checks a nest that must run whole, and returns the statistics."""
     stats = check(device, ir, "f", *given, **options)
-    assert stats["launches"] == 1
+    assert stats["launches"] == launches
     return stats
 
 
@@ -121,14 +125,36 @@ SCRATCH = """for (int k = 0; k < 1 << m; k++) t0[k] = x[i][k];
 
 @pytest.mark.parametrize("rows", [1, 33, 300])
 def test_scratch_that_all_iterations_share_ends_as_the_last_left_it(device, rows):
-    launched(device, nest(SCRATCH), *arguments(rows, m=4))
+    launched(device, nest(SCRATCH), *arguments(rows, m=4), launches=WITH_SCRATCH)
+
+
+@pytest.mark.parametrize("rows", [128, 129, 300])
+def test_scratch_of_threads_that_take_several_iterations(device, monkeypatch, rows):
+    monkeypatch.setattr("passes.mapping.freeform.kernels._MOST_THREADS", 128)
+    launched(device, nest(SCRATCH), *arguments(rows, m=4), launches=WITH_SCRATCH)
+
+
+def test_cells_of_scratch_stay_in_registers(device):
+    steps = "".join(f"t0[h + {k + 1}] = t0[h + {k}] * x[i][{k % 64}] + {k};" for k in range(30))
+    ir = nest(f"for (int h = 1; h < m; h *= 2) {{ t0[h] = i; {steps} y[i][h] = t0[h + 30]; }}")
+    launched(device, ir, *arguments(), launches=WITH_SCRATCH)
+    assert offload(ir).kernels[1].variants["sm_60"].count("ld.global.b64") == 0
+
+
+def test_stores_wait_for_the_loads_from_other_arrays(device):
+    fill = "for (int k = 0; k < 16; k++) t0[k] = x[i][k];"
+    copies = "".join(f"y[i][h + {k}] = t0[h + {k}];" for k in range(8))
+    ir = nest(f"{fill} for (int h = 1; h < m; h *= 2) {{ {copies} y[i][0] += y[i][h + 3]; }}")
+    launched(device, ir, *arguments(), launches=WITH_SCRATCH)
+    accesses = re.findall(r"(ld|st)\.global\.b64", offload(ir).kernels[1].variants["sm_60"])
+    assert "ld" * 8 + "st" * 8 in "".join(accesses)
 
 
 def test_scratch_with_cells_of_several_sizes(device):
     body = """struct { char c; double v; } *t = (void *)t0;
         for (int h = 1; h < 20; h *= 2) { t[h].c = i + h; t[h].v = x[i][h]; }
         for (int h = 16; h; h /= 2) y[i][h] = t[h].c * t[h].v;"""
-    launched(device, nest(body), *arguments())
+    launched(device, nest(body), *arguments(), launches=WITH_SCRATCH)
 
 
 @pytest.mark.parametrize(
@@ -157,8 +183,8 @@ def test_inner_loops_of_one_length_become_an_axis_together(device):
     body = """for (int j = 0; j < m; j++) t[0][j] = x[i][j];
         for (int h = 1; h < 8; h *= 2) for (int j = 0; j < m; j++) t[h][j] = t[h / 2][j] * h;
         for (int j = 0; j < m; j++) for (int h = 1; h < 8; h *= 2) y[i][h][j] = t[h][j];"""
-    launched(device, planes(body), *plane_arguments())
-    code = offload(planes(body)).kernels[0].variants["sm_60"]
+    launched(device, planes(body), *plane_arguments(), launches=WITH_SCRATCH)
+    code = offload(planes(body)).kernels[1].variants["sm_60"]
     assert "rem." in code or "div." in code
 
 

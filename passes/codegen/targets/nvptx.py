@@ -32,6 +32,7 @@ from passes.mapping.looptree import (
     GridBarrier,
     MatrixMultiply,
     Node,
+    Run,
     Speculation,
     Variant,
     WaitCopies,
@@ -67,6 +68,8 @@ _ARCHITECTURES = (
 )
 _REGISTERS = ("tid", "ctaid", "ntid", "nctaid")
 _GLOBAL, _SHARED = 1, 3
+_MANY_STORES = 200
+"""LLVM looks back only so far for the store that a load reads, so more need a second round."""
 _MEET = (
     "{{ .reg .b32 before, now; .reg .pred waits; {fence}"
     "atom{release}.global.add.u32 before, [$0], $1; "
@@ -121,11 +124,20 @@ class Compiler:
         if (architecture, nameless) not in self._done:
             level = 1 if kernel.launch.is_in_registers else 2
             module = _optimised(text, machine, emitter.library_functions, self._options, level)
+            if _stores_of_steps(variant) > _MANY_STORES:
+                llvm.optimise(module, machine, 3, vectorise=False)
             if " fcmp " in text:
                 module = _with_exact_choices(module)
             self._done[architecture, nameless] = kernel.name, _tidy(machine.emit_assembly(module))
         name, ptx = self._done[architecture, nameless]
         return Compiled(variant, architecture, text, ptx.replace(name, kernel.name))
+
+
+def _stores_of_steps(variant: Variant) -> int:
+    """Counts the stores of free-form bodies that go to the device's memory."""
+    runs = (each for each in looptree.walk(variant.body) if isinstance(each, Run))
+    own = {each.name for each in variant.buffers}
+    return sum(target.array not in own for each in runs for target in each.targets)
 
 
 def _machine(architecture: int) -> llvm.TargetMachine:

@@ -11,8 +11,9 @@ from passes.mapping.freeform import histograms, scans
 from passes.mapping.freeform.findings import found
 from passes.mapping.freeform.folds import Lists
 from passes.mapping.freeform.histograms import Histogram
+from passes.mapping.freeform.late_stores import with_late_stores
 from passes.mapping.freeform.ordered import Log
-from passes.mapping.freeform.private import Copies, privatised
+from passes.mapping.freeform.private import THREADS, Copies, privatised
 from passes.mapping.looptree import (
     BLOCK,
     BLOCK_SIZE,
@@ -31,17 +32,17 @@ from passes.mapping.looptree import (
     when,
 )
 from passes.mapping.target import TARGET
-from passes.model import steps
+from passes.model import expr, steps
 from passes.model.expr import Access, Index
 from passes.model.extents import Extent
 from passes.model.freeform import Exit, FreeForm, Role, Term, Update, axis_name
 from passes.model.scop import Array
-from passes.model.steps import Define, Leave, Scope, Step, Steps, Store, number
+from passes.model.steps import Define, Leave, Scope, Step, Steps, Store, When, number
 
 EXITED = Access("exited", (), "i32", 4)
 """A point that meets an error exit sets this result."""
 
-_THREADS = 128
+_WIDTH = 128
 """With so few, a large body can have all the registers that it needs."""
 _FEW_POINTS = 1 << 15
 _MOST_THREADS = 1 << 24
@@ -58,6 +59,7 @@ class Kernels:
         self, model: FreeForm, copies: Sequence[Copies], extents: Mapping[str, Extent]
     ) -> None:
         self._model, self._copies, self._extents = model, copies, extents
+        self.kept = [each for each in copies if each.is_kept]
         self._updates: dict[str, list[Update]] = {}
         for each in steps.walk(model.body):
             if isinstance(each, Update):
@@ -73,20 +75,19 @@ class Kernels:
         self.lists = {each.name: Lists(each, model.points) for each in model.folds}
         self._scans = scans.Scans(model.totals, has_loops=model.mix.operations != model.mix.steps)
         self._order = self._axes_in_order()
-        self._width = algebra.select(model.points <= _FEW_POINTS, TARGET.warp, _THREADS)
+        self._width = algebra.select(model.points <= _FEW_POINTS, TARGET.warp, _WIDTH)
         most = poly(_MOST_THREADS)
         if sizes := [each.size for each in copies if each.is_per_thread]:
             most = algebra.maximum(
                 poly(_MOST_COPIED_BYTES) // (algebra.total(sizes) + 1), _FEWEST_THREADS
             )
         self._threads = (
-            algebra.ceil_div(algebra.minimum(model.points, most, _MOST_THREADS), _THREADS)
-            * _THREADS
+            algebra.ceil_div(algebra.minimum(model.points, most, _MOST_THREADS), _WIDTH) * _WIDTH
         )
 
     @property
     def scratch(self) -> list[Scratch]:
-        found = [each.scratch(self._threads) for each in self._copies]
+        found = [part for each in self._copies for part in each.scratch(self._threads)]
         found += [part for each in self.logs.values() for part in each.scratch(self._model.points)]
         if self._model.has_exits:
             found.append(Scratch(Array(EXITED.array, "exit", None, 4, is_result=True), poly(4)))
@@ -106,9 +107,9 @@ class Kernels:
             main = self._with_histograms()
         return [
             *nodes,
-            *self._for_cells("clear", Log.cleared),
+            *self._for_logged_cells("clear", Log.cleared),
             *main,
-            *self._for_cells("replay", Log.replayed),
+            *self._for_logged_cells("replay", Log.replayed),
         ]
 
     def _axes_in_order(self) -> list[int]:
@@ -143,20 +144,17 @@ class Kernels:
                 rest //= count
             lets.append(Let(axis_name(self._order[0]), rest))
             for each in self._copies:
-                lets += each.placement(
-                    self._order, _OWN, var("threads"), var(f"size_of_{each.name}")
-                )
+                lets += each.placement(self._order, _OWN)
             start: list[Step] = [
                 Define(axis_name(e), Index("i64", (), var(axis_name(e)))) for e in self._order
             ]
             start += [each.start(var("rank")) for each in self.logs.values()]
-            kept = [Access(each.array.name, (), "i8", 1) for each in self._copies if each.is_kept]
             lists = [*self.lists.values()] if program is self._model.body else []
             start += [each.start(var("rank")) for each in lists]
             end = [each.padded(var("rank")) for each in lists]
-            return [*lets, run([*start, Scope(body), *end], also_written=kept)]
+            return [*lets, run([*start, Scope(body), *end])]
 
-        body = privatised(steps.transformed(program, change), self._copies)
+        body = with_late_stores(privatised(steps.transformed(program, change), self._copies))
         return nodes
 
     def _all_points(self, shared: Mapping[str, Histogram]) -> Node:
@@ -199,20 +197,37 @@ class Kernels:
         )
 
     def _plain(self) -> list[Node]:
-        setup: list[Node] = [Let("threads", self._threads), Let("width", self._width)]
-        for each in self._copies:
-            setup += [each.on_host(), Let(f"size_of_{each.name}", each.size)]
+        setup: list[Node] = [Let(str(THREADS), self._threads), Let("width", self._width)]
+        setup += [let for each in self._copies for let in each.on_host()]
         variant = Variant(0, (self._all_points({}),), self._buffers)
-        return [*setup, _launch("free_form", var("threads") // var("width"), var("width"), variant)]
+        return [
+            *setup,
+            *self._for_kept_cells("fill", Copies.filled),
+            _launch("free_form", THREADS // var("width"), var("width"), variant),
+            *self._for_kept_cells("hand_back", Copies.handed_back),
+        ]
 
-    def _for_cells(self, shape: str, step: Callable[[Log, Poly], Step]) -> list[Node]:
-        if not self.logs:
-            return []
-        cells = algebra.maximum(*(each.cells for each in self.logs.values()))
-        variant = Variant(0, tuple(run([step(each, _OWN)]) for each in self.logs.values()))
-        return when(
-            cells > 0, [_launch(shape, algebra.ceil_div(cells, _THREADS), poly(_THREADS), variant)]
-        )
+    def _for_kept_cells(
+        self, shape: str, work: Callable[[Copies, Sequence[int], Poly, Poly], Steps]
+    ) -> list[Node]:
+        kept, last_thread = self.kept, (_POINTS - 1) % THREADS
+        works = [
+            When(expr.test(e.cells > _OWN), work(e, self._order, last_thread, _OWN)) for e in kept
+        ]
+        return _for_cells(shape, [each.cells for each in kept], works)
+
+    def _for_logged_cells(self, shape: str, step: Callable[[Log, Poly], Step]) -> list[Node]:
+        logs = self.logs.values()
+        return _for_cells(shape, [each.cells for each in logs], [step(e, _OWN) for e in logs])
+
+
+def _for_cells(shape: str, counts: Sequence[Poly], works: Sequence[Step]) -> list[Node]:
+    """Launches a thread for each cell of the longest of some arrays."""
+    if not works:
+        return []
+    cells = algebra.maximum(*counts)
+    variant = Variant(0, tuple(run([each]) for each in works))
+    return when(cells > 0, [_launch(shape, algebra.ceil_div(cells, _WIDTH), poly(_WIDTH), variant)])
 
 
 def _launch(shape: str, blocks: Poly, threads: Poly, variant: Variant) -> Launch:
@@ -220,6 +235,6 @@ def _launch(shape: str, blocks: Poly, threads: Poly, variant: Variant) -> Launch
         shape,
         (blocks, poly(1), poly(1)),
         (threads, poly(1), poly(1)),
-        threads.constant or _THREADS,
+        threads.constant or _WIDTH,
         (variant,),
     )

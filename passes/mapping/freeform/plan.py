@@ -175,13 +175,14 @@ def _work(model: FreeForm, kernels: Kernels) -> Work:
     )
     summing = algebra.total(serial_of_sum(e.length, poly(1)) for e in kernels.lists.values())
     reduced = sum(len([*each.reductions()]) for each in kernels.lists.values())
+    around = bool(kernels.logs) + bool(kernels.kept)
     return Work(
         operations=OPERATIONS,
         divisions=OPERATIONS // mix.steps * mix.divisions,
         calls=OPERATIONS // mix.steps * mix.calls,
         chained=OPERATIONS // (_CHAINED_SHARE * (2 if mix.steps <= _SHORT_BODY else 1)),
         strided=poly(0),
-        launches=poly(1 + bool(model.totals) + 2 * bool(kernels.logs) + 3 * reduced),
+        launches=poly(1 + bool(model.totals) + 2 * around + 3 * reduced),
         serial=LONGEST // _ISSUED_TOGETHER + sorting + summing,
         doubles=OPERATIONS // mix.steps * mix.doubles,
         inspected=OPERATIONS // algebra.maximum(mix.operations, 1) * mix.inspecting,

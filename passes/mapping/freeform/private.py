@@ -1,8 +1,11 @@
 """Gives each point of a free-form nest its own copy of the scratch arrays that all points share.
 
-Neighbouring threads' copies are interleaved cell by cell, so that their accesses coalesce. The last
-point along the private axes works on the program's own array, and so leaves there what the source
-would.
+Neighbouring threads' copies are interleaved cell by cell, so that their accesses coalesce. Copies
+for each thread are interleaved only within a warp. Their cells are then a constant distance apart,
+so that LLVM can tell them from each other and keep them in registers.
+
+The program's own array gets what the last point along the private axes has left in its copy, as it
+would in the source.
 """
 
 from __future__ import annotations
@@ -14,12 +17,16 @@ from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.mapping.freeform.findings import Found
 from passes.mapping.looptree import Let, Scratch, address
+from passes.mapping.target import TARGET
 from passes.model import expr, steps
 from passes.model.expr import Access, Expr, Gather, Index
+from passes.model.extents import NOTHING
 from passes.model.freeform import axis_name
 from passes.model.scop import Array
-from passes.model.steps import Step, Steps, Store, binary
+from passes.model.steps import Step, Steps, Store, When, binary, compare
 
+THREADS = var("threads")
+"""The size of the grid, which is a whole number of warps."""
 _ALIGNMENT = 8
 
 
@@ -57,30 +64,76 @@ class Copies:
         counts = (self.found.counts[each] for each in self.found.trace.private_axes)
         return threads if self.is_per_thread else algebra.product(counts)
 
-    def scratch(self, threads: Poly) -> Scratch:
-        array = Array(self.name, self.array.label, None, 1, (poly(1),), is_local=True)
-        return Scratch(array, self.size * self.count(threads))
+    def scratch(self, threads: Poly) -> list[Scratch]:
+        sizes = {self.name: self.size * self.count(threads)}
+        sizes |= {self._original: self.size} if self.is_kept else {}
+        return [
+            Scratch(Array(name, self.array.label, None, 1, (poly(1),), is_local=True), size)
+            for name, size in sizes.items()
+        ]
 
-    def on_host(self) -> Let:
-        return Let(f"first_of_{self.name}", self.first)
+    def on_host(self) -> list[Let]:
+        lets = [Let(self._own("first"), self.first), Let(self._own("size"), self.size)]
+        return lets + [Let(self._own("lowest"), self.found.extent().first)] * self.is_kept
 
-    def placement(self, order: Sequence[int], thread: Poly, threads: Poly, size: Poly) -> list[Let]:
+    def placement(self, order: Sequence[int], thread: Poly) -> list[Let]:
         """Returns the variables that lead a point to its copy. `order` ends with the fastest."""
-        axes, counts = self.found.trace.private_axes, self.found.counts
         copy = poly(0)
-        for axis in (each for each in order if each in axes):
-            copy = copy * counts[axis] + var(axis_name(axis))
-        copy = thread if self.is_per_thread else copy
-        is_interleaved = self.cell is not None and order[-1] in axes
-        pitch = self.count(threads) if is_interleaved else poly(1)
-        start = (
-            copy * (self.cell or 0 if is_interleaved else size) - var(self.on_host().name) * pitch
+        for axis in (each for each in order if each in self.found.trace.private_axes):
+            copy = copy * self.found.counts[axis] + var(axis_name(axis))
+        start, pitch = self._layout(order, thread if self.is_per_thread else copy)
+        return [Let(self._own("start"), start), Let(self._own("pitch"), pitch)]
+
+    @property
+    def cells(self) -> Poly:
+        """The number of cells in the program's array that the points may touch."""
+        return self.found.extent().size // (self.cell or 1)
+
+    def filled(self, order: Sequence[int], last_thread: Poly, cell: Poly) -> Steps:
+        """Gives a cell of the last point's copy the program's value, and remembers that."""
+        own, original, copy = self._places(order, last_thread, cell)
+        return tuple(Store(each.access, each.operands[0], own) for each in (original, copy))
+
+    def handed_back(self, order: Sequence[int], last_thread: Poly, cell: Poly) -> Steps:
+        """Stores only a cell that has changed, since other threads may own those in between."""
+        own, original, copy = self._places(order, last_thread, cell)
+        store = Store(own.access, own.operands[0], copy)
+        return (When(compare(copy, "ne", original), (store,)),)
+
+    @property
+    def _original(self) -> str:
+        return f"original_of_{self.array.name}"
+
+    def _own(self, quantity: str) -> str:
+        return f"{quantity}_of_{self.name}"
+
+    def _layout(self, order: Sequence[int], copy: Poly) -> tuple[Poly, Poly]:
+        """Returns where a copy has the array's offset 0, and the factor for other offsets."""
+        size = var(self._own("size"))
+        if self.cell is None or order[-1] not in self.found.trace.private_axes:
+            start, pitch = copy * size, poly(1)
+        elif self.is_per_thread:
+            lane = copy % TARGET.warp
+            start, pitch = (copy - lane) * size + lane * self.cell, poly(TARGET.warp)
+        else:
+            start, pitch = copy * self.cell, self.count(THREADS)
+        return start - var(self._own("first")) * pitch, pitch
+
+    def _places(self, order: Sequence[int], last_thread: Poly, cell: Poly) -> list[Gather]:
+        """Returns a cell in the program's array, in `_original`, and in the last point's copy."""
+        size = self.cell or 1
+        last = last_thread if self.is_per_thread else self.count(THREADS) - 1
+        start, pitch = self._layout(order, last)
+        offset, type_ = var(self._own("lowest")) + cell * size, f"i{8 * size}"
+        places = (
+            (self.array.name, offset, 1),
+            (self._original, cell * size, size),
+            (self.name, start + offset * pitch, size),
         )
-        if self.is_kept:
-            is_last = algebra.all_of(var(axis_name(e)).equals(counts[e] - 1) for e in axes)
-            start = algebra.select(is_last, address(self.array.name) - address(self.name), start)
-            pitch = algebra.select(is_last, 1, pitch)
-        return [Let(f"start_of_{self.name}", start), Let(f"pitch_of_{self.name}", pitch)]
+        return [
+            Gather(type_, (Index("i64", (), place),), Access(name, (), type_, align, NOTHING))
+            for name, place, align in places
+        ]
 
 
 def privatised(program: Steps, copies: Sequence[Copies]) -> Steps:
