@@ -116,13 +116,11 @@ def search(
         for symbol in symbols:
             mark_tail_calls(module, module.functions[symbol])
         found: dict[str, tuple[bytes, Outcome]] = {}
-        while True:
-            # A function without a region gets its body back, and so calls its helpers again.
-            edited = set(wanted).difference(s for s, (_, e) in found.items() if not e.regions)
-            live = liveness.live({s: body for s, (_, body) in originals.items() if s not in edited})
-            if not (pending := [each for each in wanted if each in live and each not in found]):
-                break
+        bodies = {symbol: body for symbol, (_, body) in originals.items()}
+        has_regions: dict[str, bool] = {}
+        while pending := liveness.pending(wanted, has_regions, bodies):
             found |= outcomes_of(pending)
+            has_regions |= {each: bool(found[each][1].regions) for each in pending}
         outcomes.update(found[each] for each in wanted if each in found)
 
     if is_searched:

@@ -21,7 +21,7 @@ from passes.scop.analysis import Analysis
 from passes.scop.assumptions import Assumptions
 from passes.scop.detect.errno import reject_if_errno_is_read
 from passes.scop.detect.screen import screen
-from passes.scop.lift.accumulators import NoAccumulatorError, writes
+from passes.scop.lift.accumulators import NoAccumulatorError
 from passes.scop.lift.repeats import folded
 from passes.scop.lift.simplify import simplified
 from passes.scop.lift.statements import Statements
@@ -49,7 +49,7 @@ def build(region: Region, options: Options) -> Scop:
         except UnknownTripCount as rejection:
             if (simpler := folded(region, rejection.loop)) is None:
                 raise
-            region, last = simpler, rejection if writes(rejection.loop) else last
+            region, last = simpler, rejection if rejection.loop.writes() else last
 
 
 def _build(region: Region, options: Options) -> Scop:

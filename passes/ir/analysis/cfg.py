@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from passes.ir import syntax
 from passes.ir.instruction import Instruction
+from passes.ir.intrinsics import writes_memory
 from passes.ir.module import Block, Function, outline
 
 Edge = tuple[Block, Block]
@@ -31,6 +32,10 @@ class Loop:
     def nest(self) -> list[Loop]:
         """This loop and all the loops in it, outermost first."""
         return [self, *(inner for child in self.children for inner in child.nest())]
+
+    def writes(self) -> list[Instruction]:
+        """Its instructions that may write memory, in no particular order."""
+        return [each for block in self.blocks for each in block.instructions if writes_memory(each)]
 
 
 def reverse_postorder(entry: _T, successors: Callable[[_T], Iterable[_T]]) -> list[_T]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from passes.ir import syntax
 from passes.ir.analysis import linkage
@@ -22,9 +22,20 @@ class Liveness:
         self._roots = {s for s, e in module.functions.items() if not linkage.is_local(e.header)}
         for text in (*module.globals.values(), *other_code):
             self._roots |= self._mentioned(text)
-        self._roots |= module.functions.keys() - self.live({})
+        self._roots |= module.functions.keys() - self._live({})
 
-    def live(self, bodies: Mapping[str, str]) -> set[str]:
+    def pending(
+        self, wanted: Sequence[str], has_regions: Mapping[str, bool], originals: Mapping[str, str]
+    ) -> list[str]:
+        """Returns the wanted functions that can run, and that `has_regions` does not list yet.
+
+        A function without a region gets its original body back, and so calls its helpers again.
+        """
+        edited = {each for each in wanted if has_regions.get(each, True)}
+        live = self._live({s: body for s, body in originals.items() if s not in edited})
+        return [each for each in wanted if each in live and each not in has_regions]
+
+    def _live(self, bodies: Mapping[str, str]) -> set[str]:
         """Returns the functions that can run, if some are given these bodies."""
         found, pending = set(self._roots), list(self._roots)
         while pending:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from passes.ir.analysis.cfg import Loop
 from passes.ir.instruction import Instruction
-from passes.ir.intrinsics import writes_memory
 from passes.ir.syntax import Value
 from passes.rejection import no_parallelism
 from passes.scop.analysis import Analysis, Part
@@ -33,8 +32,7 @@ class _Chains(Part):
         super().__init__(analysis)
         self._loop = loop
         self._steps = {phi: analysis.induction.increment(phi, loop) for phi in loop.header.phis}
-        body = (each for block in loop.blocks for each in block.instructions)
-        self._writes = [each for each in body if writes_memory(each)]
+        self._writes = loop.writes()
 
     def reject(self) -> None:
         """If the loop has one store at most, and all that it does waits for the last iteration."""

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 
 from passes.ir.analysis.cfg import ControlFlow, Loop
 from passes.ir.instruction import Instruction
-from passes.ir.intrinsics import writes_memory
 from passes.ir.syntax import Value
 from passes.model.expr import Access
 from passes.scop.analysis import Analysis
@@ -38,14 +37,9 @@ class Accumulator:
         return (*self.loads, self.store)
 
 
-def writes(loop: Loop) -> list[Instruction]:
-    instructions = (each for block in loop.blocks for each in block.instructions)
-    return [each for each in instructions if writes_memory(each)]
-
-
 def may_accumulate(flow: ControlFlow, loop: Loop) -> bool:
     """Says whether an innermost loop has one store, to a fixed place, after all its exits."""
-    store, *others = writes(loop)
+    store, *others = loop.writes()
     if others or loop.children or store.opcode != "store":
         return False
     block = flow.block_of[store]
@@ -70,12 +64,12 @@ def _is_fixed(flow: ControlFlow, loop: Loop, pointer: Value) -> bool:
 def accumulators(analysis: Analysis, memory: Memory) -> dict[Loop, Accumulator]:
     """Returns that of each folded loop with a store."""
     loops = (each for top in analysis.region.loops for each in top.nest())
-    storing = (each for each in loops if each in analysis.region.folded and writes(each))
+    storing = (each for each in loops if each in analysis.region.folded and each.writes())
     return {each: _accumulator(analysis, memory, each) for each in storing}
 
 
 def _accumulator(analysis: Analysis, memory: Memory, loop: Loop) -> Accumulator:
-    (store,) = writes(loop)
+    (store,) = loop.writes()
     cell = memory.access(store)
     if cell is None or cell.subscripts[0].is_invariant:
         raise NoAccumulatorError

@@ -20,7 +20,7 @@ from passes.model.expr import Carried, Expr, Final, Repeat
 from passes.model.region import Region
 from passes.scop.affine.predicates import Predicate
 from passes.scop.analysis import Analysis, Part
-from passes.scop.lift.accumulators import Accumulator, may_accumulate, writes
+from passes.scop.lift.accumulators import Accumulator, may_accumulate
 from passes.scop.memory.accesses import Memory, Point
 
 
@@ -46,7 +46,7 @@ def folded(region: Region, loop: Loop) -> Region | None:
     )
     if not is_regular or loop in region.loops:
         return None
-    if not region.is_free_form and writes(loop) and not may_accumulate(flow, loop):
+    if not region.is_free_form and loop.writes() and not may_accumulate(flow, loop):
         return None
     return replace(region, folded=region.folded.union(loop.nest()))
 
