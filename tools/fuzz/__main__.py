@@ -21,7 +21,7 @@ from .workers import trials
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=__doc__)
     add = parser.add_argument
-    add("cases", nargs="*", type=Path, help="saved cases to run, in place of generated ones")
+    add("cases", nargs="*", type=_saved, help="saved cases to run, in place of generated ones")
     add("--seed", type=int, default=0, help="the first seed")
     add("--count", type=int, default=100, help="the number of seeds")
     add("--minutes", type=float, default=float("inf"), help="start no program after this time")
@@ -33,6 +33,15 @@ def _arguments() -> argparse.Namespace:
     add("--output", type=Path, default=cache.FOLDER / "fuzz", help="the folder for failing cases")
     add("--verbose", action="store_true", help="print a line for every program")
     return parser.parse_args()
+
+
+def _saved(name: str) -> tuple[str, Case]:
+    """Either of the two files that `_report` writes stands for the case."""
+    path = Path(name).with_suffix(".json")
+    try:
+        return path.stem, Case.from_json(path.read_text())
+    except (OSError, ValueError, KeyError) as error:
+        raise argparse.ArgumentTypeError(f"'{path}' is not a saved case: {error}") from None
 
 
 def _report(name: str, case: Case, verdict: Verdict, folder: Path) -> None:
@@ -93,7 +102,7 @@ def main() -> int:
     bench = Bench(arguments.device, arguments.cache)
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     generated = ((str(seed), generate(seed, arguments.family)) for seed in seeds)
-    saved = [(path.stem, Case.from_json(path.read_text())) for path in arguments.cases]
+    saved = arguments.cases
     running: list[str] = []
     verdicts = []
     try:
