@@ -332,3 +332,27 @@ def test_a_region_that_is_mostly_serial_names_the_update(project):
     first = entries(run(project.folder, "--run", "./a.out").stdout, "What to change first")[0]
     assert " serial.c:8 " in first
     assert "too much of the work must run in sequence, since this update of 's'" in first
+
+
+IDLE_TEAM = """#include <stdio.h>
+#include <time.h>
+static double a[1 << 16];
+int main(void) {
+#pragma omp parallel for num_threads(2)
+  for (int i = 0; i < 1 << 16; i++)
+    a[i] = i;
+  FILE *log = fopen("/dev/null", "w");
+  while (clock() < CLOCKS_PER_SEC)
+    for (int i = 0; i < 1 << 16; i++)
+      fprintf(log, "%g", a[i]);
+}
+"""
+
+
+def test_threads_that_wait_are_no_obstacle(project):
+    project.write("idle.c", IDLE_TEAM)
+    command("clang-py", "-O2", "-g", "-fopenmp", "idle.c", cwd=project.folder)
+    spinning = {"KMP_BLOCKTIME": "infinite", "KMP_USE_YIELD": 0}
+    report = run(project.folder, "--run", "./a.out", **spinning).stdout
+    assert all(" idle.c:" in each for each in entries(report, "What to change first")), report
+    assert "OpenMP's threads wait here" in " ".join(entries(report, "Loops"))

@@ -21,6 +21,7 @@ _COPIES = "unprofitable: the copies would take longer than the GPU saves"
 _SERIAL = "unprofitable: too much of the work must run in sequence"
 _NO_DEVICE = re.compile("no usable GPU|the selected device is cpu")
 _WAITING = re.compile("not yet worth starting the GPU|the GPU was still starting")
+_OPENMP = re.compile(r"lib(i?omp5?|gomp)\.so")
 _MOST_COUNTED = 10_000
 """The runtime stops counting calls that are too small once there have been so many."""
 
@@ -230,7 +231,10 @@ class Ranking:
             lines = Lines(frame.path, frame.line, frame.line) if frame.line else lines
         else:
             name, why = sample.library or "(unknown code)", "this is not the program's own code"
-        return self._elsewhere.setdefault((lines, name), HotLoop(lines, name, why=why))
+        entry = HotLoop(lines, name, why=why)
+        if not frame and _OPENMP.match(name):
+            entry.why, entry.is_settled = "OpenMP's threads wait here for more work", True
+        return self._elsewhere.setdefault((lines, name), entry)
 
     # The forecast.
 
