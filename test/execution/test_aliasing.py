@@ -157,3 +157,22 @@ def test_the_runtime_agrees_with_counting_bytes():
         answers.append(may_overlap(*(ctypes.c_void_p(each.ctypes.data) for each in (one, other))))
         assert answers[-1] == bool(first & second), (one, other)
     assert 100 < sum(answers) < 2900
+
+
+LEVELS = """struct level { int n; double *u; };
+struct grid { struct level *levels; };
+__attribute__((noinline)) void relax(struct grid *g, long l) {
+  struct level *first = &g->levels[l];
+  for (int i = 0; i < first->n; i++) first->u[i] += 1;
+  struct level *again = &g->levels[l];
+  for (int i = 0; i < again->n; i++) again->u[i] *= 3;
+}
+void f(int n, double *x) {
+  struct level levels[2] = {{0, 0}, {n, x}};
+  relax(&(struct grid){levels}, 1);
+}"""
+
+
+def test_a_pointer_that_is_read_before_and_within_a_region_gives_one_array(device):
+    stats = check(device, compile_c(LEVELS), "f", 100, random_array(100))
+    assert failures(stats) == []

@@ -42,7 +42,13 @@ class InvariantLoads(Part):
         return found if inside and is_fresh and not any(map(self.may_be_stored_to, inside)) else []
 
     def is_reloaded(self, load: Instruction) -> bool:
-        """Whether a load before the region is among the `reloads` of one of its phis."""
+        """Whether the region reads the slot of a load before it again, or merges such reads.
+
+        Taken for two values, the two reads of a pointer would give arrays that always overlap.
+        """
+        is_pointer = load.parts.type == "ptr" and self.is_recent(load)
+        if is_pointer and self._slot(load.result, 0) in self._pointer_slots:
+            return True
         users = self.flow.users.get(load.name, ())
         phis = (e for e in users if e.opcode == "phi" and self.analysis.inside(e.result))
         return any(map(self.reloads, phis))
@@ -115,6 +121,13 @@ class InvariantLoads(Part):
                 found.add(source)
                 pending += source.operands
         return found
+
+    @cached_property
+    def _pointer_slots(self) -> set[Hashable]:
+        """The slots from which the region reads pointers, and which it does not seem to change."""
+        instructions = (each for block in self.region.blocks for each in block.instructions)
+        loads = (e for e in instructions if e.opcode == "load" and e.parts.type == "ptr")
+        return {self._slot(e.result, 0) for e in loads if not self.may_be_stored_to(e)} - {None}
 
     @cached_property
     def _stored_pointers(self) -> set[Value]:
