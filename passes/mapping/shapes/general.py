@@ -9,7 +9,6 @@ from __future__ import annotations
 from passes.algebra import poly as algebra
 from passes.algebra.poly import Poly, poly, var
 from passes.algebra.sets import is_convex
-from passes.ir.layout import scalar_bytes
 from passes.mapping.kernel.grid import Grid, corner
 from passes.mapping.kernel.program import program
 from passes.mapping.kernel.task import Task
@@ -28,7 +27,6 @@ _LARGEST_WINDOW_BODY = 220
 """A filter whose points share most of their reads gains from a long strip up to this size."""
 _MUCH_REUSE = 0.75
 _LOADS_IN_FLIGHT = 8
-_BYTES_IN_FLIGHT = 16
 
 
 def general(task: Task) -> list[Node]:
@@ -79,7 +77,7 @@ def _strip(task: Task, counts: list[Poly]) -> tuple[int, int]:
     """The number of the axis along which a thread takes several points, and how many."""
     if len(counts) < 2 or any(work.loops for work in task.works) or not task.options.use_private:
         return 1, 1
-    along, length = 1, _rows(task)
+    along, length = 1, _ROWS
     if len(counts) > 2 and _reuse(task, task.axes[2]):
         along, length = 2, _PLANES
     points, extent = algebra.product(counts).constant, counts[along].constant
@@ -89,13 +87,6 @@ def _strip(task: Task, counts: list[Poly]) -> tuple[int, int]:
     if _reuse(task, task.axes[along]) >= _MUCH_REUSE and (extent or _FEW_POINTS) >= 2 * length:
         return along, 2 * length
     return (1, 1) if task.size > _LARGEST_UNROLLED_BODY else (along, length)
-
-
-def _rows(task: Task) -> int:
-    """A short body on narrow cells takes more rows, or too few bytes are on their way at once."""
-    widest = max(scalar_bytes(use.access.type) for _, use in task.uses())
-    rows = _BYTES_IN_FLIGHT // widest
-    return rows if rows > _ROWS and task.size * rows <= _LARGEST_UNROLLED_BODY else _ROWS
 
 
 def _reuse(task: Task, axis: str) -> float:
