@@ -35,6 +35,8 @@ class Step:
 
 
 Steps = tuple[Step, ...]
+_SEQUENCES = ("body", "otherwise")
+"""The members in which a step may hold others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +134,13 @@ def counted(name: str, count: Expr, body: Iterable[Step]) -> list[Step]:
 
 def inner(step: Step) -> list[Steps]:
     """Returns the sequences that are nested in a step."""
-    return [getattr(step, each) for each in ("body", "otherwise") if hasattr(step, each)]
+    return [getattr(step, each) for each in _SEQUENCES if hasattr(step, each)]
+
+
+def with_inner(step: Step, change: Callable[[Steps], Steps]) -> Step:
+    """Returns a step with what `change` makes of each sequence that is nested in it."""
+    parts = {each: change(getattr(step, each)) for each in _SEQUENCES if hasattr(step, each)}
+    return replace(step, **parts) if parts else step
 
 
 def own_roots(step: Step) -> list[Expr]:
@@ -160,9 +168,7 @@ def transformed(steps: Iterable[Step], change: Callable[[Step], Sequence[Step]])
     """Replaces each step with what `change` makes of it, from the inside out."""
     result: list[Step] = []
     for step in steps:
-        names = (each for each in ("body", "otherwise") if hasattr(step, each))
-        parts = {name: transformed(getattr(step, name), change) for name in names}
-        result += change(replace(step, **parts) if parts else step)
+        result += change(with_inner(step, lambda each: transformed(each, change)))
     return tuple(result)
 
 

@@ -7,8 +7,7 @@ before an earlier store to the other, and a thread that copies cells waits for e
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
 from passes.model import expr, steps
 from passes.model.steps import Define, Step, Steps, Store, local
@@ -23,15 +22,13 @@ def with_late_stores(program: Steps) -> Steps:
         return program
     names = (f"late{number}" for number in itertools.count())
 
-    def change(step: Step) -> list[Step]:
-        parts = (each for each in ("body", "otherwise") if hasattr(step, each))
-        sequences = {each: tuple(_reordered(getattr(step, each), names)) for each in parts}
-        return [replace(step, **sequences)]
+    def throughout(sequence: Steps) -> Steps:
+        return tuple(_reordered((steps.with_inner(each, throughout) for each in sequence), names))
 
-    return tuple(_reordered(steps.transformed(program, change), names))
+    return throughout(program)
 
 
-def _reordered(sequence: Steps, names: Iterator[str]) -> Iterator[Step]:
+def _reordered(sequence: Iterable[Step], names: Iterator[str]) -> Iterator[Step]:
     """Computes each store's place and value where they were, and lets only the store wait."""
     waiting: list[Store] = []
     for step in sequence:

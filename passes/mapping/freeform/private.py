@@ -73,8 +73,8 @@ class Copies:
         ]
 
     def on_host(self) -> list[Let]:
-        lets = [Let(self._own("first"), self.first), Let(self._own("size"), self.size)]
-        return lets + [Let(self._own("lowest"), self.found.extent().first)] * self.is_kept
+        lets = [Let(self.variable("first"), self.first), Let(self.variable("size"), self.size)]
+        return lets + [Let(self.variable("lowest"), self.found.extent().first)] * self.is_kept
 
     def placement(self, order: Sequence[int], thread: Poly) -> list[Let]:
         """Returns the variables that lead a point to its copy. `order` ends with the fastest."""
@@ -82,7 +82,7 @@ class Copies:
         for axis in (each for each in order if each in self.found.trace.private_axes):
             copy = copy * self.found.counts[axis] + var(axis_name(axis))
         start, pitch = self._layout(order, thread if self.is_per_thread else copy)
-        return [Let(self._own("start"), start), Let(self._own("pitch"), pitch)]
+        return [Let(self.variable("start"), start), Let(self.variable("pitch"), pitch)]
 
     @property
     def cells(self) -> Poly:
@@ -104,12 +104,13 @@ class Copies:
     def _original(self) -> str:
         return f"original_of_{self.array.name}"
 
-    def _own(self, quantity: str) -> str:
+    def variable(self, quantity: str) -> str:
+        """Returns the name of the variable for one quantity of the copies, such as their pitch."""
         return f"{quantity}_of_{self.name}"
 
     def _layout(self, order: Sequence[int], copy: Poly) -> tuple[Poly, Poly]:
         """Returns where a copy has the array's offset 0, and the factor for other offsets."""
-        size = var(self._own("size"))
+        size = var(self.variable("size"))
         if self.cell is None or order[-1] not in self.found.trace.private_axes:
             start, pitch = copy * size, poly(1)
         elif self.is_per_thread:
@@ -117,14 +118,14 @@ class Copies:
             start, pitch = (copy - lane) * size + lane * self.cell, poly(TARGET.warp)
         else:
             start, pitch = copy * self.cell, self.count(THREADS)
-        return start - var(self._own("first")) * pitch, pitch
+        return start - var(self.variable("first")) * pitch, pitch
 
     def _places(self, order: Sequence[int], last_thread: Poly, cell: Poly) -> list[Gather]:
         """Returns a cell in the program's array, in `_original`, and in the last point's copy."""
         size = self.cell or 1
         last = last_thread if self.is_per_thread else self.count(THREADS) - 1
         start, pitch = self._layout(order, last)
-        offset, type_ = var(self._own("lowest")) + cell * size, f"i{8 * size}"
+        offset, type_ = var(self.variable("lowest")) + cell * size, f"i{8 * size}"
         places = (
             (self.array.name, offset, 1),
             (self._original, cell * size, size),
@@ -137,13 +138,13 @@ class Copies:
 
 
 def privatised(program: Steps, copies: Sequence[Copies]) -> Steps:
-    by_array = {each.array.name: each.name for each in copies}
+    by_array = {each.array.name: each for each in copies}
     moved: dict[Expr, Expr] = {}
 
     def place(access: Access, offset: Expr) -> tuple[Access, Expr]:
-        name = by_array[access.array]
-        start, pitch = (Index("i64", (), var(f"{each}_of_{name}")) for each in ("start", "pitch"))
-        return replace(access, array=name), binary("add", start, binary("mul", offset, pitch))
+        own = by_array[access.array]
+        start, pitch = (Index("i64", (), var(own.variable(each))) for each in ("start", "pitch"))
+        return replace(access, array=own.name), binary("add", start, binary("mul", offset, pitch))
 
     def load(node: Expr) -> Expr:
         if not isinstance(node, Gather) or node.access.array not in by_array:
