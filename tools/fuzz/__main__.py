@@ -37,7 +37,8 @@ def _arguments() -> argparse.Namespace:
 
 def _saved(name: str) -> tuple[str, Case]:
     """Either of the two files that `_report` writes stands for the case."""
-    path = Path(name).with_suffix(".json")
+    path = Path(name)
+    path = path.with_suffix(".json") if path.suffix == ".c" else path
     try:
         return path.stem, Case.from_json(path.read_text())
     except (OSError, ValueError, KeyError) as error:
