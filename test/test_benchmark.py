@@ -46,6 +46,12 @@ def test_the_floor_is_the_longer_of_arithmetic_and_traffic():
     assert product.floor_ms({"float64_per_s": 1e9, "bytes_per_s": 1000}) == 3 * 8 * n**2
 
 
+def test_a_product_of_bytes_is_not_bound_by_the_floating_point_rate():
+    product = PROGRAMS["byte_product"]
+    n = product.sizes["n"]
+    assert product.floor_ms({"float32_per_s": 1, "bytes_per_s": 1000}) == (4 + 1 + 1) * n**2
+
+
 def test_a_worker_that_dies_costs_only_its_row():
     worker = Worker("time_program", ["no_such_program", "emulator"], patience_s=100)
     assert worker.wait_until_ready().measure() == {"failure": "FAILED"}

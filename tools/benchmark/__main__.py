@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[*libraries.ON_THE_GPU],
         help="those to time; default: all",
     )
-    add("--timeout", type=float, default=120, metavar="SECONDS", help="for each step of a worker")
+    add("--timeout", type=float, default=600, metavar="SECONDS", help="for each step of a worker")
     add("--prepare", action="store_true", help="only cache the IR, for a machine without clang")
     add("--emulate", action="store_true", help="check small sizes on the emulator, without times")
     return parser

@@ -40,11 +40,16 @@ class Program:
         ]
 
     def floor_ms(self, peaks: Mapping[str, float]) -> float:
-        """The roofline: the longer of doing the arithmetic and of moving each array once."""
+        """The roofline: the longer of doing the arithmetic and of moving each array once.
+
+        Arithmetic on bytes is left out, since it can be faster than any of the peaks.
+        """
         arrays = [each for each in self.parameters if isinstance(each, dict)]
         size = sum(self._product(a["shape"]) * np.dtype(a["dtype"]).itemsize for a in arrays)
         rate = peaks["float64_per_s" if arrays[0]["dtype"] == "float64" else "float32_per_s"]
-        return float(1000 * max(self._product(self.factors) / rate, size / peaks["bytes_per_s"]))
+        has_bytes = any(np.dtype(a["dtype"]).itemsize == 1 for a in arrays)
+        arithmetic = 0 if has_bytes else self._product(self.factors) / rate
+        return float(1000 * max(arithmetic, size / peaks["bytes_per_s"]))
 
     def _array(self, entry: Mapping[str, Any], seed: int) -> Any:
         array = random_array([*map(self._number, entry["shape"])], entry["dtype"], seed=seed)
