@@ -34,6 +34,8 @@ def cause(analysis: Analysis, values: Iterable[Value]) -> str:
             name = analysis.uniforms.labels.of(each.result)
             if not syntax.bits(each.parts.type) and each.parts.type != "ptr":
                 return f"the floating-point variable '{name}'"
+            if syntax.bits(each.parts.type) > 64:
+                return f"'{name}', an integer of more than 64 bits"
             return f"'{name}', which does not change by a fixed step"
     if any(syntax.bits(each.parts.type) > 64 for each in sources):
         return "an integer of more than 64 bits"

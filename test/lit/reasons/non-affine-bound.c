@@ -12,4 +12,6 @@ void f(int n, double *a) {
   for (double x = 0; x < 1; x += 0.001) *a++ = x;
   // CHECK: non-affine-bound.c:14:{{.*}} depends on data read from 'a'
   for (int i = 0; a[i] > 0; i++) a[i] = 1;
+  // CHECK: non-affine-bound.c:16:{{.*}} depends on 'i', an integer of more than 64 bits
+  for (__int128 i = 0; i < n; i++) a[i] = 2;
 }
