@@ -86,6 +86,19 @@ def test_operands_that_are_hard_to_fetch_are_packed_first(device):
         assert check(device, ir, "f", n, m, *arrays)["launches"] == launches
 
 
+def test_the_weights_of_a_collapsed_sum_are_not_packed(device):
+    ir = compile_c("""void f(int n, int m, double C[n][n], double A[n][m][m], double B[m][m][n],
+                             double *w) {
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) {
+          double sum = 0;
+          for (int t = 0; t < m; t++) for (int k = 0; k < m; k++)
+            sum += A[i][k][t] * B[k][t][j] * w[t];
+          C[i][j] = sum; } }""")
+    for n, m in ((48, 8), (67, 11)):
+        arrays = map(random_array, ((n, n), (n, m, m), (m, m, n), m))
+        assert check(device, ir, "f", n, m, *arrays)["launches"] == 3
+
+
 def test_distances_go_straight_into_the_search_for_the_least(device):
     ir = compile_c(
         """void f(int n, int m, int p, int *label, float x[n][p], float y[m][p]) {

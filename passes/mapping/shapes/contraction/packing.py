@@ -58,6 +58,8 @@ def packed(kernel: Contraction, values: Mapping[str, Poly]) -> Packed | None:
 
 def _is_awkward(task: Task, tile: Tile) -> Condition:
     access = tile.access
+    if not {tile.rows.name, tile.columns.name} <= access.names:
+        return FALSE  # A vector, such as the weights of the terms, has no matrix to become.
     atoms = (each for subscript in access.subscripts for each in algebra.atoms(subscript))
     if any(isinstance(each, Binary) and not each.is_invariant for each in atoms):
         return TRUE
